@@ -1,0 +1,1 @@
+"""Behavioral cloning, offline and inside PPO and SAC."""

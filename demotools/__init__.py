@@ -1,0 +1,85 @@
+"""demotools turns demonstrations into agents."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from demotools.errors import DemotoolsError
+from demotools.registration import register_tasks
+
+if TYPE_CHECKING:
+    from demotools.dataset.summary import inspect
+    from demotools.episode import Demonstrations, Ending, Episode
+    from demotools.format.buffer import demo_to_buffer
+    from demotools.format.framing import write_delimited
+    from demotools.format.generated.demo_pb2 import (
+        AgentInfoActionPairProto,
+        BrainParametersProto,
+        DemonstrationMetaProto,
+    )
+    from demotools.format.reader import load, load_demonstration
+    from demotools.format.writer import write_demo
+    from demotools.playing import evaluate, record
+    from demotools.quickstart import run_quickstart
+    from demotools.recording.wrappers import DemoRecorder
+    from demotools.spec import ActionBuffers, ActionSpec, BehaviorSpec, ObservationSpec
+    from demotools.training.api import clone, train
+
+__all__ = [
+    "ActionBuffers",
+    "ActionSpec",
+    "AgentInfoActionPairProto",
+    "BehaviorSpec",
+    "BrainParametersProto",
+    "DemoRecorder",
+    "DemonstrationMetaProto",
+    "Demonstrations",
+    "DemotoolsError",
+    "Ending",
+    "Episode",
+    "ObservationSpec",
+    "clone",
+    "demo_to_buffer",
+    "evaluate",
+    "inspect",
+    "load",
+    "load_demonstration",
+    "record",
+    "run_quickstart",
+    "train",
+    "write_delimited",
+    "write_demo",
+]
+
+# Imported on first use, so that reading a file never waits for Gymnasium or torch.
+_NAMES_BY_MODULE = {
+    "dataset.summary": ["inspect"],
+    "episode": ["Demonstrations", "Ending", "Episode"],
+    "format.buffer": ["demo_to_buffer"],
+    "format.framing": ["write_delimited"],
+    "format.generated.demo_pb2": [
+        "AgentInfoActionPairProto",
+        "BrainParametersProto",
+        "DemonstrationMetaProto",
+    ],
+    "format.reader": ["load", "load_demonstration"],
+    "format.writer": ["write_demo"],
+    "playing": ["evaluate", "record"],
+    "quickstart": ["run_quickstart"],
+    "recording.wrappers": ["DemoRecorder"],
+    "spec": ["ActionBuffers", "ActionSpec", "BehaviorSpec", "ObservationSpec"],
+    "training.api": ["clone", "train"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+register_tasks()

@@ -1,0 +1,1 @@
+"""ML-Agents' trainer YAML."""

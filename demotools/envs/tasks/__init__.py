@@ -1,0 +1,1 @@
+"""Built-in tasks, each with a scripted expert."""

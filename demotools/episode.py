@@ -1,0 +1,110 @@
+"""Recorded experience: one episode, and many in shared columns."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demotools.spec import ActionBuffers, Array, BehaviorSpec
+
+
+class Ending(StrEnum):
+    TERMINATED = "terminated"  # The task ended.
+    TRUNCATED = "truncated"  # A time limit cut it short.
+    UNFINISHED = "unfinished"  # The recording stopped.
+
+
+class SensorColumn(Protocol):
+    """Rows of one sensor: a NumPy array, or PNG frames that `np.asarray` decodes."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, rows: Any, /) -> Any: ...
+    def __array__(self) -> Array: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """N steps. Step t leads from observation t, by action t, to reward t and observation t+1."""
+
+    observations: tuple[SensorColumn, ...]  # One per sensor, each N+1 long.
+    actions: ActionBuffers
+    rewards: NDArray[np.float32]
+    action_masks: NDArray[np.bool_]  # [N, sum of branches], True = allowed.
+    ending: Ending
+    group_rewards: NDArray[np.float32]
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Demonstrations:
+    """Episodes laid end to end. Observations have one more row per episode than the rest."""
+
+    spec: BehaviorSpec
+    behavior: str
+    files: tuple[Path, ...]
+    observations: tuple[SensorColumn, ...]
+    actions: ActionBuffers
+    rewards: NDArray[np.float32]
+    group_rewards: NDArray[np.float32]
+    action_masks: NDArray[np.bool_]
+    lengths: NDArray[np.int64]  # Per episode.
+    endings: tuple[Ending, ...]  # Per episode.
+
+    @property
+    def steps(self) -> int:
+        return len(self.rewards)
+
+    @property
+    def first_steps(self) -> NDArray[np.int64]:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def episode_of_step(self) -> NDArray[np.int64]:
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @property
+    def observation_rows(self) -> NDArray[np.int64]:
+        """Per step, the row of the observation that was acted on. The next row is its result."""
+        return np.arange(self.steps) + self.episode_of_step
+
+    @property
+    def returns(self) -> NDArray[np.float64]:
+        return np.add.reduceat(self.rewards, self.first_steps, dtype=np.float64)
+
+    def steps_ending(self, ending: Ending) -> NDArray[np.bool_]:
+        """Per step, whether it is the last of an episode with this ending."""
+        flags = np.zeros(self.steps, bool)
+        flags[np.cumsum(self.lengths) - 1] = [actual is ending for actual in self.endings]
+        return flags
+
+    @cached_property
+    def episodes(self) -> list[Episode]:
+        """Views of the columns, not copies."""
+        episodes = []
+        for index, first in enumerate(self.first_steps.tolist()):
+            steps = slice(first, first + int(self.lengths[index]))
+            rows = slice(steps.start + index, steps.stop + index + 1)
+            episodes.append(
+                Episode(
+                    tuple(column[rows] for column in self.observations),
+                    self.actions[steps],
+                    self.rewards[steps],
+                    self.action_masks[steps],
+                    self.endings[index],
+                    self.group_rewards[steps],
+                )
+            )
+        return episodes
+
+    def __repr__(self) -> str:
+        return (
+            f"<Demonstrations {self.behavior!r}: {len(self.lengths)} episodes, {self.steps} steps>"
+        )

@@ -1,0 +1,128 @@
+"""One .demo file, opened as far as its spec and the places of its records."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from google.protobuf.message import DecodeError
+
+from demotools.errors import DemotoolsError
+from demotools.files import StrPath
+from demotools.format import legacy
+from demotools.format.framing import Frames, Header, find_frames, read_header
+from demotools.format.generated.demo_pb2 import AgentInfoActionPairProto
+from demotools.format.limits import FormatError
+from demotools.format.specs import StoredSensor, read_action_spec, read_sensors
+from demotools.spec import BehaviorSpec
+
+Paths = StrPath | Iterable[StrPath]
+
+# Which record holds the action taken on an observation: the next one, or the same one.
+ActionLayout = Literal["next", "same"]
+
+
+def find_demo_files(paths: Paths) -> list[Path]:
+    """The given files, and the .demo files of the given folders in order of name."""
+    found = []
+    for path in map(Path, [paths] if isinstance(paths, str | PathLike) else paths):
+        if path.is_dir():
+            inside = sorted(filter(_is_demo_file, path.iterdir()))
+            if not inside:
+                raise DemotoolsError(
+                    f"{path} holds no .demo file. Name the folder that does; subfolders are "
+                    "not searched."
+                )
+            found += inside
+        elif path.is_file():
+            found.append(path)
+        else:
+            raise DemotoolsError(
+                f"{path}: no such file or folder. A relative path starts at {Path.cwd()}."
+            )
+    if not found:
+        raise DemotoolsError("No .demo file was named.")
+    return found
+
+
+def _is_demo_file(path: Path) -> bool:
+    # macOS leaves "._name.demo" beside files on shared drives and in zip archives.
+    return path.suffix.lower() == ".demo" and not path.name.startswith("._") and path.is_file()
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turn a fault in the bytes into a message about the file."""
+    try:
+        yield
+    except FormatError as error:
+        place = "" if error.record is None else f" at record {error.record}"
+        raise DemotoolsError(
+            f"{path} cannot be read{place}: {error}. Check that it is a complete recording, "
+            "or restore it from a copy."
+        ) from None
+
+
+def holds_action(pair: AgentInfoActionPairProto) -> bool:
+    action = pair.action_info
+    return bool(
+        action.continuous_actions or action.discrete_actions or action.vector_actions_deprecated
+    )
+
+
+@dataclass(frozen=True)
+class DemoFile:
+    path: Path
+    data: bytes  # With bare records upgraded to pairs.
+    header: Header
+    frames: Frames
+    sensors: tuple[StoredSensor, ...] = ()
+
+    @staticmethod
+    def open(path: Path) -> "DemoFile":
+        try:
+            data = path.read_bytes()
+        except OSError as error:
+            raise DemotoolsError(f"{path} cannot be read: {error.strerror}.") from None
+        if data.startswith(b"version https://git-lfs"):
+            raise DemotoolsError(
+                f"{path} is a Git LFS pointer, not the recording. Run `git lfs pull` to fetch it."
+            )
+        with blaming(path):
+            header = read_header(data)
+            read_action_spec(header.brain)
+            frames = find_frames(data, header)
+            if legacy.has_bare_records(data, frames):
+                data = legacy.upgrade_records(data, header, frames)
+                pairs = find_frames(data, header)
+                frames = replace(frames, starts=pairs.starts, ends=pairs.ends)
+            file = DemoFile(path, data, header, frames)
+            if not len(frames):
+                return file
+            return replace(file, sensors=tuple(read_sensors(file.pair(0).agent_info)))
+
+    @property
+    def spec(self) -> BehaviorSpec:
+        sensors = tuple(sensor.spec for sensor in self.sensors)
+        return BehaviorSpec(sensors, read_action_spec(self.header.brain))
+
+    @property
+    def behavior(self) -> str:
+        return self.header.brain.brain_name.partition("?team=")[0]
+
+    @property
+    def layout(self) -> ActionLayout:
+        """Unity's converted examples have no trailer, and no action in their last record."""
+        if self.frames.has_trailer or not len(self.frames):
+            return "next"
+        return "next" if holds_action(self.pair(len(self.frames) - 1)) else "same"
+
+    def pair(self, index: int) -> AgentInfoActionPairProto:
+        record = self.data[self.frames.starts[index] : self.frames.ends[index]]
+        with blaming(self.path):
+            try:
+                return AgentInfoActionPairProto.FromString(record)
+            except DecodeError:
+                raise FormatError("it is no valid message", index) from None

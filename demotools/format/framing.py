@@ -1,0 +1,120 @@
+"""Where the header, the records and the trailer lie in a file."""
+
+from array import array
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+from google.protobuf.message import DecodeError, Message
+from numpy.typing import NDArray
+
+from demotools.format.generated.demo_pb2 import BrainParametersProto, DemonstrationMetaProto
+from demotools.format.limits import MAX_RECORD_BYTES, FormatError
+
+META_SLOT_BYTES = 33
+API_VERSION = 1
+_LONGEST_TRAILER = 128
+
+
+def delimited(payload: bytes) -> bytes:
+    """`payload` behind its length, as a varint."""
+    prefix, length = bytearray(), len(payload)
+    while length > 0x7F:
+        prefix.append(length & 0x7F | 0x80)
+        length >>= 7
+    prefix.append(length)
+    return bytes(prefix) + payload
+
+
+def write_delimited(file: BinaryIO, message: Message) -> None:
+    """Write a protobuf message behind its length."""
+    file.write(delimited(message.SerializeToString()))
+
+
+def fit_meta(meta: DemonstrationMetaProto) -> bytes:
+    """Serialize `meta`, shortening its name until it fits the header's slot."""
+    while meta.ByteSize() >= META_SLOT_BYTES and meta.demonstration_name:
+        meta.demonstration_name = meta.demonstration_name[:META_SLOT_BYTES][:-1]
+    return meta.SerializeToString()
+
+
+@dataclass(frozen=True)
+class Header:
+    meta: DemonstrationMetaProto
+    brain: BrainParametersProto
+    size: int
+
+
+@dataclass(frozen=True)
+class Frames:
+    """The byte range of each whole record."""
+
+    starts: NDArray[np.int64]
+    ends: NDArray[np.int64]
+    has_trailer: bool
+    leftover_bytes: int  # After the last whole record, and not a trailer.
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+
+def _payload_range(data: bytes, position: int) -> tuple[int, int]:
+    """The range behind the length at `position`. It ends past the data if they are cut."""
+    length = 0
+    for offset, byte in enumerate(data[position : position + 5]):
+        length |= (byte & 0x7F) << (7 * offset)
+        if byte < 0x80:
+            return position + offset + 1, position + offset + 1 + length
+    return position + 5, position + 5 + length
+
+
+def read_header(data: bytes) -> Header:
+    if len(data) <= META_SLOT_BYTES:
+        raise FormatError(f"it has {len(data)} bytes, too few for a .demo header")
+    meta_start, meta_end = _payload_range(data, 0)
+    brain_start, brain_end = _payload_range(data, META_SLOT_BYTES)
+    if meta_end > META_SLOT_BYTES or brain_end > len(data) or brain_start == brain_end:
+        raise FormatError("its header is cut, damaged or not that of a .demo file")
+    try:
+        meta = DemonstrationMetaProto.FromString(data[meta_start:meta_end])
+        brain = BrainParametersProto.FromString(data[brain_start:brain_end])
+    except DecodeError:
+        raise FormatError("its header is damaged or not that of a .demo file") from None
+    if meta.api_version not in (0, API_VERSION):
+        raise FormatError(f"it has api_version {meta.api_version}, and only 0 and 1 are known")
+    return Header(meta, brain, brain_end)
+
+
+def find_frames(data: bytes, header: Header) -> Frames:
+    """Walk the records' lengths. The header's counts are ignored: a crash leaves them at 0."""
+    starts, ends = array("q"), array("q")
+    position, size = header.size, len(data)
+    trailer_zone = size - _LONGEST_TRAILER
+    has_trailer = False
+    while position < size:
+        if position >= trailer_zone and (has_trailer := _is_trailer(data[position:], header)):
+            position = size
+            break
+        length = data[position]
+        if length < 0x80:
+            start, end = position + 1, position + 1 + length
+        else:
+            start, end = _payload_range(data, position)
+        if end - start > MAX_RECORD_BYTES:
+            cause = f"it claims {end - start:,} bytes, past the limit of {MAX_RECORD_BYTES:,}"
+            raise FormatError(cause, len(starts))
+        if start == end and data.count(0, position) < size - position:
+            raise FormatError("it is empty", len(starts))
+        if end > size or start == end:  # Cut short, or padded with zeros by a crash.
+            break
+        starts.append(start)
+        ends.append(end)
+        position = end
+    return Frames(
+        np.frombuffer(starts, np.int64), np.frombuffer(ends, np.int64), has_trailer, size - position
+    )
+
+
+def _is_trailer(tail: bytes, header: Header) -> bool:
+    # "api_version: 1" cannot start a record: as one it would begin with field number 0.
+    return tail.startswith(b"\x08\x01") or tail == header.meta.SerializeToString()

@@ -1,0 +1,159 @@
+"""Camera frames, which stay PNG until someone asks for pixels."""
+
+import io
+import os
+import struct
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from demotools.errors import DemotoolsError
+from demotools.format.limits import FormatError
+from demotools.spec import Array
+
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_PIXELS_WORTH_A_THREAD = 4096  # Smaller frames spend their time holding the GIL.
+
+
+def png_size(png: bytes) -> tuple[int, int]:
+    """(height, width), from the header alone."""
+    if not png.startswith(_SIGNATURE) or len(png) < 24:
+        raise FormatError("a camera frame is no PNG")
+    width, height = struct.unpack_from(">II", png, 16)
+    return height, width
+
+
+def encode_frame(frame: Array) -> tuple[bytes, list[int]]:
+    """A uint8 CHW frame as concatenated RGB PNGs, and the channel mapping that restores it."""
+    from PIL import Image
+
+    channels = len(frame)
+    mapping = [0, 0, 0] if channels == 1 else [*range(channels), *[-1] * (-channels % 3)]
+    encoded = io.BytesIO()
+    for first in range(0, len(mapping), 3):
+        rgb = frame[mapping[first : first + 3]].transpose(1, 2, 0)
+        Image.fromarray(np.ascontiguousarray(rgb)).save(encoded, "PNG")
+    return encoded.getvalue(), mapping
+
+
+def decode_frame(data: bytes, shape: tuple[int, ...], mapping: Sequence[int]) -> Array:
+    """Concatenated PNGs as one uint8 CHW frame."""
+    channels = shape[0]
+    mapping = mapping or ([0, 0, 0] if channels == 1 else range(channels))
+    pngs = zip(range(0, len(mapping), 3), _split(data), strict=False)
+    decoded = [_decode_rgb(png, shape[1:]) for _, png in pngs]
+    if 3 * len(decoded) < len(mapping):
+        raise FormatError(f"a camera frame has too few PNGs for its {channels} channels")
+    planes = np.concatenate(decoded) if len(decoded) > 1 else decoded[0]
+    if (
+        list(mapping[:channels]) == list(range(channels))
+        and max(mapping[channels:], default=-1) < 0
+    ):
+        return planes[:channels]
+    totals, counts = np.zeros(shape, np.uint32), np.zeros((channels, 1, 1), np.uint32)
+    for plane, target in zip(planes, mapping, strict=False):
+        if target >= 0:
+            totals[target] += plane
+            counts[target] += 1
+    return ((totals + counts // 2) // counts).astype(np.uint8)
+
+
+def _split(data: bytes) -> Iterator[bytes]:
+    # By chunk lengths: searching for the signature could find it inside compressed pixels.
+    start, position = 0, len(_SIGNATURE)
+    while position + 8 <= len(data):
+        length, kind = struct.unpack_from(">I4s", data, position)
+        position += length + 12
+        if kind == b"IEND":
+            yield data[start:position]
+            start, position = position, position + len(_SIGNATURE)
+
+
+def _decode_rgb(png: bytes, size: tuple[int, ...]) -> Array:
+    from PIL import PngImagePlugin
+
+    if png_size(png) != size:
+        raise FormatError(f"a camera frame has the size {png_size(png)}, not {size}")
+    try:
+        image = PngImagePlugin.PngImageFile(io.BytesIO(png))
+        if image.size != size[::-1]:
+            raise ValueError("it declares two sizes")
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB")).transpose(2, 0, 1)
+    except (OSError, SyntaxError, ValueError, struct.error) as error:
+        raise FormatError(f"a camera frame is a damaged PNG ({error})") from None
+
+
+@dataclass(frozen=True)
+class FrameSource:
+    """One camera of one file."""
+
+    path: Path
+    data: bytes
+    mapping: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PngFrames:
+    """Stands in for a uint8 array [N, C, H, W].
+
+    Slices and index arrays stay compressed; one index, or `np.asarray`, decodes.
+    """
+
+    frame_shape: tuple[int, ...]
+    sources: tuple[FrameSource, ...]
+    places: Array  # [N, 3]: the source's index, and the start and end in its data.
+
+    dtype = np.dtype(np.uint8)
+    ndim = 4
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self.frame_shape)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, rows: Any) -> Any:
+        if isinstance(rows, tuple):
+            chosen = np.asarray(self[rows[0]])
+            return chosen[(slice(None),) * (chosen.ndim - 3) + rows[1:]]
+        places = self.places[rows]
+        return self._decode(*places) if places.ndim == 1 else replace(self, places=places)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        frames = np.empty(self.shape, np.uint8)
+
+        def fill(rows: Array) -> None:
+            for row, place in zip(rows, self.places[rows].tolist(), strict=True):
+                frames[row] = self._decode(*place)
+
+        is_large = self.frame_shape[1] * self.frame_shape[2] >= _PIXELS_WORTH_A_THREAD
+        threads = min(os.cpu_count() or 1, 8, len(self) // 8 + 1) if is_large else 1
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(fill, np.array_split(np.arange(len(self)), threads)))
+        return frames.astype(dtype or np.uint8, copy=False)
+
+    def _decode(self, source_index: int, start: int, end: int) -> Array:
+        source = self.sources[source_index]
+        try:
+            return decode_frame(source.data[start:end], self.frame_shape, source.mapping)
+        except FormatError as error:
+            raise DemotoolsError(
+                f"{source.path}: at byte {start:,}, {error}. Restore the file from a copy."
+            ) from None
+
+    @staticmethod
+    def concatenate(parts: Sequence["PngFrames"]) -> "PngFrames":
+        sources: list[FrameSource] = []
+        places = []
+        for part in parts:
+            places.append(part.places + np.array([len(sources), 0, 0]))
+            sources += part.sources
+        return PngFrames(parts[0].frame_shape, tuple(sources), np.concatenate(places))
+
+    def __repr__(self) -> str:
+        return f"<PngFrames {self.shape}>"

@@ -1,0 +1,132 @@
+"""Files to episodes: the one place that decides which action belongs to which observation."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from demotools.episode import Demonstrations, Ending, SensorColumn
+from demotools.errors import DemotoolsError
+from demotools.format.columns import RecordColumns, decode_columns
+from demotools.format.demo_file import ActionLayout, DemoFile, Paths, blaming, find_demo_files
+from demotools.format.generated.demo_pb2 import AgentInfoActionPairProto
+from demotools.format.images import PngFrames
+from demotools.format.limits import FormatError
+from demotools.spec import ActionBuffers, Array, BehaviorSpec, require_fit
+
+logger = logging.getLogger(__name__)
+
+_SEPARATE = "Keep recordings of different agents in different folders."
+
+
+def load(path: Paths, actions: ActionLayout | None = None) -> Demonstrations:
+    """Load a .demo file, a folder of them, or a list of either.
+
+    `actions` says which record holds an observation's action, "next" or "same". By default
+    that is detected for each file.
+    """
+    if actions not in (None, *get_args(ActionLayout)):
+        raise DemotoolsError(f"actions must be 'next' or 'same', not {actions!r}.")
+    return concatenate([read_steps(_open(found), actions) for found in find_demo_files(path)])
+
+
+def load_demonstration(path: Paths) -> tuple[BehaviorSpec, list[AgentInfoActionPairProto], int]:
+    """The spec, the records as stored, and their number. `load` matches actions to steps."""
+    files = [_open(found) for found in find_demo_files(path)]
+    first, *others = [file for file in files if len(file.frames)] or files[:1]
+    for other in others:
+        require_fit(other.spec, str(other.path), first.spec, str(first.path), _SEPARATE)
+    pairs = [file.pair(index) for file in files for index in range(len(file.frames))]
+    return first.spec, pairs, len(pairs)
+
+
+def _open(path: Path) -> DemoFile:
+    file = DemoFile.open(path)
+    if file.frames.leftover_bytes:
+        logger.warning(
+            "%s is cut short: its %d whole records were read, and the last %d bytes were not.",
+            file.path,
+            len(file.frames),
+            file.frames.leftover_bytes,
+        )
+    return file
+
+
+def read_steps(file: DemoFile, layout: ActionLayout | None = None) -> Demonstrations:
+    with blaming(file.path):
+        columns = decode_columns(file)
+        # A record starts a step unless it ends an episode or the file.
+        starts_step = ~columns.done
+        starts_step[-1:] = False
+        ends_step = np.roll(starts_step, 1)
+        holds_action = starts_step if (layout or file.layout) == "same" else ends_step
+        if (lacking := holds_action & ~columns.has_action).any():
+            cause = f"it lacks values of its actions ({file.spec.action_spec.describe()})"
+            raise FormatError(cause, int(lacking.argmax()))
+    in_episode = starts_step | ends_step
+    firsts = np.flatnonzero(starts_step & ~ends_step)
+    lasts = np.flatnonzero(ends_step & ~starts_step)
+    rewards = columns.rewards[ends_step]
+    if columns.forbidden is None:
+        masks = np.broadcast_to(True, (len(rewards), file.spec.action_spec.mask_size))
+    else:
+        masks = ~columns.forbidden[starts_step]
+    return Demonstrations(
+        file.spec,
+        file.behavior,
+        (file.path,),
+        tuple(rows if in_episode.all() else rows[in_episode] for rows in columns.observations),
+        columns.actions[holds_action],
+        rewards,
+        columns.group_rewards[ends_step],
+        masks,
+        lengths=lasts - firsts,
+        endings=_endings(columns, lasts),
+    )
+
+
+def _endings(columns: RecordColumns, lasts: Array) -> tuple[Ending, ...]:
+    unfinished = columns.unfinished[lasts] | ~columns.done[lasts]
+    kinds = (Ending.TERMINATED, Ending.TRUNCATED, Ending.UNFINISHED)
+    return tuple(kinds[kind] for kind in np.where(unfinished, 2, columns.max_step_reached[lasts]))
+
+
+def concatenate(parts: Sequence[Demonstrations]) -> Demonstrations:
+    """Join recordings of one agent. Those without steps say nothing of its spec."""
+    if len(parts) == 1:
+        return parts[0]
+    files = tuple(path for part in parts for path in part.files)
+    parts = [part for part in parts if part.steps] or parts[:1]
+    first = parts[0]
+    for other in parts[1:]:
+        require_fit(other.spec, str(other.files[0]), first.spec, str(first.files[0]), _SEPARATE)
+    return Demonstrations(
+        first.spec,
+        first.behavior,
+        files,
+        tuple(map(_join_sensor, zip(*(part.observations for part in parts), strict=True))),
+        ActionBuffers(
+            np.concatenate([part.actions.continuous for part in parts]),
+            np.concatenate([part.actions.discrete for part in parts]),
+        ),
+        np.concatenate([part.rewards for part in parts]),
+        np.concatenate([part.group_rewards for part in parts]),
+        np.concatenate([part.action_masks for part in parts]),
+        np.concatenate([part.lengths for part in parts]),
+        tuple(ending for part in parts for ending in part.endings),
+    )
+
+
+def _join_sensor(columns: Sequence[SensorColumn]) -> SensorColumn:
+    frames = [column for column in columns if isinstance(column, PngFrames)]
+    if len(frames) == len(columns):
+        return PngFrames.concatenate(frames)
+    return np.concatenate([as_floats(column) for column in columns])
+
+
+def as_floats(column: SensorColumn) -> Array:
+    """A sensor's rows as float32, with pixels in [0, 1]."""
+    values = np.asarray(column)
+    return values / np.float32(255) if values.dtype == np.uint8 else values

@@ -1,0 +1,127 @@
+"""Specs from messages, and messages from specs."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from demotools.format import limits
+from demotools.format.generated import demo_pb2 as pb
+from demotools.format.images import png_size
+from demotools.format.limits import FormatError
+from demotools.spec import ActionSpec, ObservationSpec, SensorKind
+
+# Unity's DimensionProperty.
+_PLAIN, _SPATIAL, _VARIABLE = 1, 2, 4
+_CHANNELS_FIRST = [_PLAIN, _SPATIAL, _SPATIAL]
+
+
+@dataclass(frozen=True)
+class StoredSensor:
+    """A sensor, and how one file stores it."""
+
+    spec: ObservationSpec
+    is_png: bool
+    channels_last: bool
+    channel_mapping: tuple[int, ...]
+
+
+def read_action_spec(brain: pb.BrainParametersProto) -> ActionSpec:
+    continuous = brain.action_spec.num_continuous_actions
+    branches = tuple(brain.action_spec.discrete_branch_sizes)
+    if not continuous and not branches:
+        if brain.vector_action_space_type_deprecated == pb.continuous:
+            continuous = sum(brain.vector_action_size_deprecated[:1])
+        else:
+            branches = tuple(brain.vector_action_size_deprecated)
+    if not 0 <= continuous <= limits.MAX_CONTINUOUS_ACTIONS:
+        raise FormatError(
+            f"it declares {continuous:,} continuous actions, "
+            f"outside the limit of 0 to {limits.MAX_CONTINUOUS_ACTIONS:,}"
+        )
+    if min(branches, default=1) < 1:
+        raise FormatError(f"it declares a discrete branch of size {min(branches)}")
+    if sum(branches) > limits.MAX_DISCRETE_CHOICES or len(branches) > limits.MAX_BRANCHES:
+        raise FormatError(
+            f"it declares {sum(branches):,} discrete choices in {len(branches):,} branches, past "
+            f"the limit of {limits.MAX_DISCRETE_CHOICES:,} in {limits.MAX_BRANCHES:,}"
+        )
+    return ActionSpec(continuous, branches)
+
+
+def read_sensors(info: pb.AgentInfoProto) -> list[StoredSensor]:
+    if len(info.observations) > limits.MAX_SENSORS:
+        raise FormatError(f"it has more sensors than the limit of {limits.MAX_SENSORS}", 0)
+    return [_read_sensor(observation) for observation in info.observations]
+
+
+def _read_sensor(observation: pb.ObservationProto) -> StoredSensor:
+    shape, properties = tuple(observation.shape), list(observation.dimension_properties)
+    if not 1 <= len(shape) <= 3 or min(shape) < 0:
+        raise FormatError(f"a sensor has the impossible shape {list(shape[:8])}", 0)
+    if math.prod(max(size, 1) for size in shape) > limits.MAX_SENSOR_VALUES:
+        cause = f"a sensor of shape {list(shape)} is past the limit of "
+        raise FormatError(f"{cause}{limits.MAX_SENSOR_VALUES:,} values", 0)
+    is_png = observation.compression_type == pb.PNG
+    channels_last = len(shape) == 3 and properties != _CHANNELS_FIRST
+    mapping = tuple(observation.compressed_channel_mapping)
+    if is_png:
+        size = png_size(observation.compressed_data)
+        if len(shape) != 3 or 0 in shape or size not in (shape[:2], shape[1:]):
+            raise FormatError(f"a sensor of shape {list(shape)} holds a PNG of size {size}", 0)
+        if shape[:2] != shape[1:]:
+            channels_last = size == shape[:2]
+    if channels_last:
+        shape = (shape[2], shape[0], shape[1])
+    if is_png and mapping and not _covers(mapping, shape):
+        raise FormatError(f"a camera's channel mapping does not give its {shape[0]} channels", 0)
+    spec = ObservationSpec(
+        shape,
+        observation.name,
+        is_goal=observation.observation_type == pb.GOAL_SIGNAL,
+        variable_length=_VARIABLE in properties,
+    )
+    return StoredSensor(spec, is_png, channels_last, mapping)
+
+
+def _covers(mapping: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    targets = set(mapping) - {-1}
+    is_bounded = len(mapping) * shape[1] * shape[2] <= 3 * limits.MAX_SENSOR_VALUES
+    return is_bounded and len(targets) == shape[0] and targets == set(range(shape[0]))
+
+
+def brain_parameters(
+    behavior: str, actions: ActionSpec, provenance: Mapping[str, Any] | None = None
+) -> pb.BrainParametersProto:
+    brain = pb.BrainParametersProto(
+        brain_name=behavior,
+        action_spec=pb.ActionSpecProto(
+            num_continuous_actions=actions.continuous_size,
+            num_discrete_actions=actions.discrete_size,
+            discrete_branch_sizes=actions.discrete_branches,
+        ),
+        provenance_json=json.dumps(provenance, default=str) if provenance else "",
+    )
+    # As Unity does, for readers that predate hybrid actions.
+    if not actions.continuous_size:
+        brain.vector_action_size_deprecated.extend(actions.discrete_branches)
+    elif not actions.discrete_size:
+        brain.vector_action_size_deprecated.append(actions.continuous_size)
+        brain.vector_action_space_type_deprecated = pb.continuous
+    return brain
+
+
+def empty_observation(sensor: ObservationSpec) -> pb.ObservationProto:
+    """The message of one sensor, without its values."""
+    properties = {
+        SensorKind.VECTOR: [_PLAIN] * len(sensor.shape),
+        SensorKind.IMAGE: _CHANNELS_FIRST,
+        SensorKind.BUFFER: [_VARIABLE, _PLAIN],
+    }
+    return pb.ObservationProto(
+        shape=sensor.shape,
+        dimension_properties=properties[sensor.kind],
+        observation_type=pb.GOAL_SIGNAL if sensor.is_goal else pb.DEFAULT,
+        name=sensor.name,
+    )

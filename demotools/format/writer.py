@@ -1,0 +1,129 @@
+"""Writing .demo files as Unity does: api_version 1, true counts, and the trailer."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from io import FileIO
+from pathlib import Path
+
+from demotools.files import StrPath, atomic_output, refuse_overwrite
+from demotools.format.demo_file import holds_action
+from demotools.format.framing import API_VERSION, META_SLOT_BYTES, delimited, fit_meta
+from demotools.format.generated import demo_pb2 as pb
+
+_NAME_CHARACTERS = 16
+
+
+@dataclass
+class Counts:
+    """What a header says of the records."""
+
+    records: int = 0
+    done_records: int = 0
+    total_reward: float = 0.0
+
+    def add(self, info: pb.AgentInfoProto) -> None:
+        self.records += 1
+        self.done_records += info.done
+        self.total_reward += info.reward
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.records + other.records,
+            self.done_records + other.done_records,
+            self.total_reward + other.total_reward,
+        )
+
+    def meta(self, name: str) -> pb.DemonstrationMetaProto:
+        episodes = self.done_records + 1  # Unity's count, which its inspector expects.
+        return pb.DemonstrationMetaProto(
+            api_version=API_VERSION,
+            demonstration_name=name,
+            number_steps=self.records,
+            number_episodes=episodes,
+            mean_reward=self.total_reward / episodes,
+        )
+
+
+def _meta_slot(meta: bytes) -> bytes:
+    return delimited(meta).ljust(META_SLOT_BYTES, b"\0")
+
+
+def write_demo(
+    path: StrPath,
+    meta: pb.DemonstrationMetaProto,
+    brain_parameters: pb.BrainParametersProto,
+    pairs: Iterable[pb.AgentInfoActionPairProto],
+) -> None:
+    """Write the messages to `path`, replacing it atomically.
+
+    `api_version` and `number_steps` are set to the truth, since readers rely on them. The other
+    counts are filled in if `meta` has none. Record t should hold the action of step t-1.
+    """
+    counts, last = Counts(), None
+    with atomic_output(Path(path)) as scratch, scratch.open("wb") as file:
+        file.write(bytes(META_SLOT_BYTES) + delimited(brain_parameters.SerializeToString()))
+        for last in pairs:
+            file.write(delimited(last.SerializeToString()))
+            counts.add(last.agent_info)
+        written = counts.meta(meta.demonstration_name)
+        if meta.number_episodes > 0:
+            written.number_episodes, written.mean_reward = meta.number_episodes, meta.mean_reward
+        serialized = fit_meta(written)
+        # Records in the same-record layout are known by having no last action and no trailer.
+        if last is None or holds_action(last):
+            file.write(serialized)
+        file.seek(0)
+        file.write(_meta_slot(serialized))
+
+
+class LiveWriter:
+    """Appends whole episodes to a file that is valid after each of them."""
+
+    def __init__(self, path: Path, brain: pb.BrainParametersProto, force: bool = False) -> None:
+        refuse_overwrite(path, force)
+        self.path = path
+        self._brain = brain
+        self._name = path.stem.encode(errors="replace").decode()[:_NAME_CHARACTERS]
+        self._counts = Counts()
+        self._size = 0
+        # The file being replaced stays until there is an episode to replace it with.
+        self._file = None if path.exists() else self._create()
+
+    def _create(self) -> FileIO:
+        header = _meta_slot(self._meta()) + delimited(self._brain.SerializeToString())
+        with atomic_output(self.path) as scratch:
+            scratch.write_bytes(header)
+        self._size = len(header)
+        return self.path.open("rb+", buffering=0)
+
+    def _meta(self) -> bytes:
+        return fit_meta(self._counts.meta(self._name))
+
+    def append(self, blocks: Iterable[bytes], counts: Counts) -> None:
+        """Add framed records, or if that fails, leave the file as it was."""
+        self._file = self._file or self._create()
+        try:
+            size = self._size
+            for block in blocks:
+                size = _write_at(self._file, size, block)
+        except BaseException:
+            self._file.truncate(self._size)
+            raise
+        self._size, self._counts = size, self._counts + counts
+        # Kept current so that ML-Agents, which trusts the count, can read an unclosed file.
+        _write_at(self._file, 0, _meta_slot(self._meta()))
+
+    def close(self) -> None:
+        if self._file is None or self._file.closed:
+            return
+        with self._file, suppress(OSError):  # On a full disk: the file is whole without a trailer.
+            self.append([self._meta()], Counts())
+
+
+def _write_at(file: FileIO, position: int, data: bytes) -> int:
+    file.seek(position)
+    rest = memoryview(data)
+    while rest:
+        rest = rest[file.write(rest) :]
+    return position + len(data)

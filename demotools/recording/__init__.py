@@ -1,0 +1,1 @@
+"""Recording, and what acts for it."""

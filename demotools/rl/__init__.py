@@ -1,0 +1,1 @@
+"""PPO, SAC and what plugs into them."""

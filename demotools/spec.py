@@ -1,0 +1,163 @@
+"""What an agent sees and what it can do."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import accumulate, pairwise, zip_longest
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demotools.errors import DemotoolsError
+
+Array = NDArray[Any]
+
+
+class SensorKind(StrEnum):
+    VECTOR = "vector"
+    IMAGE = "image"
+    BUFFER = "buffer"
+
+
+@dataclass(frozen=True)
+class ObservationSpec:
+    """One sensor. Images are channel-first."""
+
+    shape: tuple[int, ...]
+    name: str = ""
+    is_goal: bool = False
+    variable_length: bool = False
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def kind(self) -> SensorKind:
+        if len(self.shape) == 3:
+            return SensorKind.IMAGE
+        return SensorKind.BUFFER if self.variable_length else SensorKind.VECTOR
+
+    def describe(self) -> str:
+        shape = "x".join(map(str, self.shape))
+        return f"{'goal ' if self.is_goal else ''}{self.kind} {shape}"
+
+
+@dataclass(frozen=True, eq=False)
+class ActionBuffers:
+    """Actions of N agents or steps. Either part may have width 0."""
+
+    continuous: NDArray[np.float32]  # [N, continuous_size], in [-1, 1]
+    discrete: NDArray[np.int32]  # [N, branches]
+
+    def __len__(self) -> int:
+        return len(self.continuous)
+
+    def __getitem__(self, rows: slice | Array) -> "ActionBuffers":
+        return ActionBuffers(self.continuous[rows], self.discrete[rows])
+
+
+@dataclass(frozen=True)
+class ActionSpec:
+    """A hybrid action: some continuous values, and one choice in each discrete branch."""
+
+    continuous_size: int = 0
+    discrete_branches: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "discrete_branches", tuple(map(int, self.discrete_branches)))
+        if self.continuous_size < 0 or any(size < 1 for size in self.discrete_branches):
+            raise DemotoolsError(f"{self.describe()} is no action space: sizes must be positive.")
+
+    @property
+    def discrete_size(self) -> int:
+        return len(self.discrete_branches)
+
+    @property
+    def mask_size(self) -> int:
+        """The width of an action mask, which is flat over all branches."""
+        return sum(self.discrete_branches)
+
+    @property
+    def branch_slices(self) -> list[slice]:
+        """Where each branch lies in a mask."""
+        return [slice(*ends) for ends in pairwise(accumulate(self.discrete_branches, initial=0))]
+
+    def empty_action(self, count: int) -> ActionBuffers:
+        return ActionBuffers(
+            np.zeros((count, self.continuous_size), np.float32),
+            np.zeros((count, self.discrete_size), np.int32),
+        )
+
+    def random_action(
+        self, count: int, rng: np.random.Generator | None = None, masks: Array | None = None
+    ) -> ActionBuffers:
+        """Uniform actions, among the choices that `masks` allows."""
+        rng = rng or np.random.default_rng()
+        actions = self.empty_action(count)
+        actions.continuous[:] = rng.uniform(-1, 1, actions.continuous.shape)
+        scores = rng.random((count, self.mask_size)) + (0 if masks is None else masks)
+        for branch, columns in enumerate(self.branch_slices):
+            actions.discrete[:, branch] = scores[:, columns].argmax(axis=1)
+        return actions
+
+    def validate(self, actions: ActionBuffers, count: int) -> None:
+        """Raise unless `actions` are `count` actions that an environment could take."""
+        shapes = actions.continuous.shape, actions.discrete.shape
+        expected = (count, self.continuous_size), (count, self.discrete_size)
+        if shapes != expected:
+            raise DemotoolsError(f"Actions have the shapes {shapes}, not {expected}.")
+        if not np.isfinite(actions.continuous).all():
+            raise DemotoolsError("A continuous action is NaN or infinite.")
+        if not self.in_range(actions.discrete).all():
+            raise DemotoolsError(f"A discrete action is outside {self.describe()}.")
+
+    def in_range(self, discrete: Array) -> NDArray[np.bool_]:
+        return (discrete >= 0) & (discrete < np.array(self.discrete_branches, np.int32))
+
+    def allowed(self, discrete: Array, masks: Array) -> NDArray[np.bool_]:
+        """Per row and branch, whether the choice exists and its mask permits it."""
+        exists = self.in_range(discrete)
+        first_columns = np.array([columns.start for columns in self.branch_slices], np.int32)
+        columns = np.where(exists, discrete, 0) + first_columns
+        return exists & np.take_along_axis(masks, columns, axis=1)
+
+    def describe(self) -> str:
+        parts = [f"{self.continuous_size} continuous"] if self.continuous_size else []
+        if self.discrete_branches:
+            parts.append(f"discrete {list(self.discrete_branches)}")
+        return " + ".join(parts) or "none"
+
+
+@dataclass(frozen=True)
+class BehaviorSpec:
+    observation_specs: tuple[ObservationSpec, ...]
+    action_spec: ActionSpec
+
+    @property
+    def observation_shapes(self) -> list[tuple[int, ...]]:
+        return [sensor.shape for sensor in self.observation_specs]
+
+    def fits(self, other: "BehaviorSpec") -> bool:
+        """Whether data of one can stand in for the other. Sensor names do not matter."""
+        same_sensors = self.observation_shapes == other.observation_shapes
+        return same_sensors and self.action_spec == other.action_spec
+
+
+def require_fit(
+    spec: BehaviorSpec, label: str, other: BehaviorSpec, other_label: str, remedy: str
+) -> None:
+    """Raise, with both specs side by side, unless they fit."""
+    if spec.fits(other):
+        return
+    rows = [("", label, other_label, "")]
+    for index, pair in enumerate(zip_longest(spec.observation_specs, other.observation_specs)):
+        left, right = (sensor.describe() if sensor else "-" for sensor in pair)
+        differs = len({sensor and sensor.shape for sensor in pair}) > 1
+        rows.append((f"sensor {index}", left, right, "<- differs" * differs))
+    actions = spec.action_spec.describe(), other.action_spec.describe()
+    rows.append(("actions", *actions, "<- differs" * (spec.action_spec != other.action_spec)))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    raise DemotoolsError("\n".join([f"{label} does not fit {other_label}:", *lines, remedy]))

@@ -1,0 +1,1 @@
+"""The loop that touches environments, logs and checkpoints."""
