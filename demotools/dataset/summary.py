@@ -1,0 +1,66 @@
+"""What `demotools inspect` reports, as plain values that JSON can hold."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from demotools.episode import Demonstrations, Ending
+from demotools.format.demo_file import ActionLayout, Paths
+from demotools.format.reader import load
+from demotools.spec import Array
+
+
+def inspect(path: Paths, actions: ActionLayout | None = None) -> dict[str, Any]:
+    """Summarize a .demo file, or a folder or list of them as one set."""
+    return summarize(load(path, actions))
+
+
+def summarize(demos: Demonstrations) -> dict[str, Any]:
+    spec = demos.spec.action_spec
+    return {
+        "files": [str(file) for file in demos.files],
+        "behavior": demos.behavior,
+        "episodes": len(demos.lengths),
+        "steps": demos.steps,
+        "endings": {ending.value: demos.endings.count(ending) for ending in Ending},
+        **statistics(demos.returns, "_return"),
+        **statistics(demos.lengths, "_length"),
+        "observations": [
+            {
+                "name": sensor.name,
+                "kind": sensor.kind.value,
+                "shape": list(sensor.shape),
+                "goal": sensor.is_goal,
+            }
+            for sensor in demos.spec.observation_specs
+        ],
+        "continuous_size": spec.continuous_size,
+        "discrete_branches": list(spec.discrete_branches),
+        "continuous_actions": [statistics(column) for column in demos.actions.continuous.T],
+        "discrete_actions": _histograms(demos),
+    }
+
+
+def statistics(values: Array, suffix: str = "") -> dict[str, float | None]:
+    """Mean, std, min and max, each None if there is no finite value for it."""
+    values = values.astype(np.float64)
+    figures = {}
+    for name, measure in {"mean": np.mean, "std": np.std, "min": np.min, "max": np.max}.items():
+        with np.errstate(invalid="ignore"):
+            figure = float(measure(values)) if len(values) else math.nan  # type: ignore[operator]
+        figures[name + suffix] = figure if math.isfinite(figure) else None
+    return figures
+
+
+def _histograms(demos: Demonstrations) -> list[dict[str, Any]]:
+    spec, choices = demos.spec.action_spec, demos.actions.discrete
+    exists, allowed = spec.in_range(choices), spec.allowed(choices, demos.action_masks)
+    return [
+        {
+            "counts": np.bincount(choices[exists[:, branch], branch], minlength=size).tolist(),
+            "out_of_range": int((~exists[:, branch]).sum()),
+            "masked": int((exists[:, branch] & ~allowed[:, branch]).sum()),
+        }
+        for branch, size in enumerate(spec.discrete_branches)
+    ]

@@ -1,0 +1,259 @@
+"""Gymnasium's spaces as sensors and hybrid actions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from demotools.errors import DemotoolsError
+from demotools.spec import ActionBuffers, ActionSpec, Array, ObservationSpec
+
+Space = spaces.Space[Any]
+Keys = tuple[str | int, ...]
+
+
+def _leaves(space: Space, keys: Keys = ()) -> Iterator[tuple[Keys, Space]]:
+    if isinstance(space, spaces.Dict):
+        for key, part in space.spaces.items():
+            yield from _leaves(part, (*keys, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, part in enumerate(space.spaces):
+            yield from _leaves(part, (*keys, index))
+    else:
+        yield keys, space
+
+
+def _pick(value: Any, keys: Keys) -> Any:
+    for key in keys:
+        value = value[key]
+    return value
+
+
+def _assemble(space: Space, leaves: Iterator[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _assemble(part, leaves) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_assemble(part, leaves) for part in space.spaces)
+    return next(leaves)
+
+
+def _choices(space: Space, role: str) -> tuple[Array, Array]:
+    """The sizes and the first values of a discrete space's flattened parts."""
+    if isinstance(space, spaces.Discrete):
+        return np.array([space.n], np.int64), np.array([space.start], np.int64)
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.nvec.ravel().astype(np.int64), space.start.ravel().astype(np.int64)
+    if isinstance(space, spaces.MultiBinary):
+        count = int(np.prod(space.shape))
+        return np.full(count, 2), np.zeros(count, np.int64)
+    raise DemotoolsError(
+        f"The {role} space {space} is not supported. Wrap the environment so that it uses Box, "
+        "Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of them."
+    )
+
+
+class _Sensor:
+    """A uint8 3-D Box is a camera, discrete spaces are one-hot, and the rest is flattened."""
+
+    def __init__(self, keys: Keys, space: Space) -> None:
+        self.keys = keys
+        self._one_hot_offsets: Array | None = None
+        self._channels_last = False
+        self._dtype: type = np.float32
+        shape = space.shape or ()
+        if isinstance(space, spaces.Box) and _is_camera(space):
+            self._dtype = np.uint8
+            self._channels_last = shape[2] <= 4 or shape[2] < shape[0]
+            shape = (shape[2], *shape[:2]) if self._channels_last else shape
+        elif isinstance(space, spaces.Box | spaces.MultiBinary):
+            shape = (int(np.prod(shape)),)
+        else:
+            sizes, firsts = _choices(space, "observation")
+            self._one_hot_offsets = np.cumsum(sizes) - sizes - firsts
+            shape = (int(sizes.sum()),)
+        self.spec = ObservationSpec(tuple(map(int, shape)), ".".join(map(str, keys)) or "obs")
+
+    def encode(self, values: Sequence[Any]) -> Array:
+        if self._one_hot_offsets is not None:
+            one_hot = np.zeros((len(values), self.spec.size), np.float32)
+            columns = np.array(values, np.int64).reshape(len(values), -1) + self._one_hot_offsets
+            np.put_along_axis(one_hot, columns, 1, axis=1)
+            return one_hot
+        batch: Array = np.array(values, self._dtype)
+        if self._channels_last:
+            batch = batch.transpose(0, 3, 1, 2)
+        return batch.reshape(len(values), *self.spec.shape)
+
+
+def _is_camera(box: spaces.Box) -> bool:
+    return len(box.shape) == 3 and box.dtype == np.uint8 and bool((box.high == 255).all())
+
+
+class ObservationCodec:
+    """Each leaf of the space is one sensor, in the space's order."""
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._sensors = [_Sensor(keys, leaf) for keys, leaf in _leaves(space)]
+        self.specs = tuple(sensor.spec for sensor in self._sensors)
+
+    def encode(self, natives: Sequence[Any]) -> list[Array]:
+        try:
+            return [
+                sensor.encode(
+                    [_pick(each, sensor.keys) for each in natives] if sensor.keys else natives
+                )
+                for sensor in self._sensors
+            ]
+        except (ValueError, TypeError, LookupError) as error:
+            raise DemotoolsError(
+                f"The environment gave an observation that does not fit its space {self._space} "
+                f"({error}). Correct its observation_space."
+            ) from error
+
+
+class _ContinuousPart:
+    """Maps a Box's bounds onto [-1, 1]."""
+
+    def __init__(self, keys: Keys, box: spaces.Box, first_column: int) -> None:
+        if not box.is_bounded():
+            raise DemotoolsError(
+                f"The action space {box} has an infinite bound, so it cannot be scaled to "
+                "[-1, 1]. Give it finite bounds."
+            )
+        self.keys, self.box = keys, box
+        self.low, self.high = (np.ravel(bound).astype(np.float64) for bound in (box.low, box.high))
+        self.columns = slice(first_column, first_column + len(self.low))
+        self._middle, self._radius = self.low / 2 + self.high / 2, self.high / 2 - self.low / 2
+
+    def encode(self, values: Array, actions: ActionBuffers) -> None:
+        radius = np.where(self._radius > 0, self._radius, 1)
+        actions.continuous[:, self.columns] = (values - self._middle) / radius
+
+    def decode(self, actions: ActionBuffers) -> list[Any]:
+        values = self._middle + self._radius * actions.continuous[:, self.columns]
+        values = np.minimum(np.maximum(values, self.low), self.high)
+        if not np.issubdtype(self.box.dtype, np.floating):
+            values = values.round()
+        return list(values.astype(self.box.dtype).reshape(len(actions), *self.box.shape))
+
+
+class _DiscretePart:
+    def __init__(self, keys: Keys, space: Space, first_column: int) -> None:
+        self.keys, self.space = keys, space
+        self.sizes, self._firsts = _choices(space, "action")
+        self.columns = slice(first_column, first_column + len(self.sizes))
+
+    def encode(self, values: Array, actions: ActionBuffers) -> None:
+        if (values != values.round()).any():
+            raise ValueError("a discrete action is not a whole number")
+        actions.discrete[:, self.columns] = values - self._firsts
+
+    def decode(self, actions: ActionBuffers) -> list[Any]:
+        values = actions.discrete[:, self.columns] + self._firsts
+        if isinstance(self.space, spaces.Discrete):
+            return values[:, 0].tolist()
+        return list(values.astype(self.space.dtype).reshape(-1, *(self.space.shape or ())))
+
+    def flat_mask(self, mask: Any) -> Array:
+        if mask is None:
+            return np.ones(self.sizes.sum(), bool)
+        flat = _flatten(mask)
+        if isinstance(self.space, spaces.MultiBinary) and len(flat) == len(self.sizes):
+            return np.stack(
+                [flat != 1, flat != 0], axis=1
+            ).ravel()  # 0 and 1 force a bit; 2 frees it.
+        return flat != 0
+
+
+def _flatten(mask: Any) -> Array:
+    if isinstance(mask, np.ndarray) and mask.dtype != object:
+        return mask.ravel()
+    if isinstance(mask, tuple | list | np.ndarray):
+        return np.concatenate([_flatten(part) for part in mask if part is not None])
+    return np.array([mask], np.int64)
+
+
+class ActionCodec:
+    """Boxes fill the continuous part and other leaves the branches, in the space's order."""
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._parts: list[_ContinuousPart | _DiscretePart] = []
+        continuous_size, branches = 0, list[int]()
+        for keys, leaf in _leaves(space):
+            if isinstance(leaf, spaces.Box):
+                self._parts.append(_ContinuousPart(keys, leaf, continuous_size))
+                continuous_size = self._parts[-1].columns.stop
+            else:
+                self._parts.append(part := _DiscretePart(keys, leaf, len(branches)))
+                branches += part.sizes.tolist()
+        self.spec = ActionSpec(continuous_size, tuple(branches))
+
+    @property
+    def bounds(self) -> list[list[float]]:
+        """[low, high] of each continuous action, in the environment's units."""
+        boxes = [part for part in self._parts if isinstance(part, _ContinuousPart)]
+        return [pair for box in boxes for pair in np.stack([box.low, box.high], 1).tolist()]
+
+    def encode(self, natives: Sequence[Any]) -> ActionBuffers:
+        actions = self.spec.empty_action(len(natives))
+        try:
+            for part in self._parts:
+                values = np.array([_pick(native, part.keys) for native in natives], np.float64)
+                width = part.columns.stop - part.columns.start
+                part.encode(values.reshape(len(natives), width), actions)
+            self.spec.validate(actions, len(natives))
+        except (ValueError, TypeError, LookupError) as error:
+            raise DemotoolsError(
+                f"The action {natives[0] if len(natives) == 1 else natives!r} does not fit the "
+                f"action space {self._space} ({error}). Correct the policy that gave it."
+            ) from error
+        return actions
+
+    def decode(self, actions: ActionBuffers) -> list[Any]:
+        columns = [part.decode(actions) for part in self._parts]
+        if not self._parts[0].keys:
+            return columns[0]
+        return [_assemble(self._space, iter(leaves)) for leaves in zip(*columns, strict=True)]
+
+    def masks(self, infos: Sequence[Mapping[str, Any]]) -> Array:
+        """[N, sum of branches] from each `info["action_mask"]`, where nonzero means allowed."""
+        masks = np.ones((len(infos), self.spec.mask_size), bool)
+        for row, info in enumerate(infos):
+            if (mask := info.get("action_mask")) is not None and self.spec.mask_size:
+                masks[row] = self._flat_mask(mask)
+        return masks
+
+    def _flat_mask(self, mask: Any) -> Array:
+        discrete = [part for part in self._parts if isinstance(part, _DiscretePart)]
+        try:
+            if self._is_nested_like_the_space(mask):
+                flat = np.concatenate(
+                    [part.flat_mask(_pick_mask(mask, part.keys)) for part in discrete]
+                )
+            else:
+                flat = discrete[0].flat_mask(mask) if len(discrete) == 1 else _flatten(mask) != 0
+            return flat.reshape(self.spec.mask_size)
+        except (ValueError, TypeError, LookupError) as error:
+            raise DemotoolsError(
+                f'info["action_mask"] is {mask!r}, which does not fit {self.spec.describe()}. '
+                f"Give {self.spec.mask_size} flags, nonzero where a choice is allowed."
+            ) from error
+
+    def _is_nested_like_the_space(self, mask: Any) -> bool:
+        if isinstance(self._space, spaces.Tuple) and isinstance(mask, tuple | list):
+            pairs = zip(self._space.spaces, mask, strict=False)
+            return len(mask) == len(self._space.spaces) and all(
+                part is None or not (isinstance(space, spaces.Box) or np.isscalar(part))
+                for space, part in pairs
+            )
+        return isinstance(mask, Mapping)
+
+
+def _pick_mask(mask: Any, keys: Keys) -> Any:
+    for key in keys:
+        if mask is not None:
+            mask = mask.get(key) if isinstance(mask, Mapping) else mask[key]
+    return mask

@@ -1,0 +1,134 @@
+"""Streams the steps of many agents into one file, an unbroken episode at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import Any
+
+from demotools.episode import Ending
+from demotools.errors import DemotoolsError
+from demotools.format.framing import delimited
+from demotools.format.generated.demo_pb2 import AgentInfoActionPairProto
+from demotools.format.records import RecordBuilder, mark_ending
+from demotools.format.specs import brain_parameters
+from demotools.format.writer import Counts, LiveWriter
+from demotools.spec import Array, BehaviorSpec
+
+_MEMORY_PER_EPISODE = 2**20  # A longer episode waits on disk.
+
+
+class _OpenEpisode:
+    """The newest record is held back, because only later is it known to be the last."""
+
+    def __init__(self, first: AgentInfoActionPairProto, folder: Path) -> None:
+        # Beside the output, since the system's temporary folder may itself be memory.
+        self.spool = SpooledTemporaryFile(_MEMORY_PER_EPISODE, dir=folder)  # noqa: SIM115
+        self.counts = Counts()
+        self.newest = first
+
+    def store_newest(self) -> None:
+        self.spool.write(delimited(self.newest.SerializeToString()))
+        self.counts.add(self.newest.agent_info)
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self.spool.close()
+
+
+class Recorder:
+    """Call `begin`, then `add` for each step, then `end`; agents may interleave freely."""
+
+    def __init__(
+        self,
+        path: Path,
+        behavior: str,
+        spec: BehaviorSpec,
+        provenance: Mapping[str, Any],
+        force: bool = False,
+    ) -> None:
+        self._builder = RecordBuilder(spec)
+        self._writer = LiveWriter(
+            path, brain_parameters(behavior, spec.action_spec, provenance), force
+        )
+        self._open: dict[int, _OpenEpisode] = {}
+        self._is_closed = False
+        self.episodes = 0
+        self.steps = 0
+
+    def is_recording(self, agent: int) -> bool:
+        return agent in self._open
+
+    def begin(self, agent: int, observations: Sequence[Array], mask: Array | None) -> None:
+        """Start an episode. One that the agent was still in counts as truncated."""
+        if self._is_closed:
+            raise DemotoolsError(f"The recording {self._writer.path} is closed. Start a new one.")
+        if self.is_recording(agent):
+            self.end(agent, Ending.TRUNCATED)
+        first = self._builder.first(observations, mask)
+        self._open[agent] = _OpenEpisode(first, self._writer.path.parent)
+
+    def add(
+        self,
+        agent: int,
+        continuous: Array,
+        discrete: Array,
+        reward: float,
+        observations: Sequence[Array],
+        mask: Array | None,
+    ) -> None:
+        """Add an action, with the reward, observations and mask that followed it."""
+        record = self._builder.after(continuous, discrete, reward, observations, mask)
+        # Out of `_open` meanwhile, so that Ctrl-C cannot leave a half-updated episode to be saved.
+        episode = self._open.pop(agent)
+        with self._writing(episode):
+            episode.store_newest()
+        episode.newest = record
+        self._open[agent] = episode
+
+    def end(self, agent: int, ending: Ending) -> None:
+        mark_ending(self._open[agent].newest, ending)
+        self._save(self._open.pop(agent))
+
+    def close(self) -> None:
+        """Finish the file, keeping the episodes in progress as unfinished ones."""
+        self._is_closed = True
+        try:
+            started = [agent for agent, episode in self._open.items() if episode.counts.records]
+            for agent in started[:-1]:
+                self.end(agent, Ending.UNFINISHED)
+            if started:  # The file's tail needs no mark.
+                self._save(self._open.pop(started[-1]))
+        finally:
+            self._release()
+
+    def _save(self, episode: _OpenEpisode) -> None:
+        if steps := episode.counts.records:
+            with self._writing(episode):
+                episode.store_newest()
+                episode.spool.seek(0)
+                blocks = iter(partial(episode.spool.read, _MEMORY_PER_EPISODE), b"")
+                self._writer.append(blocks, episode.counts)
+            self.episodes += 1
+            self.steps += steps
+        episode.discard()
+
+    def _release(self) -> None:
+        self._is_closed = True
+        while self._open:
+            self._open.popitem()[1].discard()
+        self._writer.close()
+
+    @contextmanager
+    def _writing(self, episode: _OpenEpisode) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            episode.discard()
+            self._release()
+            raise DemotoolsError(
+                f"{self._writer.path} could not be written: {error.strerror}. It keeps the "
+                f"{self.episodes} episodes saved so far. Free some space, and record the rest "
+                "to a new file."
+            ) from error
