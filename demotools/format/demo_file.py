@@ -24,10 +24,14 @@ Paths = StrPath | Iterable[StrPath]
 ActionLayout = Literal["next", "same"]
 
 
+def as_paths(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | PathLike) else list(map(Path, paths))
+
+
 def find_demo_files(paths: Paths) -> list[Path]:
     """The given files, and the .demo files of the given folders in order of name."""
     found = []
-    for path in map(Path, [paths] if isinstance(paths, str | PathLike) else paths):
+    for path in as_paths(paths):
         if path.is_dir():
             inside = sorted(filter(_is_demo_file, path.iterdir()))
             if not inside:

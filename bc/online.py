@@ -1,0 +1,57 @@
+"""`behavioral_cloning:` inside PPO and SAC: pretraining, then updates that fade out."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+from bc.fitting import CloneFit
+from bc.loss import cloning_loss
+from demotools.config.behavior import CloningSettings, OfflineCloningSettings
+from demotools.nn.adam import Adam
+from demotools.rl.batch import Batch
+from demotools.rl.interfaces import TrainingContext
+from demotools.rl.metrics import Figures
+
+
+class CloningUpdate(nn.Module):
+    def __init__(self, settings: CloningSettings, context: TrainingContext) -> None:
+        super().__init__()
+        self._settings, self._context = settings, context
+        self._demos = context.demos(settings.demo_path)
+        trainer: Any = context.settings.hyperparameters
+        self._rate = trainer.learning_rate * settings.strength
+        self._batch_size = min(settings.batch_size or trainer.batch_size, len(self._demos.steps))
+        self._epochs = settings.num_epoch or getattr(trainer, "num_epoch", 1)
+        # Pretraining would overwrite what an earlier run has learned beyond the demonstrations.
+        pretrains = settings.strength > 0 and not context.policy_is_trained
+        updates = settings.pretrain_updates if pretrains else 0
+        self.fit = CloneFit(context, self._demos, updates, OfflineCloningSettings())
+        self.optimizer = Adam(context.policy.parameters())
+
+    @property
+    def pretraining_left(self) -> int:
+        return self.fit.updates_left
+
+    def pretrain(self) -> Figures:
+        return self.fit.update()
+
+    def update(self, step: int, minibatches: int | None = None) -> Figures:
+        remaining = 1 - step / self._settings.steps if self._settings.steps else 1
+        if (rate := self._rate * remaining) <= 0:
+            return {}
+        losses = []
+        for batch in self._batches(minibatches):
+            loss = cloning_loss(self._context.policy, batch)
+            self.optimizer.minimize(loss, rate)
+            losses.append(loss.detach())
+        return {"Losses/Pretraining Loss": torch.stack(losses).mean()}
+
+    def _batches(self, minibatches: int | None) -> Iterator[Batch]:
+        steps, size = self._demos.steps, self._batch_size
+        samples = min(self._settings.samples_per_update or len(steps), len(steps))
+        per_epoch = min(minibatches or len(steps), max(samples // size, 1))
+        for _ in range(self._epochs):
+            chosen = self._context.rng.choice(len(steps), per_epoch * size, replace=False)
+            yield from self._demos.batches(steps[chosen], size)

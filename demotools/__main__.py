@@ -1,0 +1,3 @@
+from demotools.cli import main
+
+main(prog_name="demotools")

@@ -1,0 +1,23 @@
+from typing import Any
+
+import click
+
+import demotools
+from demotools.cli import options, output
+
+
+@click.command("eval")
+@click.argument("model")
+@click.option("--env", required=True, metavar="ENV", help="A Gymnasium id, or module:Id.")
+@click.option("--episodes", type=options.COUNT, default=10, show_default=True, metavar="N")
+@options.seed
+@options.env_kwargs
+@options.stochastic
+@options.as_json
+def command(as_json: bool, **arguments: Any) -> None:
+    """Measure a policy's return.
+
+    MODEL is a run's folder, a checkpoint, expert, random or module:function.
+    """
+    result = demotools.evaluate(**arguments)
+    (output.print_json if as_json else output.print_episodes)(result)

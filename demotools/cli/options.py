@@ -1,0 +1,32 @@
+"""Options that several commands share."""
+
+import json
+from typing import Any
+
+import click
+
+
+def _json_object(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+    try:
+        value = {} if text is None else json.loads(text)
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise click.BadParameter("""give a JSON object, such as '{"size": 3}'.""")
+    return value
+
+
+COUNT = click.IntRange(min=1)
+
+seed = click.option(
+    "--seed", type=click.IntRange(-1, 2**32 - 1), metavar="S", help="Makes the result repeatable."
+)
+env_kwargs = click.option(
+    "--env-kwargs", metavar="JSON", callback=_json_object, help="Arguments for the environment."
+)
+stochastic = click.option(
+    "--stochastic", is_flag=True, help="Sample a trained policy's actions, not its likeliest."
+)
+device = click.option("--device", help="cpu (the default), cuda or cuda:N.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+force = click.option("--force", is_flag=True, help="Replace earlier output.")

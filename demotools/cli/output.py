@@ -1,0 +1,58 @@
+"""Results go to stdout; progress and warnings go to stderr."""
+
+import json
+import logging
+import sys
+from typing import Any
+
+import click
+
+from demotools.dataset.text import printable, spread
+
+
+class StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + printable(record.getMessage()), file=sys.stderr)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_episodes(result: dict[str, Any]) -> None:
+    stopped = " (stopped early)" if result["interrupted"] else ""
+    click.echo(f"episodes  {result['episodes']:,}{stopped}")
+    click.echo(f"return    {spread(result, '_return')}")
+    click.echo(f"length    {spread(result, '_length')}")
+
+
+def print_run(result: dict[str, Any]) -> None:
+    for name, report in result["behaviors"].items():
+        if "validation" in report:
+            _print_validation(printable(name), report["validation"])
+        else:
+            mean = report["mean_return"]
+            outcome = "" if mean is None else f", mean return {mean:.3f} at the end"
+            pace = f"{report['steps']:,} steps ({report['steps_per_second']:,.0f} a second)"
+            click.echo(f"{printable(name)}: {pace}{outcome}")
+    click.echo(f"Saved to {result['folder']}")
+    if result["interrupted"]:
+        click.echo("Stopped early. `demotools train` continues the run with --resume.")
+
+
+def _print_validation(name: str, score: dict[str, Any]) -> None:
+    held_out = score["validation_steps"]
+    scored = f"{held_out:,} held-out steps" if held_out else "its training steps (none held out)"
+    click.echo(f"{name}: loss {score['loss']:.4f} on {scored}")
+    click.echo(f"  {'':<26}{'clone':>8}{'baseline':>10}")
+    for key, label, style in [
+        ("continuous_error", "continuous {} error (RMS)", ".3f"),
+        ("accuracy", "branch {} accuracy", ".1%"),
+    ]:
+        for index, (own, baseline) in enumerate(
+            zip(score[key], score[f"baseline_{key}"], strict=True)
+        ):
+            click.echo(f"  {label.format(index):<26}{own:>8{style}}{baseline:>10{style}}")

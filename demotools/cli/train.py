@@ -1,0 +1,34 @@
+from typing import Any
+
+import click
+
+import demotools
+from demotools.cli import options, output
+
+
+@click.command("train")
+@click.argument("config")
+@click.option("--env", metavar="ENV", help="A Gymnasium id, or module:Id. bc needs none.")
+@click.option("--run-id", metavar="ID", help="The run's folder is DIR/ID.")
+@click.option("--results-dir", metavar="DIR", help="[default: results]")
+@click.option("--agents", type=options.COUNT, metavar="N", help="Copies of ENV [default: 16].")
+@options.seed
+@options.env_kwargs
+@options.device
+@click.option("--initialize-from", metavar="ID", help="Start from this run's policy.")
+@click.option("--resume", is_flag=True, help="Continue the run from its last checkpoint.")
+@options.force
+@click.option("--check", is_flag=True, help="Print the resolved config, and train nothing.")
+def command(check: bool, **arguments: Any) -> None:
+    """Train as an ML-Agents YAML config says.
+
+    Ctrl-C saves a checkpoint and stops.
+    """
+    if arguments["resume"] and (arguments["force"] or arguments["initialize_from"]):
+        raise click.UsageError("--resume cannot be combined with --force or --initialize-from.")
+    if check:
+        from demotools.config.support import check_config
+
+        click.echo(check_config(arguments["config"]), nl=False)
+    else:
+        output.print_run(demotools.train(**arguments))

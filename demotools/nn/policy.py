@@ -1,0 +1,137 @@
+"""The network that acts, and the only place where raw samples become environment actions."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from demotools.envs.agent_env import Decisions
+from demotools.errors import DemotoolsError
+from demotools.nn.distribution import Branches, HybridDistribution
+from demotools.nn.layers import MLP, VectorInput, linear
+from demotools.spec import ActionBuffers, Array, BehaviorSpec, SensorKind
+
+# "clip" is PPO's clip(sample, -3, 3) / 3, and "tanh" is SAC's.
+Squash = Literal["clip", "tanh"]
+
+_CLIP_RANGE = 3.0
+_LOG_STD_RANGE = (-10.0, 2.0)
+_TANH_EDGE = 0.995
+
+
+@dataclass(frozen=True)
+class Architecture:
+    hidden_units: int
+    num_layers: int
+    normalize: bool
+    squash: Squash
+    # The squash that the weights first learned under. Where it differs, the mean is converted,
+    # so that a clone keeps its actions when SAC takes it over.
+    learned_squash: Squash
+
+
+@dataclass(frozen=True, eq=False)
+class ActionInfo:
+    actions: ActionBuffers  # For the environment.
+    raw_continuous: Array  # The samples before squashing.
+    log_probs: Array  # [N, C + B], of the raw samples.
+
+
+class Policy(nn.Module):
+    def __init__(self, spec: BehaviorSpec, architecture: Architecture) -> None:
+        super().__init__()
+        _require_learnable(spec)
+        self.spec, self.architecture = spec, architecture
+        self.inputs = VectorInput(spec, architecture.normalize)
+        self.body = MLP(self.inputs.width, architecture.hidden_units, architecture.num_layers)
+        self.branches = Branches(spec.action_spec)
+        self._head_sizes = [spec.action_spec.continuous_size, spec.action_spec.mask_size]
+        self.head = linear(self.body.width, sum(self._head_sizes), gain=0.1)
+        self.log_std = nn.Parameter(torch.zeros(self._head_sizes[0]))
+        # Under SAC, the spread depends on the observation.
+        self.log_std_weights = (
+            nn.Parameter(torch.zeros(self.body.width, self._head_sizes[0]))
+            if architecture.squash == "tanh"
+            else None
+        )
+
+    @property
+    def device(self) -> torch.device:
+        return self.log_std.device
+
+    def forward(self, observations: Sequence[Tensor], masks: Tensor) -> HybridDistribution:
+        hidden = self.body(self.inputs(observations))
+        mean, logits = self.head(hidden).split_with_sizes(self._head_sizes, dim=1)
+        log_std: Tensor = self.log_std
+        if self.log_std_weights is not None:
+            log_std = (log_std + hidden @ self.log_std_weights).clamp(*_LOG_STD_RANGE)
+        return HybridDistribution(self._converted(mean), log_std, logits, masks, self.branches)
+
+    def _converted(self, mean: Tensor) -> Tensor:
+        if self.architecture.squash == self.architecture.learned_squash:
+            return mean
+        if self.architecture.squash == "clip":
+            return _CLIP_RANGE * mean.tanh()
+        inside = (mean / _CLIP_RANGE).clamp(-_TANH_EDGE, _TANH_EDGE)
+        return inside.atanh() + (mean / _CLIP_RANGE - inside)
+
+    def squash(self, raw: Tensor) -> Tensor:
+        """Raw samples as environment actions, in [-1, 1]."""
+        if self.architecture.squash == "tanh":
+            return raw.tanh()
+        return (raw / _CLIP_RANGE).clamp(-1, 1)
+
+    def squash_for_regression(self, raw: Tensor) -> Tensor:
+        """`squash`, with a gradient that does not vanish on a wrong action at the bounds."""
+        linear_part = raw / _CLIP_RANGE if self.architecture.squash == "clip" else raw
+        return linear_part + (self.squash(raw) - linear_part).detach()
+
+    def squashed_log_probs(self, distribution: HybridDistribution, raw: Tensor) -> Tensor:
+        """The log density of each of tanh(raw)'s values."""
+        log_slope = 2 * (math.log(2) - raw - nn.functional.softplus(-2 * raw))
+        return distribution.continuous_log_probs(raw) - log_slope
+
+    @torch.no_grad()
+    def set_action_noise(self, std: Tensor) -> None:
+        """Set the spread of the continuous actions, in environment scale."""
+        self.log_std.copy_((std * self._raw_per_action).log())
+
+    @property
+    def action_noise(self) -> Tensor:
+        return self.log_std.detach().exp() / self._raw_per_action
+
+    @property
+    def _raw_per_action(self) -> float:
+        return _CLIP_RANGE if self.architecture.squash == "clip" else 1.0
+
+    @torch.inference_mode()
+    def get_action(self, decisions: Decisions, deterministic: bool = False) -> ActionInfo:
+        device = self.device
+        observations = [torch.from_numpy(sensor).to(device) for sensor in decisions.observations]
+        distribution = self(observations, torch.from_numpy(decisions.action_masks).to(device))
+        action = distribution.mode() if deterministic else distribution.sample()
+        return ActionInfo(
+            ActionBuffers(
+                self.squash(action.continuous).cpu().numpy(),
+                action.discrete.cpu().numpy().astype(np.int32),
+            ),
+            action.continuous.cpu().numpy(),
+            distribution.log_probs(action).joined().cpu().numpy(),
+        )
+
+
+def _require_learnable(spec: BehaviorSpec) -> None:
+    for index, sensor in enumerate(spec.observation_specs):
+        if sensor.kind is SensorKind.IMAGE:
+            raise DemotoolsError(
+                f"Sensor {index} is a camera or grid ({sensor.describe()}), and this version "
+                "learns from vector observations only."
+            )
+    if not sum(sensor.size for sensor in spec.observation_specs):
+        raise DemotoolsError("The agent has no observations to learn from. Give it a sensor.")
+    if not spec.action_spec.continuous_size + spec.action_spec.discrete_size:
+        raise DemotoolsError("The agent has no actions to learn.")

@@ -1,0 +1,40 @@
+"""Where and how torch runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import environ
+
+import torch
+
+from demotools.errors import DemotoolsError
+
+
+def choose_device(name: str | None) -> torch.device:
+    try:
+        device = torch.device(name or "cpu")
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise DemotoolsError(f"'{name}' is no supported device. Use cpu, cuda or cuda:N.")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise DemotoolsError(
+            f"The device '{name}' is not available to torch {torch.__version__}. "
+            "Use --device cpu, or install a CUDA build of torch."
+        )
+    return device
+
+
+@contextmanager
+def seeded_torch(seed: int) -> Iterator[None]:
+    """Seed torch and give it one thread, then leave it as the caller had it.
+
+    Networks this small are slower on more threads, and results would vary with their number.
+    """
+    threads = torch.get_num_threads()
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        torch.set_num_threads(threads if "OMP_NUM_THREADS" in environ else 1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)

@@ -1,0 +1,101 @@
+"""What the training loop asks of a trainer, and how reward signals and BC join one.
+
+All of them are torch modules, and a checkpoint is the trainer's `state_dict()`. So whatever they
+keep in parameters, buffers and submodules is saved without further code.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from demotools.config.behavior import BehaviorSettings
+from demotools.config.values import DemoPath
+from demotools.nn.policy import Policy, Squash
+from demotools.rl.batch import Batch, Transitions
+from demotools.rl.demonstrations import DemoSet
+from demotools.rl.metrics import Figures, Metrics
+
+
+@dataclass(frozen=True)
+class TrainingContext:
+    settings: BehaviorSettings
+    policy: Policy
+    rng: np.random.Generator
+    demos: Callable[[DemoPath], DemoSet]  # By path; checked against the policy's spec, and shared.
+    policy_is_trained: bool = False  # It came from an earlier run.
+    metrics: Metrics = field(default_factory=Metrics)
+
+
+class RewardSignal(Protocol):
+    """Built as `Signal(settings, context)`, from the entry points `demotools.reward_signals`."""
+
+    def rewards(self, batch: Batch) -> Tensor:
+        """One reward per step, before `strength`."""
+
+    def update(self, batch: Batch) -> Figures:
+        """Learn from a minibatch of the policy's steps."""
+
+
+class AuxiliaryUpdate(Protocol):
+    """Trains the policy beside RL. Built as `Update(settings, context)`."""
+
+    @property
+    def pretraining_left(self) -> int: ...
+
+    def pretrain(self) -> Figures:
+        """Make one update, before the first environment step."""
+
+    def update(self, step: int, minibatches: int | None = None) -> Figures:
+        """Follow an RL update, with whole epochs or with this many minibatches."""
+
+
+class Stateful(nn.Module):
+    """A module that also saves the plain attributes named in `saved`."""
+
+    saved: ClassVar[tuple[str, ...]] = ()
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.saved}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        for name in self.saved:
+            setattr(self, name, state[name])
+
+
+class Trainer(Stateful):
+    """Built as `Trainer(context)`, from the entry points `demotools.trainers`."""
+
+    squash: ClassVar[Squash] = "clip"
+    saved: ClassVar[tuple[str, ...]] = ("steps",)
+
+    def __init__(self, context: TrainingContext) -> None:
+        super().__init__()
+        self.context = context
+        self.policy = context.policy
+        self.steps = 0  # Towards `max_steps`.
+
+    @property
+    def device(self) -> torch.device:
+        return self.policy.device
+
+    @property
+    def offline_updates_left(self) -> int:
+        """The updates that need no environment. The loop makes these first."""
+        return 0
+
+    def update_offline(self) -> None:
+        raise NotImplementedError
+
+    def report(self) -> dict[str, Any]:
+        """What to tell the user at the end."""
+        return {}
+
+
+class OnlineTrainer(Trainer):
+    def learn(self, transitions: Transitions) -> None:
+        """Take in the policy's newest steps, and update if that is due."""
+        raise NotImplementedError

@@ -1,0 +1,122 @@
+"""Proximal policy optimization."""
+
+from collections.abc import Iterator
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from demotools.config.behavior import PPOSettings
+from demotools.nn.adam import Adam
+from demotools.nn.critics import ValueNetwork
+from demotools.nn.distribution import AgentAction
+from demotools.rl.actor_critic import ActorCritic
+from demotools.rl.advantages import generalized_advantages
+from demotools.rl.batch import Batch, Transitions, TransitionStore, to_batch
+from demotools.rl.interfaces import TrainingContext
+from demotools.rl.schedules import FINAL_LEARNING_RATE, scheduled
+
+_FINAL_BETA = 1e-5
+_FINAL_EPSILON = 0.1
+
+# A policy that starts out trained is left alone for this many updates, while the critic learns.
+_WARM_UP_UPDATES = 2
+_WARM_UP_EPOCHS = 10
+
+
+class PPO(ActorCritic):
+    def __init__(self, context: TrainingContext) -> None:
+        super().__init__(context)
+        self.settings = cast(PPOSettings, context.settings.hyperparameters)
+        network = context.settings.network_settings
+        self.critic = ValueNetwork(self.policy.inputs.width, len(self.signals), network).to(
+            self.device
+        )
+        self.optimizer = Adam([*self.policy.parameters(), *self.critic.parameters()])
+        self._rollout = TransitionStore(self.settings.buffer_size)
+
+    def learn(self, transitions: Transitions) -> None:
+        self.steps += len(transitions)
+        while len(transitions) >= (room := self._rollout.capacity - len(self._rollout)):
+            self._rollout.add(transitions[:room])
+            self._update(to_batch(self._rollout.take(slice(None)), self.device))
+            self._rollout.clear()
+            transitions = transitions[room:]
+        self._rollout.add(transitions)
+
+    def _update(self, rollout: Batch) -> None:
+        settings, metrics = self.settings, self.context.metrics
+        is_warming_up = self.began_trained and self.updates < _WARM_UP_UPDATES
+        progress = self.steps - len(rollout), self.context.settings.max_steps
+        rate = scheduled(
+            settings.learning_rate_schedule, settings.learning_rate, FINAL_LEARNING_RATE, *progress
+        )
+        beta = scheduled(settings.beta_schedule, settings.beta, _FINAL_BETA, *progress)
+        epsilon = scheduled(settings.epsilon_schedule, settings.epsilon, _FINAL_EPSILON, *progress)
+        metrics.add({"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon})
+
+        self.policy.inputs.observe(rollout.observations)
+        # Learned rewards go first, so that they have seen the policy that they are to judge.
+        for rows in self._minibatches(settings.num_epoch):
+            metrics.add(self.signals.update(rollout[rows]))
+        advantages, targets = self._advantages_and_targets(rollout, is_warming_up)
+
+        epochs = max(_WARM_UP_EPOCHS, settings.num_epoch) if is_warming_up else settings.num_epoch
+        for rows in self._minibatches(epochs):
+            batch = rollout[rows]
+            values = self.critic.standardized(self.policy.inputs(batch.observations))
+            value_errors = (values - targets[rows]).square().mean(dim=0)
+            loss = 0.5 * value_errors.mean()
+            if self.signals.is_any_on and not is_warming_up:
+                policy_loss, entropy = self._policy_loss(batch, advantages[rows], epsilon)
+                loss = loss + policy_loss - beta * entropy
+                metrics.add({"Losses/Policy Loss": policy_loss.abs(), "Policy/Entropy": entropy})
+            self.optimizer.minimize(loss, rate)
+            metrics.add({"Losses/Value Loss": (value_errors.detach() * self.critic.std**2).mean()})
+
+        if self.cloning:
+            metrics.add(self.cloning.update(self.steps - len(rollout)))
+        self.updates += 1
+
+    def _minibatches(self, epochs: int) -> Iterator[Tensor]:
+        rows = self.settings.buffer_size
+        size = min(self.settings.batch_size, rows)
+        for _ in range(epochs):
+            yield from torch.randperm(rows, device=self.device)[: rows - rows % size].split(size)
+
+    @torch.no_grad()
+    def _advantages_and_targets(self, rollout: Batch, is_warming_up: bool) -> tuple[Tensor, Tensor]:
+        rewards = self.signals.rewards(rollout)
+        values = self.critic(self.policy.inputs(rollout.observations))
+        next_values = self.critic(self.policy.inputs(rollout.next_observations))
+        # Only a true ending has no future. A time limit bootstraps from the final observation.
+        errors = rewards + self.signals.gammas * next_values * ~rollout.terminated[:, None] - values
+
+        # An untrained critic is little use for bootstrapping, so a warm-up takes whole returns.
+        lambd = 1.0 if is_warming_up else self.settings.lambd
+        horizon = len(rollout) if is_warming_up else self.context.settings.time_horizon
+        ended = rollout.terminated | rollout.truncated
+        inputs = (errors, rollout.agents, ended, self.signals.gammas * lambd)
+        errors_, agents, ended_, decays = (tensor.cpu().numpy() for tensor in inputs)
+        per_signal = torch.from_numpy(
+            generalized_advantages(errors_, agents, ended_, decays, horizon)
+        ).to(self.device)
+
+        self.context.metrics.add(self.signals.tagged("Value Estimate", values.mean(dim=0)))
+        self.log_rewards(rollout, rewards)
+        advantages = per_signal @ self.signals.shares
+        advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+        return advantages, self.critic.rescale(per_signal + values)
+
+    def _policy_loss(
+        self, batch: Batch, advantages: Tensor, epsilon: float
+    ) -> tuple[Tensor, Tensor]:
+        distribution = self.policy(batch.observations, batch.action_masks)
+        log_probs = distribution.log_probs(
+            AgentAction(batch.raw_continuous, batch.discrete)
+        ).joined()
+        # One ratio per action dimension, as in ML-Agents, to which users' epsilon is tuned.
+        ratios = (log_probs - batch.log_probs).clamp_max(10).exp()
+        clipped = ratios.clamp(1 - epsilon, 1 + epsilon)
+        gains = torch.minimum(ratios * advantages[:, None], clipped * advantages[:, None])
+        return -gains.mean(), distribution.entropy().mean()

@@ -1,0 +1,174 @@
+"""Soft actor-critic, for hybrid actions."""
+
+import math
+from copy import deepcopy
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from demotools.config.behavior import SACSettings
+from demotools.nn.adam import Adam
+from demotools.nn.critics import TwinQNetwork
+from demotools.rl.actor_critic import ActorCritic
+from demotools.rl.batch import Batch, Columns, Transitions, TransitionStore, to_batch
+from demotools.rl.interfaces import TrainingContext
+from demotools.rl.metrics import Figures
+from demotools.rl.schedules import FINAL_LEARNING_RATE, scheduled
+
+_DISCRETE_ENTROPY_SHARE = 0.2  # Of a uniform choice's entropy.
+_STEPS_PER_REVIEW = 256  # New steps join the observation statistics and the logs in blocks.
+
+# A policy that starts out trained is left alone for this many updates, while the critic learns.
+_WARM_UP_UPDATES = 1000
+
+
+class SAC(ActorCritic):
+    squash = "tanh"
+
+    def __init__(self, context: TrainingContext) -> None:
+        super().__init__(context)
+        self.settings = cast(SACSettings, context.settings.hyperparameters)
+        actions, network = self.policy.spec.action_spec, context.settings.network_settings
+        self.critic = TwinQNetwork(self.policy.inputs.width, actions, len(self.signals), network)
+        self.target_critic = deepcopy(self.critic).requires_grad_(False)
+        # One coefficient for the continuous actions, then one for each branch.
+        self.log_entropy_coefficients = nn.Parameter(
+            torch.full((1 + actions.discrete_size,), math.log(self.settings.init_entcoef))
+        )
+        self.to(self.device)
+        self.critic_optimizer = Adam(self.critic.parameters())
+        self.actor_optimizer = Adam([*self.policy.parameters(), self.log_entropy_coefficients])
+        self._tracked = list(
+            zip(self.target_critic.parameters(), self.critic.parameters(), strict=True)
+        )
+        self.replay = TransitionStore(self.settings.buffer_size)
+        self._unreviewed = 0
+        self._updates_owed = self._signal_updates_owed = 0.0
+
+    def learn(self, transitions: Transitions) -> None:
+        settings, metrics = self.settings, self.context.metrics
+        self.steps += len(transitions)
+        self.replay.add(transitions)
+        self._review(len(transitions))
+        enough = min(max(settings.batch_size, settings.buffer_init_steps), settings.buffer_size)
+        if len(self.replay) < enough:
+            return
+        self._signal_updates_owed += len(transitions) / settings.reward_signal_steps_per_update
+        while self._signal_updates_owed >= 1:
+            metrics.add(self.signals.update(self._sample()))
+            self._signal_updates_owed -= 1
+        self._updates_owed += len(transitions) / settings.steps_per_update
+        while self._updates_owed >= 1:
+            self._update(self._sample())
+            self._updates_owed -= 1
+
+    def _review(self, added: int) -> None:
+        self._unreviewed += added
+        if self._unreviewed >= min(_STEPS_PER_REVIEW, self.settings.batch_size):
+            newest = to_batch(self.replay.newest(self._unreviewed), self.device)
+            self.policy.inputs.observe(newest.observations)
+            self.log_rewards(newest, self.signals.rewards(newest))
+            self._unreviewed = 0
+
+    def _sample(self) -> Batch:
+        rows = self.context.rng.integers(len(self.replay), size=self.settings.batch_size)
+        return to_batch(self.replay.take(rows), self.device)
+
+    def _update(self, batch: Batch) -> None:
+        settings, metrics = self.settings, self.context.metrics
+        progress = self.steps, self.context.settings.max_steps
+        rate = scheduled(
+            settings.learning_rate_schedule, settings.learning_rate, FINAL_LEARNING_RATE, *progress
+        )
+        metrics.add({"Policy/Learning Rate": rate})
+        metrics.add(self._update_critic(batch, rate))
+        is_warming_up = self.began_trained and self.updates < _WARM_UP_UPDATES
+        if self.signals.is_any_on and not is_warming_up:
+            metrics.add(self._update_actor(batch, rate))
+        if self.cloning:
+            metrics.add(self.cloning.update(self.steps, minibatches=1))
+        self.updates += 1
+
+    def _act(self, observations: list[Tensor], masks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Sampled continuous actions, each choice's probability, and entropies [N, 1 + B]."""
+        distribution = self.policy(observations, masks)
+        raw = distribution.sample_continuous()
+        surprise = -self.policy.squashed_log_probs(distribution, raw).sum(dim=1, keepdim=True)
+        entropies = torch.cat([surprise, distribution.branch_entropies()], dim=1)
+        return self.policy.squash(raw), distribution.choice_log_probs.exp(), entropies
+
+    @torch.no_grad()
+    def q_targets(self, batch: Batch) -> Tensor:
+        continuous, probabilities, entropies = self._act(
+            batch.next_observations, batch.next_action_masks
+        )
+        next_q = self.target_critic(
+            self.policy.inputs(batch.next_observations), continuous, probabilities
+        )
+        next_values = (
+            next_q.amin(dim=0) + (entropies @ self.log_entropy_coefficients.exp())[:, None]
+        )
+        # Only a true ending has no future. A time limit bootstraps from the final observation.
+        future = self.signals.gammas * next_values * ~batch.terminated[:, None]
+        return self.signals.rewards(batch) + future
+
+    def _update_critic(self, batch: Batch, rate: float) -> Figures:
+        choices = self.policy.branches.one_hot(batch.discrete)
+        q = self.critic(self.policy.inputs(batch.observations), batch.continuous, choices)
+        losses = 0.5 * (q - self.q_targets(batch)).square().mean(dim=(1, 2))
+        self.critic_optimizer.minimize(losses.sum(), rate)
+        with torch.no_grad():
+            for target, source in self._tracked:
+                target.lerp_(source, self.settings.tau)
+            figures = {
+                "Losses/Q1 Loss": losses[0],
+                "Losses/Q2 Loss": losses[1],
+                "Losses/Value Loss": losses.mean(),
+            }
+            return {**figures, **self.signals.tagged("Value", q.mean(dim=(0, 1)))}
+
+    def _update_actor(self, batch: Batch, rate: float) -> Figures:
+        continuous, probabilities, entropies = self._act(batch.observations, batch.action_masks)
+        q = self.critic(self.policy.inputs(batch.observations), continuous, probabilities)
+        coefficients = self.log_entropy_coefficients.detach().exp()
+        policy_loss = -((q @ self.signals.shares).amin(dim=0) + entropies @ coefficients).mean()
+
+        excess_entropy = (entropies.detach() - self._target_entropies(batch.action_masks)).mean(
+            dim=0
+        )
+        self.actor_optimizer.minimize(
+            policy_loss + self.log_entropy_coefficients @ excess_entropy, rate
+        )
+
+        figures = {
+            "Losses/Policy Loss": policy_loss,
+            "Policy/Entropy": entropies.detach().sum(dim=1).mean(),
+        }
+        if continuous.shape[1]:
+            figures["Policy/Continuous Entropy Coeff"] = coefficients[0]
+        if len(coefficients) > 1:
+            figures["Policy/Discrete Entropy Coeff"] = coefficients[1:].mean()
+        return figures
+
+    def _target_entropies(self, masks: Tensor) -> Tensor:
+        # Of the allowed choices only: a target that a mask puts out of reach would raise its
+        # coefficient without end.
+        allowed = self.policy.branches.total(masks.float()).clamp_min(1)
+        continuous = -float(self.policy.spec.action_spec.continuous_size)
+        return nn.functional.pad(_DISCRETE_ENTROPY_SHARE * allowed.log(), (1, 0), value=continuous)
+
+    def get_extra_state(self) -> dict[str, Any]:
+        state = super().get_extra_state()
+        if self.settings.save_replay_buffer and len(self.replay):
+            state["replay"] = to_batch(
+                self.replay.newest(len(self.replay)), torch.device("cpu")
+            ).flat()
+        return state
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        super().set_extra_state(state)
+        if "replay" in state:
+            columns = [np.asarray(column) for column in state["replay"]]
+            self.replay.add(Columns.from_flat(columns))

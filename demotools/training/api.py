@@ -1,0 +1,109 @@
+"""The functions under `demotools train` and `demotools clone`."""
+
+import logging
+import secrets
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+from demotools.config.behavior import DEFAULT_CLONING_UPDATES
+from demotools.config.loading import ConfigSource, config_label, load_config
+from demotools.config.support import warn_of_remarks
+from demotools.envs.agent_env import AgentEnv
+from demotools.envs.gym_env import EnvSource, GymAgentEnv
+from demotools.errors import DemotoolsError
+from demotools.files import StrPath
+from demotools.format.demo_file import Paths, as_paths
+from demotools.format.reader import load
+from demotools.training.run import Run
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_AGENTS = 16
+
+
+def train(
+    config: ConfigSource,
+    env: EnvSource | AgentEnv | None = None,
+    run_id: str | None = None,
+    *,
+    results_dir: StrPath | None = None,
+    seed: int | None = None,
+    agents: int | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    force: bool = False,
+    initialize_from: StrPath | None = None,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """Train as `config` says: a YAML file, or the same as a dict. Arguments override it.
+
+    `env` is a Gymnasium id, a function that makes an environment, one environment, or None for
+    `trainer_type: bc`. Returns the run's "folder", whether it was "interrupted", and a report
+    for each of its "behaviors".
+    """
+    run = _prepare(config, run_id, results_dir, seed, resume, force, initialize_from, device)
+    source = run.config.env_settings.env_path if env is None else env
+    if source is None or isinstance(source, AgentEnv):
+        return run.execute(source)
+    if agents is None:
+        agents = DEFAULT_AGENTS if isinstance(source, str) or callable(source) else 1
+    with closing(GymAgentEnv(source, agents, env_kwargs)) as copies:
+        return run.execute(copies)
+
+
+def clone(
+    path: Paths,
+    run_id: str,
+    *,
+    results_dir: StrPath = "results",
+    seed: int | None = None,
+    updates: int = DEFAULT_CLONING_UPDATES,
+    force: bool = False,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """Learn a policy from .demo files alone. Returns what `train` does."""
+    paths = [str(each) for each in as_paths(path)]
+    demos = load(paths)
+    behavior = {
+        "trainer_type": "bc",
+        "network_settings": {"normalize": True},
+        "behavioral_cloning": {"demo_path": paths[0] if len(paths) == 1 else paths},
+        "max_steps": updates,
+    }
+    config = {"behaviors": {demos.behavior or "Behavior": behavior}}
+    run = _prepare(config, run_id, results_dir, seed, False, force, None, device)
+    (settings,) = run.config.behaviors.values()
+    run.demos.get(settings.demo_paths["behavioral_cloning.demo_path"], demos)
+    return run.execute(None)
+
+
+def _prepare(
+    source: ConfigSource,
+    run_id: str | None,
+    results_dir: StrPath | None,
+    seed: int | None,
+    resume: bool,
+    force: bool,
+    initialize_from: StrPath | None,
+    device: str | None,
+) -> Run:
+    if resume and (force or initialize_from is not None):
+        raise DemotoolsError("resume continues a run, so it excludes force and initialize_from.")
+    config, label = load_config(source), config_label(source)
+    warn_of_remarks(config, label)
+    options = config.checkpoint_settings
+    given = {"run_id": run_id, "results_dir": results_dir, "initialize_from": initialize_from}
+    for key, value in given.items():
+        if value is not None:
+            setattr(options, key, str(value))
+    if resume or force or initialize_from is not None:
+        options.resume = resume
+    if options.force and not force:
+        # ML-Agents writes `force: true` into the config that it leaves beside a forced run.
+        logger.warning("%s: checkpoint_settings.force is not obeyed; pass --force.", label)
+    options.force = force
+    seed = config.env_settings.seed if seed is None else seed
+    config.env_settings.seed = secrets.randbelow(10**6) if seed < 0 else seed
+    config.torch_settings.device = device or config.torch_settings.device
+    return Run(config, label)

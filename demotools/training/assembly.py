@@ -1,0 +1,115 @@
+"""Builds a behavior's trainer: fresh, from an earlier policy, or resumed."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from demotools import plugins
+from demotools.config.behavior import BehaviorSettings
+from demotools.config.values import DemoPath
+from demotools.episode import Demonstrations
+from demotools.errors import DemotoolsError
+from demotools.format.demo_file import as_paths
+from demotools.format.reader import load
+from demotools.nn.policy import Architecture, Policy
+from demotools.rl.demonstrations import DemoSet
+from demotools.rl.interfaces import Trainer, TrainingContext
+from demotools.spec import BehaviorSpec, require_fit
+from demotools.training.checkpoint import Checkpoint
+
+logger = logging.getLogger(__name__)
+
+# A clone of a steady demonstrator has almost no spread, and RL needs some to explore.
+_LEAST_EXPLORATION_NOISE = 0.1
+
+
+def trainer_class(settings: BehaviorSettings) -> type[Trainer]:
+    return plugins.load_plugin(plugins.TRAINERS, settings.trainer_type)
+
+
+class DemoLibrary:
+    """Loads each demo path once, however many sections name it."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._sets: dict[tuple[Path, ...], DemoSet] = {}
+
+    def get(self, path: DemoPath, loaded: Demonstrations | None = None) -> DemoSet:
+        key = tuple(each.resolve() for each in as_paths(path))
+        if key not in self._sets:
+            label = ", ".join(map(str, as_paths(path)))
+            self._sets[key] = DemoSet(loaded or load(path), label, self._device)
+        return self._sets[key]
+
+    def fitting(self, path: DemoPath, spec: BehaviorSpec) -> DemoSet:
+        found = self.get(path)
+        remedy = "Record the demonstrations in this environment, or correct demo_path or --env."
+        require_fit(found.demos.spec, found.label, spec, "the environment", remedy)
+        return found
+
+
+def build_trainer(
+    settings: BehaviorSettings,
+    spec: BehaviorSpec,
+    library: DemoLibrary,
+    device: torch.device,
+    rng: np.random.Generator,
+    start: Checkpoint | None = None,
+    resume: bool = False,
+) -> Trainer:
+    kind, network = trainer_class(settings), settings.network_settings
+    wanted = Architecture(
+        network.hidden_units, network.num_layers, network.normalize, kind.squash, kind.squash
+    )
+    if start is None:
+        policy = Policy(spec, wanted)
+    else:
+        _require_match(start, spec, wanted, settings.trainer_type if resume else start.trainer_type)
+        policy = start.policy() if resume else _adopt(start, spec, wanted)
+    context = TrainingContext(
+        settings,
+        policy.to(device),
+        rng,
+        demos=lambda path: library.fitting(path, spec),
+        policy_is_trained=start is not None,
+    )
+    trainer = kind(context)
+    if start is not None and resume:
+        start.restore(trainer)
+    return trainer
+
+
+def _require_match(
+    start: Checkpoint, spec: BehaviorSpec, wanted: Architecture, trainer_type: str
+) -> None:
+    require_fit(start.spec, str(start.path), spec, "this run's agent", "Start a new run instead.")
+    if start.trainer_type != trainer_type:
+        raise DemotoolsError(
+            f"{start.path} was trained by {start.trainer_type}, so {trainer_type} cannot resume "
+            "it. Use another --run-id, with --initialize-from."
+        )
+    saved = start.architecture
+    if (saved.hidden_units, saved.num_layers) != (wanted.hidden_units, wanted.num_layers):
+        raise DemotoolsError(
+            f"{start.path} has num_layers {saved.num_layers} and hidden_units {saved.hidden_units}, "
+            f"but the config has {wanted.num_layers} and {wanted.hidden_units}. "
+            "Set network_settings to the checkpoint's."
+        )
+    if saved.normalize != wanted.normalize:
+        logger.warning(
+            "%s learned with `normalize: %s`, which its weights depend on, so that setting is kept.",
+            start.path,
+            str(saved.normalize).lower(),
+        )
+
+
+def _adopt(start: Checkpoint, spec: BehaviorSpec, wanted: Architecture) -> Policy:
+    """A policy for this trainer that plays the same deterministic actions as the saved one."""
+    source = start.policy()
+    policy = Policy(spec, replace(source.architecture, squash=wanted.squash))
+    policy.load_state_dict(source.state_dict(), strict=False)  # Only SAC has log_std_weights.
+    policy.set_action_noise(source.action_noise.clamp_min(_LEAST_EXPLORATION_NOISE))
+    return policy

@@ -1,0 +1,78 @@
+"""Where a run keeps its files: DIR/ID/configuration.yaml, and a folder for each behavior."""
+
+import re
+from pathlib import Path
+
+from demotools.errors import DemotoolsError
+
+CONFIG_NAME = "configuration.yaml"
+LATEST_NAME = "checkpoint.pt"
+REPORT_NAME = "report.json"
+
+
+def folder_name(behavior: str) -> str:
+    """A behavior's name comes from a file, so it must not be able to choose a path."""
+    return re.sub(r"[^\w+\- ]", "_", behavior)[:60].strip() or "Behavior"
+
+
+def numbered_checkpoints(behavior_folder: Path) -> list[Path]:
+    """Oldest first."""
+    matches = (
+        re.fullmatch(r"checkpoint-(\d+)\.pt", path.name) for path in behavior_folder.glob("*.pt")
+    )
+    numbered = sorted((int(match[1]), match[0]) for match in matches if match)
+    return [behavior_folder / name for _, name in numbered]
+
+
+def find_checkpoint(path: Path, behavior: str) -> Path:
+    """`path` is a checkpoint, a behavior's folder or a run's folder."""
+    for candidate in (path, path / LATEST_NAME, path / folder_name(behavior) / LATEST_NAME):
+        if candidate.is_file():
+            return candidate
+    found = sorted(path.glob(f"*/{LATEST_NAME}"))
+    if len(found) == 1:
+        return found[0]
+    if found:
+        names = ", ".join(checkpoint.parent.name for checkpoint in found)
+        raise DemotoolsError(
+            f"{path} holds the behaviors {names}, and not '{behavior}'. Name one's folder."
+        )
+    raise DemotoolsError(f"{path} holds no checkpoint. Name a run's folder, such as results/ID.")
+
+
+class RunFolder:
+    def __init__(self, results_dir: Path, run_id: str, resume: bool, force: bool) -> None:
+        if not Path(run_id).parts or Path(run_id).anchor or ".." in Path(run_id).parts:
+            raise DemotoolsError(
+                f"The run id '{run_id}' is no folder name. Use one like 'first-try'."
+            )
+        self.path = results_dir / run_id
+        if resume and not any(self.path.glob(f"*/{LATEST_NAME}")):
+            raise DemotoolsError(
+                f"{self.path} holds no checkpoint to resume. Check --run-id and --results-dir, "
+                "or start the run without --resume."
+            )
+        if not (resume or force) and self._own_files():
+            raise DemotoolsError(
+                f"{self.path} already holds a run. Pass --force to replace it, choose another "
+                "--run-id, or continue it with `train --resume`."
+            )
+
+    def behavior_folder(self, behavior: str) -> Path:
+        return self.path / folder_name(behavior)
+
+    def _own_files(self) -> list[Path]:
+        patterns = [CONFIG_NAME, f"*/{LATEST_NAME}", f"*/{REPORT_NAME}", "*/events.out.tfevents.*"]
+        files = [file for pattern in patterns for file in self.path.glob(pattern)]
+        return files + [
+            file for folder in self.path.glob("*/") for file in numbered_checkpoints(folder)
+        ]
+
+    def clear(self) -> None:
+        """Remove an earlier run's files, and nothing that the user has put beside them."""
+        files = self._own_files()
+        for file in files:
+            file.unlink()
+        for folder in {file.parent for file in files} - {self.path}:
+            if not any(folder.iterdir()):
+                folder.rmdir()
