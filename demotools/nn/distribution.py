@@ -1,6 +1,7 @@
 """The one action distribution: a diagonal Gaussian beside masked categorical branches."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -48,6 +49,8 @@ class Branches(nn.Module):
         return torch.cat([logits[:, columns].log_softmax(dim=1) for columns in self.slices], dim=1)
 
     def argmax(self, scores: Tensor) -> Tensor:
+        if len(self.slices) == 1:
+            return scores.argmax(dim=1, keepdim=True)
         best = [scores[:, columns].argmax(dim=1, keepdim=True) for columns in self.slices]
         return torch.cat(best, dim=1) if best else scores.long()
 
@@ -63,29 +66,40 @@ class Branches(nn.Module):
 
 
 class HybridDistribution:
-    """Continuous values here are raw samples. `Policy` turns them into environment actions."""
+    """Continuous values here are raw samples. `Policy` turns them into environment actions.
+
+    A part of width 0 needs no special care. The early returns only save its operations' overhead.
+    """
 
     def __init__(
         self, mean: Tensor, log_std: Tensor, logits: Tensor, masks: Tensor, branches: Branches
     ) -> None:
         self.mean, self.log_std = mean, log_std
-        self.choice_log_probs = branches.log_softmax(torch.where(masks, logits, _FORBIDDEN_LOGIT))
+        self._logits = logits.masked_fill(~masks, _FORBIDDEN_LOGIT) if branches.choices else logits
         self._branches = branches
+
+    @cached_property
+    def choice_log_probs(self) -> Tensor:
+        return self._branches.log_softmax(self._logits)
 
     def sample_continuous(self) -> Tensor:
         """Reparameterized: gradients flow through it."""
+        if not self.mean.shape[1]:
+            return self.mean
         return torch.addcmul(self.mean, self.log_std.exp(), torch.randn_like(self.mean))
 
     def sample(self) -> AgentAction:
-        gumbel = -torch.empty_like(self.choice_log_probs).exponential_().clamp_min(1e-20).log()
-        return AgentAction(
-            self.sample_continuous(), self._branches.argmax(self.choice_log_probs + gumbel)
-        )
+        scores = self._logits
+        if self._branches.choices:  # Gumbel noise makes each branch's argmax a sample.
+            scores = scores - torch.empty_like(scores).exponential_().clamp_min_(1e-20).log_()
+        return AgentAction(self.sample_continuous(), self._branches.argmax(scores))
 
     def mode(self) -> AgentAction:
-        return AgentAction(self.mean, self._branches.argmax(self.choice_log_probs))
+        return AgentAction(self.mean, self._branches.argmax(self._logits))
 
     def continuous_log_probs(self, raw: Tensor) -> Tensor:
+        if not raw.shape[1]:
+            return raw
         deviation = (raw - self.mean) / self.log_std.exp()
         return -0.5 * deviation.square() - (self.log_std + _HALF_LOG_TWO_PI)
 
@@ -94,11 +108,14 @@ class HybridDistribution:
         return ActionLogProbs(self.continuous_log_probs(action.continuous), discrete)
 
     def branch_entropies(self) -> Tensor:
-        return -self._branches.total(self.choice_log_probs.exp() * self.choice_log_probs)
+        return self._branches.total(self._choice_entropies())
 
-    def entropy(self) -> Tensor:
+    def _choice_entropies(self) -> Tensor:
+        return -self.choice_log_probs.exp() * self.choice_log_probs
+
+    def mean_entropy(self) -> Tensor:
         """As ML-Agents weighs it: the mean over continuous values, plus the sum over branches."""
-        gaussian = (self.log_std + (_HALF_LOG_TWO_PI + 0.5)).sum(dim=-1) / max(
-            self.mean.shape[1], 1
-        )
-        return gaussian + self.branch_entropies().sum(dim=1)
+        entropy = self._choice_entropies().sum() / len(self.mean)
+        if not self.mean.shape[1]:
+            return entropy
+        return entropy + self.log_std.mean() + (_HALF_LOG_TWO_PI + 0.5)

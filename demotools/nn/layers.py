@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -27,10 +28,12 @@ class MLP(nn.Module):
         sizes = [inputs, *[hidden_units] * num_layers]
         self.layers = nn.ModuleList(linear(size, hidden_units) for size in sizes[:-1])
         self.width = sizes[-1]
+        # At these sizes, going through each layer's module costs as much as its arithmetic.
+        self._weights: list[Any] = [(layer.weight, layer.bias) for layer in self.layers]
 
     def forward(self, features: Tensor) -> Tensor:
-        for layer in self.layers:
-            features = nn.functional.silu(layer(features))
+        for weight, bias in self._weights:
+            features = nn.functional.silu(nn.functional.linear(features, weight, bias))
         return features
 
 
@@ -57,7 +60,7 @@ class VectorInput(nn.Module):
         joined = _join(observations)
         if not self.normalize:
             return joined
-        return ((joined - self.shift) * self.scale).clamp(-_NORMALIZED_LIMIT, _NORMALIZED_LIMIT)
+        return (joined - self.shift).mul_(self.scale).clamp_(-_NORMALIZED_LIMIT, _NORMALIZED_LIMIT)
 
     @torch.no_grad()
     def observe(self, observations: Sequence[Tensor], weight: float = 1.0) -> None:

@@ -38,7 +38,6 @@ class Architecture:
 class ActionInfo:
     actions: ActionBuffers  # For the environment.
     raw_continuous: Array  # The samples before squashing.
-    log_probs: Array  # [N, C + B], of the raw samples.
 
 
 class Policy(nn.Module):
@@ -64,8 +63,8 @@ class Policy(nn.Module):
         return self.log_std.device
 
     def forward(self, observations: Sequence[Tensor], masks: Tensor) -> HybridDistribution:
-        hidden = self.body(self.inputs(observations))
-        mean, logits = self.head(hidden).split_with_sizes(self._head_sizes, dim=1)
+        hidden = self.body.forward(self.inputs.forward(observations))
+        mean, logits = self.head.forward(hidden).split_with_sizes(self._head_sizes, dim=1)
         log_std: Tensor = self.log_std
         if self.log_std_weights is not None:
             log_std = (log_std + hidden @ self.log_std_weights).clamp(*_LOG_STD_RANGE)
@@ -112,7 +111,7 @@ class Policy(nn.Module):
     def get_action(self, decisions: Decisions, deterministic: bool = False) -> ActionInfo:
         device = self.device
         observations = [torch.from_numpy(sensor).to(device) for sensor in decisions.observations]
-        distribution = self(observations, torch.from_numpy(decisions.action_masks).to(device))
+        distribution = self.forward(observations, torch.from_numpy(decisions.action_masks).to(device))
         action = distribution.mode() if deterministic else distribution.sample()
         return ActionInfo(
             ActionBuffers(
@@ -120,7 +119,6 @@ class Policy(nn.Module):
                 action.discrete.cpu().numpy().astype(np.int32),
             ),
             action.continuous.cpu().numpy(),
-            distribution.log_probs(action).joined().cpu().numpy(),
         )
 
 

@@ -6,7 +6,7 @@ from demotools.spec import Array
 
 
 def generalized_advantages(
-    errors: Array, agents: Array, ended: Array, decays: Array, time_horizon: int
+    time_horizon: int, errors: Array, agents: Array, ended: Array, decays: Array
 ) -> Array:
     """Sum each step's TD errors [N, heads] along its agent's episode, decayed by gamma * lambda.
 

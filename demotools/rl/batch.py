@@ -26,7 +26,6 @@ class Columns(Generic[Column]):
     truncated: Column
     # Known only for the policy's own steps; demonstrations have width 0 and agent 0.
     raw_continuous: Column
-    log_probs: Column
     agents: Column
 
     def __len__(self) -> int:
@@ -60,6 +59,11 @@ Batch = Columns[Tensor]
 
 def to_batch(transitions: Transitions, device: torch.device) -> Batch:
     return transitions.map(lambda column: torch.from_numpy(column).to(device))
+
+
+def in_blocks(function: Callable[[Batch], Tensor], batch: Batch, size: int = 512) -> Tensor:
+    """`function(batch)`, with intermediate results small enough to stay in cache."""
+    return torch.cat([function(batch[first : first + size]) for first in range(0, len(batch), size)])
 
 
 class TransitionStore:

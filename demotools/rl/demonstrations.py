@@ -73,7 +73,6 @@ class DemoSet:
             terminated=self._terminated[steps],
             truncated=self._truncated[steps],
             raw_continuous=nothing,
-            log_probs=nothing,
             agents=np.zeros(len(steps), np.int64),
         )
         return to_batch(transitions, self._device)

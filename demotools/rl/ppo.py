@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from typing import cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from demotools.config.behavior import PPOSettings
 from demotools.nn.adam import Adam
 from demotools.nn.critics import ValueNetwork
-from demotools.nn.distribution import AgentAction
+from demotools.nn.distribution import AgentAction, HybridDistribution
 from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.advantages import generalized_advantages
-from demotools.rl.batch import Batch, Transitions, TransitionStore, to_batch
+from demotools.rl.batch import Batch, Transitions, TransitionStore, in_blocks, to_batch
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.schedules import FINAL_LEARNING_RATE, scheduled
 
@@ -55,6 +55,8 @@ class PPO(ActorCritic):
         epsilon = scheduled(settings.epsilon_schedule, settings.epsilon, _FINAL_EPSILON, *progress)
         metrics.add({"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon})
 
+        with torch.no_grad():
+            old_log_probs = in_blocks(lambda block: self._log_probs(block)[0], rollout)
         self.policy.inputs.observe(rollout.observations)
         # Learned rewards go first, so that they have seen the policy that they are to judge.
         for rows in self._minibatches(settings.num_epoch):
@@ -65,14 +67,17 @@ class PPO(ActorCritic):
         for rows in self._minibatches(epochs):
             batch = rollout[rows]
             values = self.critic.standardized(self.policy.inputs(batch.observations))
-            value_errors = (values - targets[rows]).square().mean(dim=0)
-            loss = 0.5 * value_errors.mean()
+            value_loss = nn.functional.mse_loss(values, targets[rows])
+            loss = 0.5 * value_loss
             if self.signals.is_any_on and not is_warming_up:
-                policy_loss, entropy = self._policy_loss(batch, advantages[rows], epsilon)
+                log_probs, distribution = self._log_probs(batch)
+                log_ratios = log_probs - old_log_probs[rows]
+                policy_loss = _clipped_loss(log_ratios, advantages[rows, None], epsilon)
+                entropy = distribution.mean_entropy()
                 loss = loss + policy_loss - beta * entropy
                 metrics.add({"Losses/Policy Loss": policy_loss.abs(), "Policy/Entropy": entropy})
             self.optimizer.minimize(loss, rate)
-            metrics.add({"Losses/Value Loss": (value_errors.detach() * self.critic.std**2).mean()})
+            metrics.add({"Losses/Value Loss": value_loss})
 
         if self.cloning:
             metrics.add(self.cloning.update(self.steps - len(rollout)))
@@ -86,9 +91,10 @@ class PPO(ActorCritic):
 
     @torch.no_grad()
     def _advantages_and_targets(self, rollout: Batch, is_warming_up: bool) -> tuple[Tensor, Tensor]:
-        rewards = self.signals.rewards(rollout)
-        values = self.critic(self.policy.inputs(rollout.observations))
-        next_values = self.critic(self.policy.inputs(rollout.next_observations))
+        critic, inputs = self.critic, self.policy.inputs
+        rewards = in_blocks(self.signals.rewards, rollout)
+        values = in_blocks(lambda block: critic(inputs(block.observations)), rollout)
+        next_values = in_blocks(lambda block: critic(inputs(block.next_observations)), rollout)
         # Only a true ending has no future. A time limit bootstraps from the final observation.
         errors = rewards + self.signals.gammas * next_values * ~rollout.terminated[:, None] - values
 
@@ -96,11 +102,9 @@ class PPO(ActorCritic):
         lambd = 1.0 if is_warming_up else self.settings.lambd
         horizon = len(rollout) if is_warming_up else self.context.settings.time_horizon
         ended = rollout.terminated | rollout.truncated
-        inputs = (errors, rollout.agents, ended, self.signals.gammas * lambd)
-        errors_, agents, ended_, decays = (tensor.cpu().numpy() for tensor in inputs)
-        per_signal = torch.from_numpy(
-            generalized_advantages(errors_, agents, ended_, decays, horizon)
-        ).to(self.device)
+        columns = (errors, rollout.agents, ended, self.signals.gammas * lambd)
+        sums = generalized_advantages(horizon, *(column.cpu().numpy() for column in columns))
+        per_signal = torch.from_numpy(sums).to(self.device)
 
         self.context.metrics.add(self.signals.tagged("Value Estimate", values.mean(dim=0)))
         self.log_rewards(rollout, rewards)
@@ -108,15 +112,16 @@ class PPO(ActorCritic):
         advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
         return advantages, self.critic.rescale(per_signal + values)
 
-    def _policy_loss(
-        self, batch: Batch, advantages: Tensor, epsilon: float
-    ) -> tuple[Tensor, Tensor]:
+    def _log_probs(self, batch: Batch) -> tuple[Tensor, HybridDistribution]:
         distribution = self.policy(batch.observations, batch.action_masks)
-        log_probs = distribution.log_probs(
-            AgentAction(batch.raw_continuous, batch.discrete)
-        ).joined()
-        # One ratio per action dimension, as in ML-Agents, to which users' epsilon is tuned.
-        ratios = (log_probs - batch.log_probs).clamp_max(10).exp()
-        clipped = ratios.clamp(1 - epsilon, 1 + epsilon)
-        gains = torch.minimum(ratios * advantages[:, None], clipped * advantages[:, None])
-        return -gains.mean(), distribution.entropy().mean()
+        action = AgentAction(batch.raw_continuous, batch.discrete)
+        return distribution.log_probs(action).joined(), distribution
+
+
+def _clipped_loss(log_ratios: Tensor, advantages: Tensor, epsilon: float) -> Tensor:
+    """One ratio per action dimension, as in ML-Agents, to which users' epsilon is tuned."""
+    ratios = log_ratios.clamp_max(10).exp()
+    with torch.no_grad():
+        clipped_gains = ratios.clamp(1 - epsilon, 1 + epsilon) * advantages
+    gains = ratios * advantages
+    return -torch.where(gains <= clipped_gains, gains, clipped_gains).mean()

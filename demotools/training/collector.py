@@ -30,7 +30,6 @@ class Collector:
             info.actions.continuous,
             info.actions.discrete.astype(np.int64),
             info.raw_continuous,
-            info.log_probs,
         ]
         agents = decisions.agent_ids.tolist()
         joining = [agent for agent in agents if agent not in self._slots]
@@ -75,7 +74,7 @@ class Collector:
         if not len(rows):
             return None
         slots = slots[rows]
-        *observations, masks, continuous, discrete, raw, log_probs = (
+        *observations, masks, continuous, discrete, raw = (
             column.take(slots, axis=0) for column in self._waiting
         )
         rewards = news.rewards[rows]
@@ -99,7 +98,6 @@ class Collector:
             terminated,
             truncated,
             raw,
-            log_probs,
             agents=slots,
         )
 
