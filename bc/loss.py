@@ -16,7 +16,7 @@ def cloning_loss(policy: Policy, batch: Batch) -> Tensor:
     It fits the mean and not a sample, so it leaves the policy's spread to RL.
     """
     distribution = policy(batch.observations, batch.action_masks)
-    errors = policy.squash_for_regression(distribution.mean) - batch.continuous
+    errors = policy.action_errors(distribution.mean, batch.continuous)
     log_probs = policy.branches.pick(distribution.choice_log_probs, batch.discrete.clamp_min(0))
     cross_entropy = -(log_probs * (batch.discrete != NO_LABEL)).sum()
     actions = errors.shape[1] + log_probs.shape[1]

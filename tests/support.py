@@ -1,10 +1,102 @@
 """What several test modules share."""
 
+import subprocess
+import sys
+import textwrap
+import time
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+import demotools
+from demotools.cli import main
+from demotools.format.generated import demo_pb2 as pb
+from demotools.format.specs import brain_parameters
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 REAL_DEMOS = SHARED / "real" / "demos"
 needs_shared = pytest.mark.skipif(not REAL_DEMOS.is_dir(), reason="../shared is absent")
+
+
+def run_cli(*words):
+    """Run a command in this process. The result has exit_code, stdout and stderr."""
+    return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+
+
+def run_python(code, *words, **options):
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def start_cli(*words):
+    command = [sys.executable, "-m", "demotools", *map(str, words)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+
+
+def pair(observation, continuous=(), discrete=(), **info):
+    """A record with one vector sensor, or with a list of ready sensors."""
+    record = pb.AgentInfoActionPairProto(agent_info=pb.AgentInfoProto(**info))
+    if observation and isinstance(observation[0], pb.ObservationProto):
+        record.agent_info.observations.extend(observation)
+    else:
+        record.agent_info.observations.append(sensor(observation))
+    record.action_info.continuous_actions.extend(continuous)
+    record.action_info.discrete_actions.extend(discrete)
+    return record
+
+
+def sensor(values, shape=None, **fields):
+    data = pb.ObservationProto.FloatData(data=values)
+    return pb.ObservationProto(shape=shape or [len(values)], float_data=data, **fields)
+
+
+def write_pairs(path, pairs, continuous=0, branches=(), name="Test"):
+    brain = brain_parameters(name, demotools.ActionSpec(continuous, branches))
+    demotools.write_demo(path, pb.DemonstrationMetaProto(), brain, pairs)
+    return Path(path)
+
+
+def config(trainer="ppo", **settings):
+    """A small, quick config. Nested settings are merged into its own."""
+    hyperparameters = {
+        "ppo": {"batch_size": 128, "buffer_size": 512, "learning_rate": 3e-3},
+        "sac": {
+            "batch_size": 64,
+            "learning_rate": 3e-3,
+            "steps_per_update": 4,
+            "init_entcoef": 0.02,
+            "buffer_init_steps": 200,
+        },
+        "bc": {},
+    }[trainer] | settings.pop("hyperparameters", {})
+    network = {"hidden_units": 32} | settings.pop("network_settings", {})
+    behavior = {"trainer_type": trainer, "hyperparameters": hyperparameters}
+    return {"behaviors": {"Task": behavior | {"network_settings": network} | settings}}
+
+
+def saved_state(run):
+    import torch
+
+    (path,) = Path(run["folder"]).glob("*/checkpoint.pt")
+    return torch.load(path, weights_only=True)["state"]
+
+
+def scalars(run):
+    """A run's TensorBoard scalars, as tag -> [(step, value), ...]."""
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    (folder,) = (path.parent for path in Path(run["folder"]).glob("*/checkpoint.pt"))
+    events = EventAccumulator(str(folder)).Reload()
+    return {
+        tag: [(event.step, event.value) for event in events.Scalars(tag)]
+        for tag in events.Tags()["scalars"]
+    }

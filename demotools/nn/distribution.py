@@ -107,6 +107,12 @@ class HybridDistribution:
         discrete = self._branches.pick(self.choice_log_probs, action.discrete)
         return ActionLogProbs(self.continuous_log_probs(action.continuous), discrete)
 
+    def drift_from(self, other: "HybridDistribution") -> Tensor:
+        """The mean squared shift of the Gaussian, plus each branch's KL divergence."""
+        log_ratios = other.choice_log_probs - self.choice_log_probs
+        divergence = (other.choice_log_probs.exp() * log_ratios).sum()
+        return ((self.mean - other.mean).square().sum() + divergence) / len(self.mean)
+
     def branch_entropies(self) -> Tensor:
         return self._branches.total(self._choice_entropies())
 

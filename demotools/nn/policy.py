@@ -20,7 +20,7 @@ Squash = Literal["clip", "tanh"]
 
 _CLIP_RANGE = 3.0
 _LOG_STD_RANGE = (-10.0, 2.0)
-_TANH_EDGE = 0.995
+_TANH_EDGE = 0.99
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,13 @@ class Policy(nn.Module):
             return raw.tanh()
         return (raw / _CLIP_RANGE).clamp(-1, 1)
 
-    def squash_for_regression(self, raw: Tensor) -> Tensor:
-        """`squash`, with a gradient that does not vanish on a wrong action at the bounds."""
-        linear_part = raw / _CLIP_RANGE if self.architecture.squash == "clip" else raw
-        return linear_part + (self.squash(raw) - linear_part).detach()
+    def action_errors(self, raw: Tensor, targets: Tensor) -> Tensor:
+        """`squash(raw) - targets`, with a gradient that does not vanish at the bounds."""
+        if self.architecture.squash == "clip":
+            unsquashed = raw / _CLIP_RANGE
+        else:  # tanh never reaches 1, so chasing it would push the mean out without end.
+            unsquashed, targets = raw, targets.clamp(-_TANH_EDGE, _TANH_EDGE)
+        return unsquashed + (self.squash(raw) - unsquashed).detach() - targets
 
     def squashed_log_probs(self, distribution: HybridDistribution, raw: Tensor) -> Tensor:
         """The log density of each of tanh(raw)'s values."""
@@ -111,7 +114,9 @@ class Policy(nn.Module):
     def get_action(self, decisions: Decisions, deterministic: bool = False) -> ActionInfo:
         device = self.device
         observations = [torch.from_numpy(sensor).to(device) for sensor in decisions.observations]
-        distribution = self.forward(observations, torch.from_numpy(decisions.action_masks).to(device))
+        distribution = self.forward(
+            observations, torch.from_numpy(decisions.action_masks).to(device)
+        )
         action = distribution.mode() if deterministic else distribution.sample()
         return ActionInfo(
             ActionBuffers(

@@ -1,6 +1,6 @@
 """What PPO and SAC both have: reward signals, and BC before and beside them."""
 
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,9 @@ from demotools.config.behavior import RewardSettings
 from demotools.rl.batch import Batch
 from demotools.rl.interfaces import AuxiliaryUpdate, OnlineTrainer, RewardSignal, TrainingContext
 from demotools.rl.metrics import Figures
+from demotools.rl.schedules import scheduled
+
+_FINAL_LEARNING_RATE = 1e-10
 
 
 class RewardSignals(nn.Module):
@@ -42,6 +45,10 @@ class RewardSignals(nn.Module):
             torch.stack([signal.rewards(batch) for signal in self._signals], dim=1)
             * self._strengths
         )
+
+    def backups(self, batch: Batch, rewards: Tensor, next_values: Tensor) -> Tensor:
+        """Only a true ending has no future: a time limit bootstraps from the final observation."""
+        return rewards + self.gammas * next_values * ~batch.terminated[:, None]
 
     def update(self, batch: Batch) -> Figures:
         return {
@@ -76,6 +83,13 @@ class ActorCritic(OnlineTrainer):
         assert self.cloning is not None
         self.context.metrics.add(self.cloning.pretrain())
         self.began_trained = True
+
+    def learning_rate(self, step: int) -> float:
+        own: Any = self.context.settings.hyperparameters
+        progress = step, self.context.settings.max_steps
+        return scheduled(
+            own.learning_rate_schedule, own.learning_rate, _FINAL_LEARNING_RATE, *progress
+        )
 
     def log_rewards(self, batch: Batch, rewards: Tensor) -> None:
         """Each signal's reward per episode: its total over the number of episodes that ended."""

@@ -63,7 +63,9 @@ def to_batch(transitions: Transitions, device: torch.device) -> Batch:
 
 def in_blocks(function: Callable[[Batch], Tensor], batch: Batch, size: int = 512) -> Tensor:
     """`function(batch)`, with intermediate results small enough to stay in cache."""
-    return torch.cat([function(batch[first : first + size]) for first in range(0, len(batch), size)])
+    return torch.cat(
+        [function(batch[first : first + size]) for first in range(0, len(batch), size)]
+    )
 
 
 class TransitionStore:

@@ -14,7 +14,7 @@ from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.advantages import generalized_advantages
 from demotools.rl.batch import Batch, Transitions, TransitionStore, in_blocks, to_batch
 from demotools.rl.interfaces import TrainingContext
-from demotools.rl.schedules import FINAL_LEARNING_RATE, scheduled
+from demotools.rl.schedules import scheduled
 
 _FINAL_BETA = 1e-5
 _FINAL_EPSILON = 0.1
@@ -48,9 +48,7 @@ class PPO(ActorCritic):
         settings, metrics = self.settings, self.context.metrics
         is_warming_up = self.began_trained and self.updates < _WARM_UP_UPDATES
         progress = self.steps - len(rollout), self.context.settings.max_steps
-        rate = scheduled(
-            settings.learning_rate_schedule, settings.learning_rate, FINAL_LEARNING_RATE, *progress
-        )
+        rate = self.learning_rate(progress[0])
         beta = scheduled(settings.beta_schedule, settings.beta, _FINAL_BETA, *progress)
         epsilon = scheduled(settings.epsilon_schedule, settings.epsilon, _FINAL_EPSILON, *progress)
         metrics.add({"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon})
@@ -95,8 +93,7 @@ class PPO(ActorCritic):
         rewards = in_blocks(self.signals.rewards, rollout)
         values = in_blocks(lambda block: critic(inputs(block.observations)), rollout)
         next_values = in_blocks(lambda block: critic(inputs(block.next_observations)), rollout)
-        # Only a true ending has no future. A time limit bootstraps from the final observation.
-        errors = rewards + self.signals.gammas * next_values * ~rollout.terminated[:, None] - values
+        errors = self.signals.backups(rollout, rewards, next_values) - values
 
         # An untrained critic is little use for bootstrapping, so a warm-up takes whole returns.
         lambd = 1.0 if is_warming_up else self.settings.lambd

@@ -4,24 +4,26 @@ import math
 from copy import deepcopy
 from typing import Any, cast
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from demotools.config.behavior import SACSettings
 from demotools.nn.adam import Adam
 from demotools.nn.critics import TwinQNetwork
+from demotools.nn.distribution import HybridDistribution
 from demotools.rl.actor_critic import ActorCritic
-from demotools.rl.batch import Batch, Columns, Transitions, TransitionStore, to_batch
+from demotools.rl.batch import Batch, Transitions, TransitionStore, to_batch
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.metrics import Figures
-from demotools.rl.schedules import FINAL_LEARNING_RATE, scheduled
 
 _DISCRETE_ENTROPY_SHARE = 0.2  # Of a uniform choice's entropy.
-_STEPS_PER_REVIEW = 256  # New steps join the observation statistics and the logs in blocks.
 
-# A policy that starts out trained is left alone for this many updates, while the critic learns.
-_WARM_UP_UPDATES = 1000
+# A policy that starts out trained waits for the critic, and is then let go of gradually.
+_WARM_UP_UPDATES = 500
+_TETHERED_UPDATES = 10_000
+# Entropy and noise meant for exploring from nothing would drown what such a policy knows.
+_TRAINED_ENTROPY_COEFFICIENT = 0.01
+_TRAINED_NOISE = 1 / 3
 
 
 class SAC(ActorCritic):
@@ -33,6 +35,7 @@ class SAC(ActorCritic):
         actions, network = self.policy.spec.action_spec, context.settings.network_settings
         self.critic = TwinQNetwork(self.policy.inputs.width, actions, len(self.signals), network)
         self.target_critic = deepcopy(self.critic).requires_grad_(False)
+        self.starting_policy = deepcopy(self.policy).requires_grad_(False)
         # One coefficient for the continuous actions, then one for each branch.
         self.log_entropy_coefficients = nn.Parameter(
             torch.full((1 + actions.discrete_size,), math.log(self.settings.init_entcoef))
@@ -49,6 +52,8 @@ class SAC(ActorCritic):
 
     def learn(self, transitions: Transitions) -> None:
         settings, metrics = self.settings, self.context.metrics
+        if self.began_trained and not self.steps:
+            self._take_over_trained_policy()
         self.steps += len(transitions)
         self.replay.add(transitions)
         self._review(len(transitions))
@@ -64,9 +69,16 @@ class SAC(ActorCritic):
             self._update(self._sample())
             self._updates_owed -= 1
 
+    @torch.no_grad()
+    def _take_over_trained_policy(self) -> None:
+        self.policy.set_action_noise(self.policy.action_noise.clamp_max(_TRAINED_NOISE))
+        self.log_entropy_coefficients.clamp_(max=math.log(_TRAINED_ENTROPY_COEFFICIENT))
+        self.starting_policy.load_state_dict(self.policy.state_dict())
+
     def _review(self, added: int) -> None:
+        """New steps join the observation statistics and the logs, a batch at a time."""
         self._unreviewed += added
-        if self._unreviewed >= min(_STEPS_PER_REVIEW, self.settings.batch_size):
+        if self._unreviewed >= self.settings.batch_size:
             newest = to_batch(self.replay.newest(self._unreviewed), self.device)
             self.policy.inputs.observe(newest.observations)
             self.log_rewards(newest, self.signals.rewards(newest))
@@ -77,13 +89,8 @@ class SAC(ActorCritic):
         return to_batch(self.replay.take(rows), self.device)
 
     def _update(self, batch: Batch) -> None:
-        settings, metrics = self.settings, self.context.metrics
-        progress = self.steps, self.context.settings.max_steps
-        rate = scheduled(
-            settings.learning_rate_schedule, settings.learning_rate, FINAL_LEARNING_RATE, *progress
-        )
-        metrics.add({"Policy/Learning Rate": rate})
-        metrics.add(self._update_critic(batch, rate))
+        metrics, rate = self.context.metrics, self.learning_rate(self.steps)
+        metrics.add({"Policy/Learning Rate": rate, **self._update_critic(batch, rate)})
         is_warming_up = self.began_trained and self.updates < _WARM_UP_UPDATES
         if self.signals.is_any_on and not is_warming_up:
             metrics.add(self._update_actor(batch, rate))
@@ -91,9 +98,8 @@ class SAC(ActorCritic):
             metrics.add(self.cloning.update(self.steps, minibatches=1))
         self.updates += 1
 
-    def _act(self, observations: list[Tensor], masks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _act(self, distribution: HybridDistribution) -> tuple[Tensor, Tensor, Tensor]:
         """Sampled continuous actions, each choice's probability, and entropies [N, 1 + B]."""
-        distribution = self.policy(observations, masks)
         raw = distribution.sample_continuous()
         surprise = -self.policy.squashed_log_probs(distribution, raw).sum(dim=1, keepdim=True)
         entropies = torch.cat([surprise, distribution.branch_entropies()], dim=1)
@@ -101,18 +107,14 @@ class SAC(ActorCritic):
 
     @torch.no_grad()
     def q_targets(self, batch: Batch) -> Tensor:
-        continuous, probabilities, entropies = self._act(
-            batch.next_observations, batch.next_action_masks
+        *action, entropies = self._act(
+            self.policy(batch.next_observations, batch.next_action_masks)
         )
-        next_q = self.target_critic(
-            self.policy.inputs(batch.next_observations), continuous, probabilities
-        )
-        next_values = (
-            next_q.amin(dim=0) + (entropies @ self.log_entropy_coefficients.exp())[:, None]
-        )
-        # Only a true ending has no future. A time limit bootstraps from the final observation.
-        future = self.signals.gammas * next_values * ~batch.terminated[:, None]
-        return self.signals.rewards(batch) + future
+        next_q = self.target_critic(self.policy.inputs(batch.next_observations), *action)
+        bonus = entropies @ self.log_entropy_coefficients.exp()
+        # Centered, or it would be a wage for staying alive (a fine, where entropy is negative).
+        next_values = next_q.amin(dim=0) + (bonus - bonus.mean())[:, None]
+        return self.signals.backups(batch, self.signals.rewards(batch), next_values)
 
     def _update_critic(self, batch: Batch, rate: float) -> Figures:
         choices = self.policy.branches.one_hot(batch.discrete)
@@ -122,37 +124,42 @@ class SAC(ActorCritic):
         with torch.no_grad():
             for target, source in self._tracked:
                 target.lerp_(source, self.settings.tau)
-            figures = {
+            return {
                 "Losses/Q1 Loss": losses[0],
                 "Losses/Q2 Loss": losses[1],
                 "Losses/Value Loss": losses.mean(),
+                **self.signals.tagged("Value", q.mean(dim=(0, 1))),
             }
-            return {**figures, **self.signals.tagged("Value", q.mean(dim=(0, 1)))}
 
     def _update_actor(self, batch: Batch, rate: float) -> Figures:
-        continuous, probabilities, entropies = self._act(batch.observations, batch.action_masks)
-        q = self.critic(self.policy.inputs(batch.observations), continuous, probabilities)
+        distribution = self.policy(batch.observations, batch.action_masks)
+        *action, entropies = self._act(distribution)
+        q = (
+            self.critic(self.policy.inputs(batch.observations), *action) @ self.signals.shares
+        ).amin(dim=0)
         coefficients = self.log_entropy_coefficients.detach().exp()
-        policy_loss = -((q @ self.signals.shares).amin(dim=0) + entropies @ coefficients).mean()
+        policy_loss = -(q + entropies @ coefficients).mean()
 
-        excess_entropy = (entropies.detach() - self._target_entropies(batch.action_masks)).mean(
-            dim=0
-        )
-        self.actor_optimizer.minimize(
-            policy_loss + self.log_entropy_coefficients @ excess_entropy, rate
-        )
+        excess = (entropies.detach() - self.target_entropies(batch.action_masks)).mean(dim=0)
+        loss = policy_loss + self.log_entropy_coefficients @ excess
+        if self.began_trained and (hold := 1 - self.updates / _TETHERED_UPDATES) > 0:
+            # In units of Q, so that the tether holds alike under any scale of reward.
+            stiffness = hold**2 * q.detach().square().mean().sqrt()
+            start = self.starting_policy(batch.observations, batch.action_masks)
+            loss = loss + stiffness * distribution.drift_from(start)
+        self.actor_optimizer.minimize(loss, rate)
 
         figures = {
             "Losses/Policy Loss": policy_loss,
             "Policy/Entropy": entropies.detach().sum(dim=1).mean(),
         }
-        if continuous.shape[1]:
+        if batch.continuous.shape[1]:
             figures["Policy/Continuous Entropy Coeff"] = coefficients[0]
-        if len(coefficients) > 1:
+        if batch.discrete.shape[1]:
             figures["Policy/Discrete Entropy Coeff"] = coefficients[1:].mean()
         return figures
 
-    def _target_entropies(self, masks: Tensor) -> Tensor:
+    def target_entropies(self, masks: Tensor) -> Tensor:
         # Of the allowed choices only: a target that a mask puts out of reach would raise its
         # coefficient without end.
         allowed = self.policy.branches.total(masks.float()).clamp_min(1)
@@ -162,13 +169,11 @@ class SAC(ActorCritic):
     def get_extra_state(self) -> dict[str, Any]:
         state = super().get_extra_state()
         if self.settings.save_replay_buffer and len(self.replay):
-            state["replay"] = to_batch(
-                self.replay.newest(len(self.replay)), torch.device("cpu")
-            ).flat()
+            columns = self.replay.newest(len(self.replay)).flat()
+            state["replay"] = [torch.from_numpy(column) for column in columns]
         return state
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         super().set_extra_state(state)
         if "replay" in state:
-            columns = [np.asarray(column) for column in state["replay"]]
-            self.replay.add(Columns.from_flat(columns))
+            self.replay.add(Transitions.from_flat([column.numpy() for column in state["replay"]]))

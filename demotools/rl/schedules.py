@@ -1,7 +1,5 @@
 """Values that change over a run."""
 
-FINAL_LEARNING_RATE = 1e-10
-
 
 def scheduled(schedule: str, first: float, final: float, step: int, last_step: int) -> float:
     """Linear schedules fall from `first` to `final`, and never rise."""

@@ -1,0 +1,96 @@
+"""The GAIL reward, which pays for imitating and not for staying alive.
+
+A step earns the discriminator's logit, less the mean logit of the policy's recent steps. So an
+average step is worth 0, however far the policy is from the demonstrations.
+
+An episode that terminates rests in an absorbing state for ever. A discriminator's best logit for
+that one state is the log ratio of how often each side enters it, so it is counted, not learned.
+Ending pays while the demonstrator ends more often than the policy, and costs while it ends less.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from demotools.config.behavior import GailSettings
+from demotools.episode import Ending
+from demotools.errors import DemotoolsError
+from demotools.nn.adam import Adam
+from demotools.nn.layers import VectorInput
+from demotools.rl.batch import Batch
+from demotools.rl.demonstrations import NO_LABEL
+from demotools.rl.interfaces import TrainingContext
+from demotools.rl.metrics import Figures
+from gail.discriminator import Discriminator
+
+_LONGEST_REST = 1000.0  # Steps. Keeps the absorbing state's value finite for a gamma of 1.
+_ENDING_RATE_FLOOR = 1e-3  # Keeps the ratio finite for a side that never ends.
+_ENDING_RATE_WINDOW = 12_000  # Steps, for this running mean and the next.
+_LOGIT_WINDOW = 2500
+
+
+class GailReward(nn.Module):
+    judged_steps: Tensor
+    policy_logit: Tensor
+    policy_ending_rate: Tensor
+
+    def __init__(self, settings: GailSettings, context: TrainingContext) -> None:
+        super().__init__()
+        self._settings, self._context = settings, context
+        self._demos = context.demos(settings.demo_path)
+        self._steps = self._demos.steps
+        spec = context.policy.spec
+        self.inputs = VectorInput(spec, settings.network_settings.normalize)
+        width = self.inputs.width
+        if settings.use_actions:
+            width += spec.action_spec.continuous_size + spec.action_spec.mask_size
+            self._steps = self._steps[(self._demos.discrete[self._steps] != NO_LABEL).all(axis=1)]
+            if not len(self._steps):
+                raise DemotoolsError(
+                    f"{self._demos.label} has no step whose discrete actions are all valid, so "
+                    "GAIL cannot compare actions. Set `use_actions: false`."
+                )
+        self.discriminator = Discriminator(width, settings)
+        for name in ("judged_steps", "policy_logit", "policy_ending_rate"):
+            self.register_buffer(name, torch.zeros(()))
+        self.to(context.policy.device)
+        self.optimizer = Adam(self.discriminator.parameters())
+
+        for batch in self._demos.batches(self._steps):
+            self.inputs.observe(batch.observations)
+        recorded = self._demos.demos
+        self._expert_ending_rate = recorded.endings.count(Ending.TERMINATED) / recorded.steps
+        self._rest_steps = settings.gamma / max(1 - settings.gamma, 1 / _LONGEST_REST)
+
+    def features(self, batch: Batch) -> Tensor:
+        """What the discriminator sees. Actions are in environment scale on both sides."""
+        observed = self.inputs(batch.observations)
+        if not self._settings.use_actions:
+            return observed
+        choices = self._context.policy.branches.one_hot(batch.discrete)
+        return torch.cat([observed, batch.continuous, choices], dim=1)
+
+    def rewards(self, batch: Batch) -> Tensor:
+        if not self.judged_steps:
+            return torch.zeros_like(batch.rewards)
+        expert_rate = self._expert_ending_rate + _ENDING_RATE_FLOOR
+        absorbing = (expert_rate / (self.policy_ending_rate + _ENDING_RATE_FLOOR)).log()
+        living = self.discriminator(self.features(batch)) - self.policy_logit
+        return living + batch.terminated * (self._rest_steps * absorbing)
+
+    def update(self, batch: Batch) -> Figures:
+        chosen = self._context.rng.integers(len(self._steps), size=len(batch))
+        expert = self._demos.batch(self._steps[chosen])
+        loss, policy_logits, figures = self.discriminator.loss(
+            self.features(expert), self.features(batch)
+        )
+        self.optimizer.minimize(loss, self._settings.learning_rate)
+
+        self.judged_steps += len(batch)
+        for mean, values, window in [
+            (self.policy_logit, policy_logits, _LOGIT_WINDOW),
+            (self.policy_ending_rate, batch.terminated.float(), _ENDING_RATE_WINDOW),
+        ]:
+            mean.lerp_(
+                values.mean(), len(batch) / self.judged_steps.clamp_max(max(window, len(batch)))
+            )
+        return figures

@@ -1,0 +1,206 @@
+import codecs
+from pathlib import Path
+
+import pytest
+import yaml
+from support import ROOT, SHARED, needs_shared, run_cli
+
+from demotools import DemotoolsError
+from demotools.config.loading import dump_config, load_config
+
+CLEAN = """\
+# Поведение
+behaviors:
+  Task:
+    trainer_type: ppo
+    hyperparameters:
+      learning_rate: 0.0001
+    behavioral_cloning:
+      demo_path: my demos/run
+    max_steps: 500000
+"""
+
+
+def parse(content):
+    Path("c.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_config("c.yaml")
+
+
+def behavior(**settings):
+    return load_config({"behaviors": {"Task": settings}}).behaviors["Task"]
+
+
+def test_defaults_are_those_of_ml_agents():
+    ppo, sac = behavior().hyperparameters, behavior(trainer_type="sac").hyperparameters
+    assert (ppo.batch_size, ppo.buffer_size, ppo.num_epoch) == (1024, 10240, 3)
+    assert (ppo.beta, ppo.epsilon, ppo.lambd, ppo.learning_rate_schedule) == (
+        0.005,
+        0.2,
+        0.95,
+        "linear",
+    )
+    assert (sac.batch_size, sac.buffer_size, sac.tau, sac.init_entcoef) == (128, 50000, 0.005, 1)
+    network = behavior().network_settings
+    assert (network.num_layers, network.hidden_units, network.normalize) == (2, 128, False)
+    assert list(behavior().reward_signals) == ["extrinsic"]
+    (gail,) = behavior(reward_signals={"gail": {"demo_path": "x"}}).reward_signals.values()
+    assert (gail.use_actions, gail.use_vail, gail.strength, gail.gamma) == (False, False, 1, 0.99)
+
+
+def test_defaults_that_follow_other_keys():
+    ppo = behavior(
+        hyperparameters={"learning_rate_schedule": "constant", "beta_schedule": "linear"}
+    )
+    assert (ppo.hyperparameters.beta_schedule, ppo.hyperparameters.epsilon_schedule) == (
+        "linear",
+        "constant",
+    )
+    sac = behavior(trainer_type="sac", hyperparameters={"steps_per_update": 20})
+    assert sac.hyperparameters.reward_signal_steps_per_update == 20
+    assert (
+        behavior(max_steps=1000, keep_checkpoints=4, even_checkpoints=True).checkpoint_interval
+        == 250
+    )
+
+
+def test_old_key_names():
+    old = behavior(
+        pretraining={"demo_path": "x"},
+        reward_signals={"gail": {"demo_path": "x", "encoding_size": 64}},
+        framework="pytorch",
+    )
+    assert old.behavioral_cloning.demo_path == "x"
+    assert old.reward_signals["gail"].network_settings.hidden_units == 64
+
+
+def test_default_settings_lie_under_each_behavior():
+    config = load_config(
+        {
+            "default_settings": {
+                "trainer_type": "sac",
+                "hyperparameters": {"tau": 0.5, "batch_size": 8},
+            },
+            "behaviors": {"A": {"hyperparameters": {"batch_size": 16}}, "B": None},
+        }
+    )
+    chosen = [config.behavior_for(name, True)[1].hyperparameters for name in "ABC"]
+    assert [(each.tau, each.batch_size) for each in chosen] == [(0.5, 16), (0.5, 8), (0.5, 8)]
+
+
+def test_one_behavior_applies_whatever_its_name_but_several_do_not():
+    assert parse(CLEAN).behavior_for("CartPole", True)[0] == "Task"
+    with pytest.raises(DemotoolsError, match=r"'CartPole' is none of .*A, B"):
+        load_config({"behaviors": {"A": {}, "B": {}}}).behavior_for("CartPole", True)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        codecs.BOM_UTF8 + CLEAN.encode(),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("500000", "5e5").replace("0.0001", "1e-4"),
+        CLEAN.replace("500000", "5.0e+5"),
+        CLEAN.replace("ppo", "PPO"),
+        CLEAN.replace("demos/run", "demos\\run"),
+        "---\ndefault_settings: null\n\n" + CLEAN + "    network_settings:\n    self_play: null\n",
+    ],
+)
+def test_files_as_people_save_them(saved):
+    assert dump_config(parse(saved)) == dump_config(parse(CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (
+            {"hyperparameters": {"batch_sze": 8}},
+            r"behaviors\.Task\.hyperparameters\.batch_sze: .*'batch_size'",
+        ),
+        (
+            {"network_settings": {"hiden_units": 8}},
+            r"network_settings\.hiden_units: .*'hidden_units'",
+        ),
+        ({"Max_Steps": 8}, r"Task\.Max_Steps: .*'max_steps'"),
+        ({"batch_size": 8}, r"Task\.batch_size: .*belongs in .*ppo's hyperparameters"),
+        ({"hyperparameters": {"tau": 0.1}}, r"tau: .*belongs in sac's"),
+        ({"reward_signals": {"gial": {}}}, r"reward_signals\.gial: .*'gail'"),
+        (
+            {"reward_signals": {"gail": {}}},
+            r"reward_signals\.gail\.demo_path: this key is required",
+        ),
+        (
+            {"reward_signals": {"gail": {"demo_path": "x", "use_action": 1}}},
+            r"gail\.use_action: .*'use_actions'",
+        ),
+        ({"behavioral_cloning": {"demo_path": "x", "strenght": 1}}, r"strenght: .*'strength'"),
+        ({"behavioral_cloning": {"demo_path": None}}, r"demo_path: should be a \.demo"),
+        ({"trainer_type": "pp0"}, r"trainer_type: .*'ppo'"),
+        ({"trainer_type": "poca"}, "'poca' is not supported"),
+        ({"trainer_type": "bc"}, "needs `behavioral_cloning"),
+        ({"max_steps": "many"}, r"max_steps: .*integer.*'many'"),
+        ({"hyperparameters": {"batch_size": 0}}, "batch_size: should be greater than 0"),
+        ({"hyperparameters": {"learning_rate": "nan"}}, "learning_rate: .*finite"),
+        ({"hyperparameters": 3}, "hyperparameters: should be a section"),
+    ],
+)
+def test_a_fault_is_named_with_its_place_and_the_way_out(settings, message):
+    with pytest.raises(DemotoolsError, match=message):
+        behavior(**settings)
+
+
+LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "has no behavior"),
+        ("- a list", "has no behavior"),
+        ("behaviours:\n  Task: {}", "behaviours.*Add `behaviors:`"),
+        ("behaviors:\n\tTask: {}", "not valid YAML at line 2"),
+        (CLEAN.encode("cp1251"), "Save it as UTF-8"),
+        ("behaviors: !!python/object/apply:os.mkdir [ran]", "not valid YAML"),
+        ("behaviors: 2024-13-45", "Quote it"),
+        ("behaviors: " + "[" * 10_000, "limits"),
+        ("behaviors: &loop {Task: *loop}", "limits"),
+        (LAUGHS, "limits"),
+        ("#" * 2**21, "limit"),
+    ],
+    ids=range(11),
+)
+def test_a_file_that_is_no_config(content, message):
+    with pytest.raises(DemotoolsError, match=rf"c\.yaml.*{message}"):
+        parse(content)
+    assert not Path("ran").exists()
+
+
+def test_check_prints_a_config_that_resolves_to_itself_and_only_warns():
+    extra = "      pretrain: true\n      samples_per_update: 0.2\n    threaded: true\n    max_steps"
+    parse(CLEAN.replace("    max_steps", extra))
+    result = run_cli("train", "c.yaml", "--check")
+    assert result.exit_code == 0
+    assert dump_config(load_config(yaml.safe_load(result.stdout))) == result.stdout
+    for warning in [
+        "pretrain: unknown key",
+        "0.2 is cut",
+        "no effect here: behaviors.Task.threaded",
+        "does not exist",
+    ]:
+        assert result.stderr.count(warning) == 1
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.name)
+def test_the_example_configs_need_no_warning(path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    result = run_cli("train", path, "--check")
+    assert (result.exit_code, result.stderr) == (0, "")
+
+
+@needs_shared
+def test_real_configs_with_a_behaviors_section_are_understood():
+    paths = [
+        path for path in (SHARED / "real/configs").iterdir() if b"behaviors:" in path.read_bytes()
+    ]
+    refused = [path.name for path in paths if run_cli("train", path, "--check").exit_code]
+    assert (len(paths), refused) == (23, ["poca-fps_FPSAgent.yaml"])

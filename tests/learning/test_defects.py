@@ -1,0 +1,267 @@
+"""Ways in which imitation and RL go silently wrong. docs/learning.md explains each."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import config, pair, saved_state, scalars, write_pairs
+from toys import Echo, Fork, PickTheLight, Quit, Toy, TwoSensors
+
+import demotools
+from bc.loss import cloning_loss
+from bc.validation import split_by_episode
+from demotools.config.loading import load_config
+from demotools.envs.gym_env import GymAgentEnv
+from demotools.training.assembly import DemoLibrary, build_trainer
+from demotools.training.checkpoint import Checkpoint
+
+TRAINERS = pytest.mark.parametrize("trainer", ["ppo", "sac"])
+CPU = torch.device("cpu")
+SMALL_GAIL = {
+    "demo_path": "e.demo",
+    "learning_rate": 3e-3,
+    "network_settings": {"hidden_units": 32},
+}
+
+
+def trainer_for(settings, env, run=None):
+    torch.manual_seed(0)
+    start = run and Checkpoint.read(next(Path(run["folder"]).glob("*/checkpoint.pt")))
+    (behavior,) = load_config(settings).behaviors.values()
+    rng = np.random.default_rng(0)
+    return build_trainer(
+        behavior, GymAgentEnv(env).spec, DemoLibrary(CPU), CPU, rng, start, bool(run)
+    )
+
+
+def played(settings, env, **options):
+    run = demotools.train(settings, env, "run", seed=0, force=True)
+    return demotools.evaluate(run["folder"], env, 20, seed=1, agents=20, **options)
+
+
+def validation(run):
+    (report,) = run["behaviors"].values()
+    return report["validation"]
+
+
+@pytest.mark.parametrize(("trainer", "pretrain_updates"), [("ppo", 300), ("ppo", 0), ("sac", 300)])
+def test_a_demonstrated_constant_is_played_at_its_own_scale(trainer, pretrain_updates):
+    demotools.record(Echo, "e.demo", lambda _: [0.9], 100, seed=0)
+    cloning = {"demo_path": "e.demo", "pretrain_updates": pretrain_updates}
+    settings = config(
+        trainer, behavioral_cloning=cloning, max_steps=8000 if trainer == "ppo" else 3000
+    )
+    run = demotools.train(settings, Toy, "run", seed=0)  # Toy pays the same for every action.
+    assert demotools.evaluate(run["folder"], Echo, 5)["mean_return"] == pytest.approx(0.9, abs=0.05)
+
+
+def test_gail_compares_actions_in_environment_scale():
+    demotools.record(Echo, "e.demo", lambda _: [0.6], 20, seed=0)
+    settings = config(reward_signals={"gail": SMALL_GAIL | {"use_actions": True}}, max_steps=20_000)
+    assert played(settings, Echo)["mean_return"] == pytest.approx(0.6, abs=0.1)  # Not 0.2.
+
+
+def test_labels_are_not_one_step_late():
+    lights = np.random.default_rng(0).integers(4, size=(40, 11))
+    records = [
+        pair(np.eye(4)[light].tolist(), discrete=[episode[t - 1] if t else 0], done=t == 10)
+        for episode in lights
+        for t, light in enumerate(episode)
+    ]
+    write_pairs("unity.demo", records, branches=[4])
+    run = demotools.clone("unity.demo", "run", seed=0, updates=200)
+    assert validation(run)["accuracy"][0] > 0.99
+    assert demotools.evaluate(run["folder"], PickTheLight, 20)["mean_return"] > 0.99
+
+    # The control: the same records, marked as the other layout.
+    records[-1].ClearField("action_info")
+    late = demotools.clone(
+        write_pairs("late.demo", records, branches=[4]), "late", seed=0, updates=200
+    )
+    assert validation(late)["accuracy"][0] < 0.6
+
+
+def test_cloning_respects_masks():
+    """Choice 0 is taken whenever it is allowed, which is seldom. The observation says nothing."""
+    allowed = np.random.default_rng(0).random(401) < 0.2
+    records = [
+        pair([0], discrete=[int(not allowed[t - 1])], action_mask=[not allowed[t], False])
+        for t in range(401)
+    ]
+    run = demotools.clone(write_pairs("e.demo", records, branches=[2]), "run", seed=0, updates=200)
+    assert validation(run)["accuracy"] == [1]
+    assert validation(run)["loss"] < 0.05
+
+
+def test_cloning_sees_real_steps_only_and_skips_what_it_cannot_use(caplog):
+    nan = float("nan")
+    records = [
+        pair([0], [0], [0]),
+        pair([1], [28], [-1], action_mask=[True, False]),
+        pair([2], [0.5], [0], done=True),
+        pair([nan], [0], [0]),
+        pair([3], [0.5], [1], done=True),
+    ]
+    write_pairs("e.demo", records, 1, [2])
+    demos = DemoLibrary(CPU).get("e.demo")
+    batch = demos.batch(demos.steps)
+    assert (batch.observations[0].ravel().tolist(), batch.continuous.ravel().tolist()) == (
+        [0, 1],
+        [1, 0.5],
+    )
+    for remark in [
+        "1 of 3 steps have NaN",
+        "1 of 3 steps have continuous",
+        "2 of 3 steps have a discrete",
+    ]:
+        assert remark in caplog.text
+    run = demotools.clone("e.demo", "run", updates=50, seed=0)
+    policy = Checkpoint.read(Path(run["folder"], "Test/checkpoint.pt")).policy()
+    assert cloning_loss(policy, batch) < 0.01
+
+
+def test_validation_holds_out_whole_episodes_and_reports_the_baseline():
+    demotools.record(
+        TwoSensors,
+        "e.demo",
+        lambda o: {"push": o["signal"], "side": int(o["signal"][0] > 0)},
+        50,
+        seed=0,
+    )
+    demos = DemoLibrary(CPU).get("e.demo")
+    training, held_out = (
+        set(steps // 10) for steps in split_by_episode(demos, 0.1, np.random.default_rng(0))
+    )
+    assert (len(training), len(held_out), training & held_out) == (45, 5, set())
+    score = validation(demotools.clone("e.demo", "run", seed=0, updates=300))
+    assert score["continuous_error"][0] < 0.05 < 0.45 < score["baseline_continuous_error"][0]
+    assert score["baseline_accuracy"][0] < 0.7 < 0.95 < score["accuracy"][0]
+
+
+def test_cloning_leaves_the_spread_to_rl():
+    demotools.record(Echo, "e.demo", lambda _: [0.5], 20, seed=0)
+    cloning = {"demo_path": "e.demo", "pretrain_updates": 200}
+    off = {"extrinsic": {"strength": 0}}
+    run = demotools.train(
+        config(behavioral_cloning=cloning, reward_signals=off, max_steps=3000), Echo, "run"
+    )
+    assert saved_state(run)["cloning.optimizer.steps_1"] > 0
+    assert saved_state(run)["policy.log_std"].tolist() == [0]
+
+
+@TRAINERS
+def test_pretraining_comes_before_the_first_step_and_can_be_turned_off(trainer):
+    demotools.record(PickTheLight, "e.demo", lambda light: light, 20, seed=0)
+    for options, low, high in [
+        ({"pretrain_updates": 200}, 0.99, 1.01),
+        ({"pretrain_updates": 0}, 0, 0.8),
+    ]:
+        settings = config(
+            trainer, behavioral_cloning={"demo_path": "e.demo"} | options, max_steps=16
+        )
+        assert low <= played(settings, PickTheLight)["mean_return"] <= high
+
+
+def test_cloning_anneals_to_nothing_and_honors_samples_per_update():
+    demotools.record(Echo, "e.demo", lambda _: [0.5], 100, seed=0)
+    cloning = {"demo_path": "e.demo", "pretrain_updates": 0, "batch_size": 100, "num_epoch": 2}
+    for options, batches in [
+        ({}, 4 * 2 * 10),
+        ({"steps": 1024}, 2 * 2 * 10),
+        ({"samples_per_update": 300}, 4 * 2 * 3),
+    ]:
+        run = demotools.train(
+            config(behavioral_cloning=cloning | options, max_steps=2048), Echo, "run", force=True
+        )
+        assert saved_state(run)["cloning.optimizer.steps_1"] == batches
+
+
+@TRAINERS
+def test_a_trained_policy_is_left_alone_until_the_critic_has_learned(trainer):
+    first = demotools.train(config(trainer, max_steps=16), Echo, "a", seed=0)
+    later = demotools.train(config(trainer, max_steps=1024), Echo, "b", seed=0, initialize_from="a")
+    control = demotools.train(config(trainer, max_steps=1024), Echo, "c", seed=0)
+    start, kept, moved = (saved_state(run)["policy.head.weight"] for run in (first, later, control))
+    assert start.equal(kept)
+    assert not start.equal(moved)
+    assert "Losses/Value Loss" in scalars(later)
+
+
+@TRAINERS
+@pytest.mark.parametrize(("quits_at", "low", "high"), [(1, 1, 1.5), (None, 29, 30)])
+def test_gail_ends_episodes_when_the_demonstrator_does(trainer, quits_at, low, high):
+    """Without actions the discriminator is blind here, so only the absorbing state can teach."""
+    demotools.record(Quit, "e.demo", lambda _: int(quits_at == 1), 30, seed=0)
+    settings = config(
+        trainer, reward_signals={"gail": SMALL_GAIL}, max_steps=5000 if trainer == "ppo" else 2000
+    )
+    assert low <= played(settings, Quit)["mean_length"] <= high
+
+
+def test_the_gradient_penalty_covers_every_sensor_and_the_actions():
+    demotools.record(TwoSensors, "e.demo", "random", 2, seed=0)
+    gail = {"demo_path": "e.demo", "use_actions": True, "network_settings": {"num_layers": 0}}
+    trainer = trainer_for(config(reward_signals={"gail": gail}), TwoSensors)
+    signal = trainer.signals.by_name["gail"]
+    features = signal.features(trainer.context.demos("e.demo").batch(np.arange(8)))
+    assert features.shape[1] == 2 + 1 + 1 + 2
+    for slopes in 3 * torch.eye(6):
+        signal.discriminator.head.weight.data[0] = slopes
+        assert signal.discriminator.gradient_penalty(features, features).item() == pytest.approx(9)
+
+
+def test_sac_values_entropy_of_both_kinds_with_the_same_sign():
+    demotools.record(TwoSensors, "e.demo", "random", 200, seed=0)
+    sac = trainer_for(
+        config("sac", hyperparameters={"init_entcoef": 1}, network_settings={"num_layers": 0}),
+        TwoSensors,
+    )
+    batch = sac.context.demos("e.demo").batch(np.arange(2000))
+    signal = batch.next_observations[1][:, 0]
+    for parameter in [*sac.target_critic.parameters(), *sac.policy.parameters()]:
+        parameter.data.zero_()
+    batch.rewards.zero_()
+
+    sac.policy.log_std.data[:] = -3
+    sac.policy.log_std_weights.data[2] = 2  # A larger signal widens the Gaussian.
+    assert np.corrcoef(sac.q_targets(batch)[:, 0], signal)[0, 1] > 0.7
+
+    sac.policy.log_std_weights.data.zero_()
+    sac.policy.head.weight.data[1, 2], sac.policy.head.bias.data[1] = -4, 4  # It evens the branch.
+    assert np.corrcoef(sac.q_targets(batch)[:, 0], signal)[0, 1] > 0.15
+
+
+def test_sac_target_entropies_count_allowed_choices_only():
+    sac = trainer_for(config("sac"), "Salvage-v0")
+    targets = sac.target_entropies(torch.tensor([[True, True, True], [True, False, False]]))
+    np.testing.assert_allclose(targets, [[-2, 0.2 * np.log(3)], [-2, 0]], rtol=1e-6)
+
+
+def value_at(trainer, observation):
+    features = torch.tensor([[observation]])
+    if hasattr(trainer, "target_critic"):
+        return trainer.critic(features, torch.zeros(1, 1), torch.zeros(1, 0)).mean().item()
+    return trainer.critic(features).item()
+
+
+def learned_critic(trainer, env):
+    hyperparameters = {"tau": 0.1} if trainer == "sac" else {"learning_rate_schedule": "constant"}
+    signals = {"extrinsic": {"gamma": 0.8}}
+    steps = 16_000 if trainer == "ppo" else 3000
+    settings = config(
+        trainer, hyperparameters=hyperparameters, reward_signals=signals, max_steps=steps
+    )
+    return trainer_for(settings, env, demotools.train(settings, env, "run", seed=0))
+
+
+@TRAINERS
+@pytest.mark.parametrize(("time_limit", "value"), [(True, 1 / (1 - 0.8)), (False, 1)])
+def test_a_time_limit_is_no_ending(trainer, time_limit, value):
+    env = type("OneStep", (Toy,), {"length": 1, "ends_by_time_limit": time_limit})
+    assert value_at(learned_critic(trainer, env), 0.0) == pytest.approx(value, rel=0.06)
+
+
+@TRAINERS
+def test_a_time_limit_bootstraps_from_the_final_observation(trainer):
+    assert value_at(learned_critic(trainer, Fork), -1.0) == pytest.approx(1 + 0.8 * 3, abs=0.25)

@@ -1,0 +1,92 @@
+"""Tiny tasks that each isolate one way to get learning wrong."""
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+BOX = spaces.Box(-1, 1, (1,))
+
+
+class Toy(gym.Env):
+    observation_space = BOX
+    action_space = BOX
+    length = 10
+    ends_by_time_limit = True
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.observe(), self.info()
+
+    def step(self, action):
+        reward, stops = self.outcome(action)
+        self.t += 1
+        over = self.t >= self.length
+        terminated = stops or (over and not self.ends_by_time_limit)
+        return self.observe(), reward, terminated, over and not terminated, self.info()
+
+    def observe(self):
+        return self.np_random.uniform(-1, 1, 1).astype("f4")
+
+    def info(self):
+        return {}
+
+    def outcome(self, action):
+        return 1.0, False
+
+
+class Echo(Toy):
+    """Its return is the mean action played."""
+
+    def outcome(self, action):
+        return float(action[0]) / self.length, False
+
+
+class PickTheLight(Toy):
+    """A new light each step, so a label that is one step late is useless."""
+
+    observation_space = spaces.Discrete(4)
+    action_space = spaces.Discrete(4)
+
+    def observe(self):
+        self.light = int(self.np_random.integers(4))
+        return self.light
+
+    def outcome(self, action):
+        return (action == self.light) / self.length, False
+
+
+class Fork(Toy):
+    """One step. From 1 it pays 3 and ends; from -1 it pays 1, and a time limit cuts it at 1."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.start = self.np_random.choice([-1, 1])
+        return np.array([self.start], "f4"), {}
+
+    def step(self, action):
+        return np.ones(1, "f4"), 2.0 + self.start, self.start == 1, self.start == -1, {}
+
+
+class Quit(Toy):
+    """Action 1 ends the episode. Nothing in the observation tells one step from another."""
+
+    action_space = spaces.Discrete(2)
+    length = 30
+
+    def outcome(self, action):
+        return 0.0, action == 1
+
+
+class TwoSensors(Toy):
+    """The goal is in the second sensor, and its sign is the right choice."""
+
+    observation_space = spaces.Dict(noise=spaces.Box(-1, 1, (2,)), signal=BOX)
+    action_space = spaces.Dict(push=BOX, side=spaces.Discrete(2))
+
+    def observe(self):
+        self.seen = self.np_random.uniform(-1, 1, 3).astype("f4")
+        return {"noise": self.seen[:2], "signal": self.seen[2:]}
+
+    def outcome(self, action):
+        return float(action["side"] == (self.seen[2] > 0)) / self.length, False
