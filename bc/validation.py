@@ -1,4 +1,4 @@
-"""How well a clone predicts steps that it has not seen, beside a guess that ignores observations."""
+"""How well a clone predicts unseen steps, beside a guess that ignores observations."""
 
 from typing import Any
 

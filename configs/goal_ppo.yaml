@@ -5,5 +5,5 @@ behaviors:
     trainer_type: ppo
     hyperparameters: {batch_size: 128, buffer_size: 512, learning_rate: 3.0e-3}
     network_settings: {hidden_units: 32}
-    max_steps: 20000
+    max_steps: 30000
     summary_freq: 5000

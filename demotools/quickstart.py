@@ -76,9 +76,8 @@ def run_quickstart(folder: StrPath = "quickstart", *, force: bool = False) -> di
     players: dict[str, StrPath] = {"random": "random", "expert": "expert", "agent": run}
     for name, player in players.items():
         result = evaluate(player, _ENV, _JUDGED_EPISODES, seed=1)
-        print(
-            f"  {name:<8}mean return {result['mean_return']:.2f} in {result['mean_length']:.0f} steps"
-        )
+        score, length = result["mean_return"], result["mean_length"]
+        print(f"  {name:<8}mean return {score:.2f} in {length:.0f} steps")
     _announce(f"See the learning curves with: tensorboard --logdir {shlex.quote(str(folder))}")
     return result
 

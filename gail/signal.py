@@ -3,7 +3,7 @@
 A step earns the discriminator's logit, less the mean logit of the policy's recent steps. So an
 average step is worth 0, however far the policy is from the demonstrations.
 
-An episode that terminates rests in an absorbing state for ever. A discriminator's best logit for
+An episode that terminates rests in an absorbing state. A discriminator's best logit for
 that one state is the log ratio of how often each side enters it, so it is counted, not learned.
 Ending pays while the demonstrator ends more often than the policy, and costs while it ends less.
 """
@@ -22,10 +22,21 @@ from demotools.rl.interfaces import TrainingContext
 from demotools.rl.metrics import Figures
 from gail.discriminator import Discriminator
 
-_LONGEST_REST = 1000.0  # Steps. Keeps the absorbing state's value finite for a gamma of 1.
+_SHORT_EPISODE = 20  # Steps.
 _ENDING_RATE_FLOOR = 1e-3  # Keeps the ratio finite for a side that never ends.
 _ENDING_RATE_WINDOW = 12_000  # Steps, for this running mean and the next.
 _LOGIT_WINDOW = 2500
+
+
+def _rest_steps(gamma: float, ending_rate: float) -> float:
+    """For how many steps an ending is paid: the discounted horizon, or an episode if shorter.
+
+    Any positive number leads to the same rate of endings. Too large a one drowns the steps before
+    the ending, and the policy then rushes to whichever end is nearest; so short tasks get less.
+    """
+    episode = 1 / (ending_rate + _ENDING_RATE_FLOOR)
+    horizon = 1 / max(1 - gamma, 1 / episode)
+    return horizon * episode / (episode + _SHORT_EPISODE)
 
 
 class GailReward(nn.Module):
@@ -59,7 +70,7 @@ class GailReward(nn.Module):
             self.inputs.observe(batch.observations)
         recorded = self._demos.demos
         self._expert_ending_rate = recorded.endings.count(Ending.TERMINATED) / recorded.steps
-        self._rest_steps = settings.gamma / max(1 - settings.gamma, 1 / _LONGEST_REST)
+        self._rest_steps = _rest_steps(settings.gamma, self._expert_ending_rate)
 
     def features(self, batch: Batch) -> Tensor:
         """What the discriminator sees. Actions are in environment scale on both sides."""

@@ -171,7 +171,7 @@ def _settings_type(name: str, built_in: dict[str, Any], group: str) -> Any:
 
 class BehaviorSettings(Settings):
     trainer_type: Annotated[str, BeforeValidator(lower_case)] = "ppo"
-    hyperparameters: SerializeAsAny[Settings] = Field(default=None, validate_default=True)  # type: ignore[assignment]
+    hyperparameters: SerializeAsAny[Settings] = Field(default=None, validate_default=True)
     network_settings: NetworkSettings = Field(default_factory=NetworkSettings)
     reward_signals: dict[str, SerializeAsAny[RewardSettings]] = Field(
         default_factory=lambda: {"extrinsic": RewardSettings()}

@@ -110,7 +110,7 @@ def _why_no_behaviors(data: Any) -> str:
 
 
 def _homes() -> dict[str, list[str]]:
-    sections = {
+    sections: dict[str, Any] = {
         "the behavior's own section": behavior.BehaviorSettings,
         "network_settings": behavior.NetworkSettings,
         "behavioral_cloning": behavior.CloningSettings,

@@ -37,11 +37,11 @@ def _explain(details: ErrorDetails, homes: dict[str, list[str]]) -> str:
     if details["type"] == "unknown_key":
         place.append(key := details["ctx"]["key"])
         if key in homes:
-            text = f"unknown key here. It belongs in {' or '.join(homes[key])}. {details['ctx']['hint']}"
+            text = f"unknown key here. It belongs in {' or '.join(homes[key])}."
     elif details["type"] == "missing":
         text = "this key is required."
     elif details["type"] in ("model_type", "dict_type"):
-        text = f"should be a section of keys, not {reprlib.repr(details['input'])}. Check its indentation."
+        text = f"should be a section, not {reprlib.repr(details['input'])}. Check its indentation."
     elif details["type"] != "demotools":
         text = f"{text.removeprefix('Input ')}, not {reprlib.repr(details['input'])}."
     return f"{'.'.join(place)}: {text}" if place else text

@@ -136,7 +136,7 @@ class _ContinuousPart:
         values = np.minimum(np.maximum(values, self.low), self.high)
         if not np.issubdtype(self.box.dtype, np.floating):
             values = values.round()
-        return list(values.astype(self.box.dtype).reshape(len(actions), *self.box.shape))
+        return [row.reshape(self.box.shape) for row in values.astype(self.box.dtype)]
 
 
 class _DiscretePart:

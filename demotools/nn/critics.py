@@ -36,12 +36,14 @@ class ValueNetwork(nn.Module):
         return self.head(self.body(features))
 
     @torch.no_grad()
-    def rescale(self, returns: Tensor) -> Tensor:
+    def rescale(self, returns: Tensor, errors: Tensor) -> Tensor:
         """Adapt the units to `returns` without changing any value, and standardize them."""
         self.rescalings += 1
         rate = (1 / self.rescalings).clamp_min(_RESCALING_RATE)
         mean = self.mean.lerp(returns.mean(dim=0), rate)
-        variance = self.std.square().lerp((returns - mean).square().mean(dim=0), rate)
+        # The errors count too: returns that barely vary may still lie far from today's values.
+        spread = torch.maximum((returns - mean).square().mean(dim=0), errors.square().mean(dim=0))
+        variance = self.std.square().lerp(spread, rate)
         std = variance.sqrt().clamp_min(_LEAST_RETURN_STD)
         self.head.weight *= (self.std / std)[:, None]
         self.head.bias.copy_((self.head.bias * self.std + self.mean - mean) / std)

@@ -24,7 +24,7 @@ class _OpenEpisode:
 
     def __init__(self, first: AgentInfoActionPairProto, folder: Path) -> None:
         # Beside the output, since the system's temporary folder may itself be memory.
-        self.spool = SpooledTemporaryFile(_MEMORY_PER_EPISODE, dir=folder)  # noqa: SIM115
+        self.spool = SpooledTemporaryFile(_MEMORY_PER_EPISODE, dir=str(folder))  # noqa: SIM115
         self.counts = Counts()
         self.newest = first
 

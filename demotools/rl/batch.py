@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from demotools.spec import Array
 
-Column = TypeVar("Column", Array, Tensor)
+Column = TypeVar("Column", bound=Array | Tensor)
 
 
 @dataclass(eq=False, slots=True)
@@ -46,8 +46,10 @@ class Columns(Generic[Column]):
         return self.from_flat([change(column) for column in self.flat()])
 
     def __getitem__(self, rows: Any) -> "Columns[Column]":
-        if isinstance(rows, Tensor):
-            return self.map(lambda column: column.index_select(0, rows))  # type: ignore[union-attr]
+        if isinstance(rows, Tensor):  # Twice as fast as indexing.
+            return self.from_flat(
+                [cast(Tensor, each).index_select(0, rows) for each in self.flat()]
+            )
         return self.map(lambda column: column[rows])
 
 

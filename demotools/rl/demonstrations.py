@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,7 +33,7 @@ class DemoSet:
         is_finite = np.isfinite(demos.actions.continuous).all(axis=1)
         for column in demos.observations:
             if isinstance(column, np.ndarray):
-                row_is_finite = np.isfinite(column).all(axis=tuple(range(1, column.ndim)))
+                row_is_finite: Any = np.isfinite(column).all(axis=tuple(range(1, column.ndim)))
                 is_finite &= row_is_finite[self._rows] & row_is_finite[self._rows + 1]
         self.steps = np.flatnonzero(is_finite)
         if not len(self.steps):
@@ -53,7 +54,7 @@ class DemoSet:
             ),
             (
                 ~is_allowed.all(axis=1),
-                "have a discrete action outside its branch or forbidden by its mask, which is not learned",
+                "have a discrete action that is out of range or masked, which is not learned",
             ),
         ]:
             if affected.any():

@@ -107,7 +107,7 @@ class PPO(ActorCritic):
         self.log_rewards(rollout, rewards)
         advantages = per_signal @ self.signals.shares
         advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
-        return advantages, self.critic.rescale(per_signal + values)
+        return advantages, self.critic.rescale(per_signal + values, per_signal)
 
     def _log_probs(self, batch: Batch) -> tuple[Tensor, HybridDistribution]:
         distribution = self.policy(batch.observations, batch.action_masks)

@@ -94,13 +94,13 @@ def _require_match(
     saved = start.architecture
     if (saved.hidden_units, saved.num_layers) != (wanted.hidden_units, wanted.num_layers):
         raise DemotoolsError(
-            f"{start.path} has num_layers {saved.num_layers} and hidden_units {saved.hidden_units}, "
-            f"but the config has {wanted.num_layers} and {wanted.hidden_units}. "
-            "Set network_settings to the checkpoint's."
+            f"{start.path} has num_layers {saved.num_layers} and hidden_units "
+            f"{saved.hidden_units}, but the config has {wanted.num_layers} and "
+            f"{wanted.hidden_units}. Set network_settings to the checkpoint's."
         )
     if saved.normalize != wanted.normalize:
         logger.warning(
-            "%s learned with `normalize: %s`, which its weights depend on, so that setting is kept.",
+            "%s learned with `normalize: %s`, which its weights need, so that setting is kept.",
             start.path,
             str(saved.normalize).lower(),
         )

@@ -71,7 +71,7 @@ class Session:
     def finish(self) -> dict[str, Any]:
         """Save everything, and return the behavior's report."""
         seconds = time.perf_counter() - self._began
-        report = {
+        report: dict[str, Any] = {
             "steps": self.trainer.steps,
             "steps_per_second": (self.trainer.steps - self._first_step) / max(seconds, 1e-9),
         }

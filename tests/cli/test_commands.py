@@ -110,7 +110,12 @@ def test_a_behaviors_name_cannot_choose_where_files_go():
 def test_light_commands_stay_light(command, absent):
     write_pairs("x.demo", [pair([0], [0])] * 2, 1)
     Path("c.yaml").write_text(yaml.safe_dump(config()))
-    code = "import sys; from demotools.cli import main; main(standalone_mode=False); print(*sys.modules)"
+    code = """
+        import sys
+        from demotools.cli import main
+        main(standalone_mode=False)
+        print(*sys.modules)
+    """
     imported = set(run_python(code, *command.split()).stdout.split())
     assert "numpy" in imported
     assert not absent & imported

@@ -41,7 +41,7 @@ def test_actions_survive_the_round_trip(space):
     actions = codec.encode(natives)
     assert (np.abs(actions.continuous) <= 1).all()
     for native, decoded in zip(natives, codec.decode(actions), strict=True):
-        assert decoded in space
+        assert space.contains(decoded)
         np.testing.assert_allclose(
             spaces.flatten(space, decoded), spaces.flatten(space, native), atol=1e-5
         )

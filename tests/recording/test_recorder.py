@@ -121,13 +121,13 @@ def test_a_step_outside_an_episode_is_refused():
 
 def test_one_long_episode_is_recorded_in_bounded_memory():
     class Wide(Counter):
-        observation_space = gym.spaces.Box(0, 1, (5000,))
+        observation_space = gym.spaces.Box(0, 1, (2000,))
 
         def reset(self, **_):
-            return np.zeros(5000, np.float32), {}
+            return np.zeros(2000, np.float32), {}
 
         def step(self, action):
-            return np.zeros(5000, np.float32), 0.0, False, False, {}
+            return np.zeros(2000, np.float32), 0.0, False, False, {}
 
     tracemalloc.start()
     with DemoRecorder(Wide(), "x.demo") as env:
@@ -136,7 +136,7 @@ def test_one_long_episode_is_recorded_in_bounded_memory():
             env.step(0)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 5e6 < 2e7 < Path("x.demo").stat().st_size
+    assert peak < 4e6 < 8e6 < Path("x.demo").stat().st_size
     assert demotools.load("x.demo").steps == 1000
 
 

@@ -107,7 +107,7 @@ def test_rescaling_the_critic_changes_no_value():
     critic, features = ValueNetwork(3, 2, NetworkSettings()), torch.randn(4, 3)
     critic.head.weight.data.normal_()
     before = critic(features)
-    targets = critic.rescale(500 + 80 * torch.randn(1000, 2))
+    targets = critic.rescale(500 + 80 * torch.randn(1000, 2), torch.zeros(1000, 2))
     torch.testing.assert_close(critic(features), before, atol=1e-3, rtol=0)
     assert (targets.mean().item(), targets.std().item()) == pytest.approx((0, 1), abs=0.01)
 

@@ -93,7 +93,7 @@ def test_a_run_logs_and_saves_all_its_state_and_resumes_with_it(everything, trai
     for part in [
         *parts,
         "policy.inputs.mean",
-        "cloning.optimizer.square_0",
+        "cloning.optimizer.square_2",
         f"{gail}.optimizer.square_0",
     ]:
         assert before[part].abs().sum() > 0
@@ -153,7 +153,10 @@ def test_a_run_is_replaced_only_by_force_and_only_by_one_that_starts(everything)
     for settings in (config(), config() | {"checkpoint_settings": {"force": True}}):
         with pytest.raises(DemotoolsError, match="--force"):
             demotools.train(settings, TASK, "r")
-    side_by_side = r"(?s)e\.demo +the environment.*vector 3 +vector 4 +<- differs.*1 continuous \+ discrete \[2\] +discrete \[2\]"
+    side_by_side = (
+        r"(?s)e\.demo +the environment.*vector 3 +vector 4 +<- differs"
+        r".*1 continuous \+ discrete \[2\] +discrete \[2\]"
+    )
     with pytest.raises(DemotoolsError, match=side_by_side):
         demotools.train(everything("ppo"), "CartPole-v1", "r", force=True)
     assert same(before, tensors(run))
@@ -189,7 +192,7 @@ def test_what_cannot_be_done_is_refused_and_costs_nothing(everything, settings, 
 
 @pytest.mark.parametrize(("first", "second"), [("bc", "ppo"), ("bc", "sac"), ("sac", "ppo")])
 def test_initialize_from_keeps_the_actions_across_trainers(first, second):
-    demotools.record(Echo, "e.demo", lambda _: [0.9], 5, seed=0)
+    demotools.record(Echo, "e.demo", lambda _: [0.7], 5, seed=0)
     cloning = {"demo_path": "e.demo"} | ({} if first == "bc" else {"pretrain_updates": 300})
     demotools.train(
         config(first, behavioral_cloning=cloning, max_steps=300 * (first == "bc")),
@@ -199,7 +202,7 @@ def test_initialize_from_keeps_the_actions_across_trainers(first, second):
     )
     demotools.train(config(second, max_steps=16), Echo, "b", initialize_from="a")
     a, b = (demotools.evaluate(f"results/{run}", Echo, 3, seed=0)["mean_return"] for run in "ab")
-    assert a == pytest.approx(0.9, abs=0.03)
+    assert a == pytest.approx(0.7, abs=0.03)
     assert b == pytest.approx(a, abs=1e-4)
 
 

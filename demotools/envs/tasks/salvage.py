@@ -1,4 +1,4 @@
-"""A 2-D game with hybrid actions and one reward: fly to a crate, grab it, and set it in the dock."""
+"""A 2-D game with hybrid actions and one reward: fetch a crate, and set it in the dock."""
 
 import cmath
 import math
