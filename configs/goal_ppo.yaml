@@ -3,7 +3,7 @@
 behaviors:
   Goal:
     trainer_type: ppo
-    hyperparameters: {batch_size: 128, buffer_size: 512, learning_rate: 3.0e-3}
+    hyperparameters: {batch_size: 128, buffer_size: 512, learning_rate: 2.0e-3, beta: 0.02}
     network_settings: {hidden_units: 32}
     max_steps: 30000
     summary_freq: 5000

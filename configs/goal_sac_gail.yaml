@@ -16,5 +16,5 @@ behaviors:
         use_actions: true
         learning_rate: 3.0e-3
         network_settings: {hidden_units: 32}
-    max_steps: 5000
+    max_steps: 8000
     summary_freq: 1000

@@ -68,7 +68,7 @@ def write_pairs(path, pairs, continuous=0, branches=(), name="Test"):
 def config(trainer="ppo", **settings):
     """A small, quick config. Nested settings are merged into its own."""
     hyperparameters = {
-        "ppo": {"batch_size": 128, "buffer_size": 512, "learning_rate": 3e-3},
+        "ppo": {"batch_size": 128, "buffer_size": 512, "learning_rate": 2e-3, "beta": 0.02},
         "sac": {
             "batch_size": 64,
             "learning_rate": 3e-3,

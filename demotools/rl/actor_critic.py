@@ -1,5 +1,6 @@
 """What PPO and SAC both have: reward signals, and BC before and beside them."""
 
+from copy import deepcopy
 from typing import Any, cast
 
 import torch
@@ -7,7 +8,8 @@ from torch import Tensor, nn
 
 from demotools import plugins
 from demotools.config.behavior import RewardSettings
-from demotools.rl.batch import Batch
+from demotools.nn.distribution import HybridDistribution
+from demotools.rl.batch import Batch, Transitions
 from demotools.rl.interfaces import AuxiliaryUpdate, OnlineTrainer, RewardSignal, TrainingContext
 from demotools.rl.metrics import Figures
 from demotools.rl.schedules import scheduled
@@ -71,6 +73,7 @@ class ActorCritic(OnlineTrainer):
             self.cloning = plugins.load_plugin(plugins.AUXILIARY_UPDATES, "behavioral_cloning")(
                 settings, context
             )
+        self.starting_policy = deepcopy(self.policy).requires_grad_(False)
         self.updates = 0
         self.began_trained = context.policy_is_trained
         self._unlogged_rewards = torch.zeros(len(self.signals), device=self.device)
@@ -83,6 +86,27 @@ class ActorCritic(OnlineTrainer):
         assert self.cloning is not None
         self.context.metrics.add(self.cloning.pretrain())
         self.began_trained = True
+
+    def learn(self, transitions: Transitions) -> None:
+        if self.began_trained and not self.steps:
+            self.take_over_trained_policy()
+        self.steps += len(transitions)
+        self.absorb(transitions)
+
+    def absorb(self, transitions: Transitions) -> None:
+        raise NotImplementedError
+
+    def take_over_trained_policy(self) -> None:
+        self.starting_policy.load_state_dict(self.policy.state_dict())
+
+    def tether(
+        self, batch: Batch, distribution: HybridDistribution, progress: float
+    ) -> Tensor | float:
+        """A penalty for leaving a trained start. It fades out as `progress` nears 1."""
+        if not self.began_trained or progress >= 1:
+            return 0.0
+        start = self.starting_policy(batch.observations, batch.action_masks)
+        return (1 - progress) ** 2 * distribution.drift_from(start)
 
     def learning_rate(self, step: int) -> float:
         own: Any = self.context.settings.hyperparameters

@@ -19,9 +19,11 @@ from demotools.rl.schedules import scheduled
 _FINAL_BETA = 1e-5
 _FINAL_EPSILON = 0.1
 
-# A policy that starts out trained is left alone for this many updates, while the critic learns.
+# A policy that starts out trained waits for the critic, and is then let go of gradually.
 _WARM_UP_UPDATES = 2
 _WARM_UP_EPOCHS = 10
+_TETHERED_STEPS = 50_000
+_TETHER_STIFFNESS = 0.1  # In units of the advantages' spread.
 
 
 class PPO(ActorCritic):
@@ -35,8 +37,7 @@ class PPO(ActorCritic):
         self.optimizer = Adam([*self.policy.parameters(), *self.critic.parameters()])
         self._rollout = TransitionStore(self.settings.buffer_size)
 
-    def learn(self, transitions: Transitions) -> None:
-        self.steps += len(transitions)
+    def absorb(self, transitions: Transitions) -> None:
         while len(transitions) >= (room := self._rollout.capacity - len(self._rollout)):
             self._rollout.add(transitions[:room])
             self._update(to_batch(self._rollout.take(slice(None)), self.device))
@@ -72,7 +73,8 @@ class PPO(ActorCritic):
                 log_ratios = log_probs - old_log_probs[rows]
                 policy_loss = _clipped_loss(log_ratios, advantages[rows, None], epsilon)
                 entropy = distribution.mean_entropy()
-                loss = loss + policy_loss - beta * entropy
+                tether = self.tether(batch, distribution, self.steps / _TETHERED_STEPS)
+                loss = loss + policy_loss - beta * entropy + _TETHER_STIFFNESS * tether
                 metrics.add({"Losses/Policy Loss": policy_loss.abs(), "Policy/Entropy": entropy})
             self.optimizer.minimize(loss, rate)
             metrics.add({"Losses/Value Loss": value_loss})

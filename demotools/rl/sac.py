@@ -35,7 +35,6 @@ class SAC(ActorCritic):
         actions, network = self.policy.spec.action_spec, context.settings.network_settings
         self.critic = TwinQNetwork(self.policy.inputs.width, actions, len(self.signals), network)
         self.target_critic = deepcopy(self.critic).requires_grad_(False)
-        self.starting_policy = deepcopy(self.policy).requires_grad_(False)
         # One coefficient for the continuous actions, then one for each branch.
         self.log_entropy_coefficients = nn.Parameter(
             torch.full((1 + actions.discrete_size,), math.log(self.settings.init_entcoef))
@@ -50,11 +49,8 @@ class SAC(ActorCritic):
         self._unreviewed = 0
         self._updates_owed = self._signal_updates_owed = 0.0
 
-    def learn(self, transitions: Transitions) -> None:
+    def absorb(self, transitions: Transitions) -> None:
         settings, metrics = self.settings, self.context.metrics
-        if self.began_trained and not self.steps:
-            self._take_over_trained_policy()
-        self.steps += len(transitions)
         self.replay.add(transitions)
         self._review(len(transitions))
         enough = min(max(settings.batch_size, settings.buffer_init_steps), settings.buffer_size)
@@ -70,10 +66,10 @@ class SAC(ActorCritic):
             self._updates_owed -= 1
 
     @torch.no_grad()
-    def _take_over_trained_policy(self) -> None:
+    def take_over_trained_policy(self) -> None:
         self.policy.set_action_noise(self.policy.action_noise.clamp_max(_TRAINED_NOISE))
         self.log_entropy_coefficients.clamp_(max=math.log(_TRAINED_ENTROPY_COEFFICIENT))
-        self.starting_policy.load_state_dict(self.policy.state_dict())
+        super().take_over_trained_policy()
 
     def _review(self, added: int) -> None:
         """New steps join the observation statistics and the logs, a batch at a time."""
@@ -142,11 +138,9 @@ class SAC(ActorCritic):
 
         excess = (entropies.detach() - self.target_entropies(batch.action_masks)).mean(dim=0)
         loss = policy_loss + self.log_entropy_coefficients @ excess
-        if self.began_trained and (hold := 1 - self.updates / _TETHERED_UPDATES) > 0:
-            # In units of Q, so that the tether holds alike under any scale of reward.
-            stiffness = hold**2 * q.detach().square().mean().sqrt()
-            start = self.starting_policy(batch.observations, batch.action_masks)
-            loss = loss + stiffness * distribution.drift_from(start)
+        # In units of Q, so that the tether holds alike under any scale of reward.
+        stiffness = q.detach().square().mean().sqrt()
+        loss = loss + stiffness * self.tether(batch, distribution, self.updates / _TETHERED_UPDATES)
         self.actor_optimizer.minimize(loss, rate)
 
         figures = {

@@ -9,7 +9,7 @@ TRAINERS = pytest.mark.parametrize("trainer", ["ppo", "sac"])
 TASKS = pytest.mark.parametrize(
     "task", ["Goal1DContinuous-v0", "Goal1DDiscrete-v0", "Goal1DHybrid-v0"]
 )
-STEPS = {"ppo": 30_000, "sac": 5000}
+STEPS = {"ppo": 30_000, "sac": 8000}
 HYBRID = "Goal1DHybrid-v0"
 
 
