@@ -1,4 +1,7 @@
-"""Value networks, with one head per reward signal. They take the policy's normalized inputs."""
+"""Value networks, with one head per reward signal. They take the policy's normalized inputs.
+
+They use ReLU: it is cheaper than Swish, and fits the sharp edge that an ending puts in a value.
+"""
 
 import math
 from itertools import pairwise
@@ -23,7 +26,7 @@ class ValueNetwork(nn.Module):
 
     def __init__(self, inputs: int, heads: int, settings: NetworkSettings) -> None:
         super().__init__()
-        self.body = MLP(inputs, settings.hidden_units, settings.num_layers)
+        self.body = MLP(inputs, settings.hidden_units, settings.num_layers, relu=True)
         self.head = linear(self.body.width, heads, gain=0.0)
         self.register_buffer("mean", torch.zeros(heads))
         self.register_buffer("std", torch.ones(heads))
@@ -78,6 +81,6 @@ class TwinQNetwork(nn.Module):
         """[2, N, heads]. `choice_weights` is one-hot for Q, or probabilities for its mean."""
         hidden = torch.cat([features, continuous], dim=1).expand(2, -1, -1)
         for index, (weight, bias) in enumerate(self._layers):
-            hidden = torch.baddbmm(bias, nn.functional.silu(hidden) if index else hidden, weight)
+            hidden = torch.baddbmm(bias, hidden.relu_() if index else hidden, weight)
         weights = nn.functional.pad(choice_weights, (1, 0), value=1.0)
         return (hidden.unflatten(2, self._output_shape) * weights[:, None]).sum(dim=3)

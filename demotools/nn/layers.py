@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from demotools.spec import BehaviorSpec
 
-_NORMALIZED_LIMIT = 5.0
+NORMALIZED_LIMIT = 5.0
 _CONSTANT_STD = 1e-6
 
 
@@ -21,19 +21,20 @@ def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
 
 
 class MLP(nn.Module):
-    """Swish layers. `width` is the size of the output."""
+    """Swish layers, or ReLU ones. `width` is the size of the output."""
 
-    def __init__(self, inputs: int, hidden_units: int, num_layers: int) -> None:
+    def __init__(self, inputs: int, hidden_units: int, num_layers: int, relu: bool = False) -> None:
         super().__init__()
+        self._activation: Any = torch.relu_ if relu else nn.functional.silu
         sizes = [inputs, *[hidden_units] * num_layers]
         self.layers = nn.ModuleList(linear(size, hidden_units) for size in sizes[:-1])
         self.width = sizes[-1]
         # At these sizes, going through each layer's module costs as much as its arithmetic.
-        self._weights: list[Any] = [(layer.weight, layer.bias) for layer in self.layers]
+        self.weights: list[Any] = [(layer.weight, layer.bias) for layer in self.layers]
 
     def forward(self, features: Tensor) -> Tensor:
-        for weight, bias in self._weights:
-            features = nn.functional.silu(nn.functional.linear(features, weight, bias))
+        for weight, bias in self.weights:
+            features = self._activation(nn.functional.linear(features, weight, bias))
         return features
 
 
@@ -60,7 +61,7 @@ class VectorInput(nn.Module):
         joined = _join(observations)
         if not self.normalize:
             return joined
-        return (joined - self.shift).mul_(self.scale).clamp_(-_NORMALIZED_LIMIT, _NORMALIZED_LIMIT)
+        return (joined - self.shift).mul_(self.scale).clamp_(-NORMALIZED_LIMIT, NORMALIZED_LIMIT)
 
     @torch.no_grad()
     def observe(self, observations: Sequence[Tensor], weight: float = 1.0) -> None:

@@ -65,10 +65,18 @@ class Policy(nn.Module):
     def forward(self, observations: Sequence[Tensor], masks: Tensor) -> HybridDistribution:
         hidden = self.body.forward(self.inputs.forward(observations))
         mean, logits = self.head.forward(hidden).split_with_sizes(self._head_sizes, dim=1)
-        log_std: Tensor = self.log_std
-        if self.log_std_weights is not None:
-            log_std = (log_std + hidden @ self.log_std_weights).clamp(*_LOG_STD_RANGE)
+        log_std = self._log_std(hidden)
         return HybridDistribution(self._converted(mean), log_std, logits, masks, self.branches)
+
+    def sample_raw(self, hidden: Tensor, head_output: Tensor) -> Tensor:
+        """Raw continuous samples, from the body's output and the head's continuous part."""
+        mean = self._converted(head_output)
+        return torch.addcmul(mean, self._log_std(hidden).exp(), torch.randn_like(mean))
+
+    def _log_std(self, hidden: Tensor) -> Tensor:
+        if self.log_std_weights is None:
+            return self.log_std
+        return (self.log_std + hidden @ self.log_std_weights).clamp(*_LOG_STD_RANGE)
 
     def _converted(self, mean: Tensor) -> Tensor:
         if self.architecture.squash == self.architecture.learned_squash:

@@ -18,6 +18,11 @@ from demotools.rl.metrics import Figures
 
 _DISCRETE_ENTROPY_SHARE = 0.2  # Of a uniform choice's entropy.
 
+# A reward travels back one step per 1 / tau updates. At first that must be quicker, or the policy
+# stops exploring while the values of most states are still noise.
+_EARLY_TAU = 0.05
+_EARLY_UPDATES = 1000
+
 # A policy that starts out trained waits for the critic, and is then let go of gradually.
 _WARM_UP_UPDATES = 500
 _TETHERED_UPDATES = 10_000
@@ -117,9 +122,10 @@ class SAC(ActorCritic):
         q = self.critic(self.policy.inputs(batch.observations), batch.continuous, choices)
         losses = 0.5 * (q - self.q_targets(batch)).square().mean(dim=(1, 2))
         self.critic_optimizer.minimize(losses.sum(), rate)
+        early_tau = _EARLY_TAU * _EARLY_UPDATES / max(self.updates, _EARLY_UPDATES)
         with torch.no_grad():
             for target, source in self._tracked:
-                target.lerp_(source, self.settings.tau)
+                target.lerp_(source, max(self.settings.tau, early_tau))
             return {
                 "Losses/Q1 Loss": losses[0],
                 "Losses/Q2 Loss": losses[1],

@@ -39,7 +39,8 @@ class Collector:
             self._slots[agent] = self._free_slots.pop()
         slots = np.array([self._slots[agent] for agent in agents])
         for waiting, column in zip(self._waiting, columns, strict=True):
-            waiting[slots] = column
+            if column.size:
+                waiting[slots] = column
 
     def _grow(self, needed: int, columns: list[Array]) -> None:
         old_size = len(self._returns)
@@ -69,11 +70,14 @@ class Collector:
         self._require_finite(news)
         has_ended = isinstance(news, Endings)
         find = self._slots.pop if has_ended else self._slots.get
-        slots = np.array([find(agent, -1) for agent in news.agent_ids.tolist()])
-        rows = np.flatnonzero(slots >= 0)
-        if not len(rows):
+        found = [find(agent, -1) for agent in news.agent_ids.tolist()]
+        slots = np.array(found)
+        rows: Array | slice = slice(None)
+        if -1 in found:  # An episode's first observation completes nothing.
+            rows = np.flatnonzero(slots >= 0)
+            slots = slots[rows]
+        if not len(slots):
             return None
-        slots = slots[rows]
         *observations, masks, continuous, discrete, raw = (
             column.take(slots, axis=0) for column in self._waiting
         )
@@ -85,11 +89,11 @@ class Collector:
             truncated = news.truncated[rows]
             terminated, next_masks = ~truncated, np.ones_like(masks)
         else:
-            terminated = truncated = np.zeros(len(rows), bool)
-            next_masks = news.action_masks.take(rows, axis=0)
+            terminated = truncated = np.zeros(len(slots), bool)
+            next_masks = news.action_masks[rows]
         return Transitions(
             observations,
-            [sensor.take(rows, axis=0) for sensor in news.observations],
+            [sensor[rows] for sensor in news.observations],
             masks,
             next_masks,
             continuous,

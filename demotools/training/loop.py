@@ -49,7 +49,7 @@ def train_online(
                     session.after_progress()
                     bar.update(len(transitions))
                 if steps.decisions:
-                    info = trainer.policy.get_action(steps.decisions)
+                    info = session.sample(steps.decisions)
                     collector.remember(steps.decisions, info)
                     actions[behavior] = info.actions
             if stop.is_set() or (active and all(each.is_finished for each, _ in active.values())):

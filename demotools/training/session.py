@@ -10,6 +10,7 @@ from typing import Any
 from torch.utils.tensorboard import SummaryWriter
 
 from demotools.files import atomic_output
+from demotools.nn.sampler import sampler_for
 from demotools.rl.interfaces import Trainer
 from demotools.training.checkpoint import save_checkpoint
 from demotools.training.run_folder import LATEST_NAME, REPORT_NAME, numbered_checkpoints
@@ -23,6 +24,7 @@ class Session:
     def __init__(self, name: str, trainer: Trainer, folder: Path) -> None:
         self.name, self.trainer, self.folder = name, trainer, folder
         self.settings = trainer.context.settings
+        self.sample = sampler_for(trainer.policy)
         self.mean_return: float | None = None
         self._summarized_at = self._saved_at = self._first_step = trainer.steps
         self._began = time.perf_counter()

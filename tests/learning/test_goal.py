@@ -43,7 +43,8 @@ def contrarian(observation):
 @TRAINERS
 @TASKS
 def test_from_reward_alone(trainer, task):
-    assert learned_return(trainer, task) >= 0.9
+    exploring = {"init_entcoef": 1.0} if trainer == "sac" else {}  # ML-Agents' default.
+    assert learned_return(trainer, task, hyperparameters=exploring) >= 0.9
 
 
 @TRAINERS

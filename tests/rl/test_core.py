@@ -15,6 +15,7 @@ from demotools.nn.critics import TwinQNetwork, ValueNetwork
 from demotools.nn.distribution import Branches, HybridDistribution
 from demotools.nn.layers import VectorInput
 from demotools.nn.policy import ActionInfo, Architecture, Policy
+from demotools.nn.sampler import sampler_for
 from demotools.rl.advantages import generalized_advantages
 from demotools.rl.batch import Transitions, TransitionStore
 from demotools.rl.metrics import Metrics
@@ -208,3 +209,25 @@ def test_the_collector_follows_agents_that_skip_leave_and_return():
     assert step({70: 6, 900: 7}, ending={70: 5}) == [[1, -1, 5, True], [4, -4, 7, False]]
     assert step({70: 8}, ending={123: 0}) == [[6, -6, 8, False]]
     assert metrics.take() == {"Environment/Cumulative Reward": 5, "Environment/Episode Length": 1}
+
+
+@pytest.mark.parametrize("squash", ["clip", "tanh"])
+def test_the_quick_sampler_draws_as_the_policy_does_and_follows_its_training(squash):
+    policy = Policy(spec(2, (3, 2), sizes=(2, 1)), Architecture(8, 2, True, squash, "clip"))
+    sample = sampler_for(policy)
+    with torch.no_grad():
+        for parameter in policy.parameters():
+            parameter.normal_(std=0.4)
+    policy.inputs.observe([3 * torch.randn(9, 2) + 1, torch.randn(9, 1)])
+    count = 20_000
+    observations = [np.tile(np.float32(row), (count, 1)) for row in ([40, -1], [0.5])]
+    masks = np.tile([True, False, True, True, True], (count, 1))
+    decisions = Decisions(np.arange(count), observations, np.zeros(count), masks)
+
+    def moments(info):
+        columns = np.hstack([info.actions.continuous, info.actions.discrete])
+        return np.stack([columns.mean(axis=0), columns.std(axis=0)])
+
+    quick = sample(decisions)
+    np.testing.assert_allclose(moments(quick), moments(policy.get_action(decisions)), atol=0.03)
+    assert set(quick.actions.discrete[:, 0]) == {0, 2}

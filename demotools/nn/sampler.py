@@ -1,0 +1,64 @@
+"""A policy's sampling, in NumPy.
+
+For a few agents and a small network, torch spends several times longer on dispatch than on
+arithmetic. The arrays here are views of the policy's tensors, so they follow its training.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from demotools.envs.agent_env import Decisions
+from demotools.nn.layers import NORMALIZED_LIMIT
+from demotools.nn.policy import ActionInfo, Policy
+from demotools.spec import ActionBuffers, Array
+
+
+def sampler_for(policy: Policy) -> Callable[[Decisions], ActionInfo]:
+    """The quickest function that samples as `policy.get_action` does."""
+    return _NumpySampler(policy) if policy.device.type == "cpu" else policy.get_action
+
+
+def _view(tensor: Tensor) -> Array:
+    return tensor.detach().numpy()
+
+
+class _NumpySampler:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._shift, self._scale = _view(policy.inputs.shift), _view(policy.inputs.scale)
+        self._layers = [(_view(weight).T, _view(bias)) for weight, bias in policy.body.weights]
+        self._head = _view(policy.head.weight).T, _view(policy.head.bias)
+        self._rng = np.random.default_rng(int(torch.randint(2**62, ())))
+
+    def __call__(self, decisions: Decisions) -> ActionInfo:
+        hidden = self._hidden(decisions.observations)
+        outputs = hidden @ self._head[0] + self._head[1]
+        size = self._policy.spec.action_spec.continuous_size
+        raw = continuous = outputs[:, :size]
+        if size:
+            with torch.inference_mode():
+                sampled = self._policy.sample_raw(torch.from_numpy(hidden), torch.from_numpy(raw))
+                raw, continuous = sampled.numpy(), self._policy.squash(sampled).numpy()
+        discrete = self._choose(outputs[:, size:], decisions.action_masks)
+        return ActionInfo(ActionBuffers(continuous, discrete), raw)
+
+    def _hidden(self, observations: list[Array]) -> Array:
+        hidden = np.concatenate([rows.reshape(len(rows), -1) for rows in observations], axis=1)
+        if self._policy.architecture.normalize:
+            hidden = (hidden - self._shift) * self._scale
+            hidden = np.minimum(np.maximum(hidden, -NORMALIZED_LIMIT), NORMALIZED_LIMIT)
+        for weight, bias in self._layers:
+            half = (hidden @ weight + bias) * 0.5
+            hidden = half * np.tanh(half) + half  # Swish, in a form that cannot overflow.
+        return hidden
+
+    def _choose(self, logits: Array, masks: Array) -> Array:
+        branches = self._policy.branches.slices
+        discrete = np.empty((len(logits), len(branches)), np.int32)
+        scores = np.where(masks, logits + self._rng.gumbel(size=logits.shape), -np.inf)
+        for branch, columns in enumerate(branches):
+            discrete[:, branch] = scores[:, columns].argmax(axis=1)
+        return discrete
