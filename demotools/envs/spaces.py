@@ -1,6 +1,6 @@
 """Gymnasium's spaces as sensors and hybrid actions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,13 @@ Space = spaces.Space[Any]
 Keys = tuple[str | int, ...]
 
 
-def _leaves(space: Space, keys: Keys = ()) -> Iterator[tuple[Keys, Space]]:
+def leaves(space: Space, keys: Keys = ()) -> Iterator[tuple[Keys, Space]]:
     if isinstance(space, spaces.Dict):
         for key, part in space.spaces.items():
-            yield from _leaves(part, (*keys, key))
+            yield from leaves(part, (*keys, key))
     elif isinstance(space, spaces.Tuple):
         for index, part in enumerate(space.spaces):
-            yield from _leaves(part, (*keys, index))
+            yield from leaves(part, (*keys, index))
     else:
         yield keys, space
 
@@ -30,12 +30,12 @@ def _pick(value: Any, keys: Keys) -> Any:
     return value
 
 
-def _assemble(space: Space, leaves: Iterator[Any]) -> Any:
+def _assemble(space: Space, values: Iterator[Any]) -> Any:
     if isinstance(space, spaces.Dict):
-        return {key: _assemble(part, leaves) for key, part in space.spaces.items()}
+        return {key: _assemble(part, values) for key, part in space.spaces.items()}
     if isinstance(space, spaces.Tuple):
-        return tuple(_assemble(part, leaves) for part in space.spaces)
-    return next(leaves)
+        return tuple(_assemble(part, values) for part in space.spaces)
+    return next(values)
 
 
 def _choices(space: Space, role: str) -> tuple[Array, Array]:
@@ -74,7 +74,7 @@ class _Sensor:
             shape = (int(sizes.sum()),)
         self.spec = ObservationSpec(tuple(map(int, shape)), ".".join(map(str, keys)) or "obs")
 
-    def encode(self, values: Sequence[Any]) -> Array:
+    def encode(self, values: Sequence[Any] | Array) -> Array:
         if self._one_hot_offsets is not None:
             one_hot = np.zeros((len(values), self.spec.size), np.float32)
             columns = np.array(values, np.int64).reshape(len(values), -1) + self._one_hot_offsets
@@ -95,8 +95,12 @@ class ObservationCodec:
 
     def __init__(self, space: Space) -> None:
         self._space = space
-        self._sensors = [_Sensor(keys, leaf) for keys, leaf in _leaves(space)]
+        self._sensors = [_Sensor(keys, leaf) for keys, leaf in leaves(space)]
         self.specs = tuple(sensor.spec for sensor in self._sensors)
+
+    def encode_rows(self, sensor: int, rows: Array) -> Array:
+        """Many values of one leaf."""
+        return self._sensors[sensor].encode(rows)
 
     def encode(self, natives: Sequence[Any]) -> list[Array]:
         try:
@@ -182,7 +186,7 @@ class ActionCodec:
         self._space = space
         self._parts: list[_ContinuousPart | _DiscretePart] = []
         continuous_size, branches = 0, list[int]()
-        for keys, leaf in _leaves(space):
+        for keys, leaf in leaves(space):
             if isinstance(leaf, spaces.Box):
                 self._parts.append(_ContinuousPart(keys, leaf, continuous_size))
                 continuous_size = self._parts[-1].columns.stop
@@ -198,12 +202,10 @@ class ActionCodec:
         return [pair for box in boxes for pair in np.stack([box.low, box.high], 1).tolist()]
 
     def encode(self, natives: Sequence[Any]) -> ActionBuffers:
-        actions = self.spec.empty_action(len(natives))
         try:
-            for part in self._parts:
-                values = np.array([_pick(native, part.keys) for native in natives], np.float64)
-                width = part.columns.stop - part.columns.start
-                part.encode(values.reshape(len(natives), width), actions)
+            actions = self.encode_rows(
+                lambda keys: [_pick(each, keys) for each in natives], len(natives)
+            )
             self.spec.validate(actions, len(natives))
         except (ValueError, TypeError, LookupError) as error:
             raise DemotoolsError(
@@ -212,11 +214,19 @@ class ActionCodec:
             ) from error
         return actions
 
+    def encode_rows(self, rows_of: Callable[[Keys], Any], count: int) -> ActionBuffers:
+        """From `count` values of each leaf, whether or not they lie within its bounds."""
+        actions = self.spec.empty_action(count)
+        for part in self._parts:
+            width = part.columns.stop - part.columns.start
+            part.encode(np.array(rows_of(part.keys), np.float64).reshape(count, width), actions)
+        return actions
+
     def decode(self, actions: ActionBuffers) -> list[Any]:
         columns = [part.decode(actions) for part in self._parts]
         if not self._parts[0].keys:
             return columns[0]
-        return [_assemble(self._space, iter(leaves)) for leaves in zip(*columns, strict=True)]
+        return [_assemble(self._space, iter(row)) for row in zip(*columns, strict=True)]
 
     def masks(self, infos: Sequence[Mapping[str, Any]]) -> Array:
         """[N, sum of branches] from each `info["action_mask"]`, where nonzero means allowed."""

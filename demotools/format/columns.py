@@ -37,7 +37,8 @@ class RecordColumns:
     forbidden: Array | None  # None if no record has a mask.
 
 
-def decode_columns(file: DemoFile) -> RecordColumns:
+def decode_columns(file: DemoFile, keep_sensors: bool = True) -> RecordColumns:
+    """Without `keep_sensors` they are only checked, and `observations` is empty."""
     count, actions = len(file.frames), file.spec.action_spec
     _check_expansion(file, 4 * (actions.continuous_size + actions.discrete_size))
     floats = sum(sensor.spec.size for sensor in file.sensors if not sensor.is_png)
@@ -49,9 +50,10 @@ def decode_columns(file: DemoFile) -> RecordColumns:
         if sensor.is_png
         else np.empty((count, *sensor.spec.shape), np.float32)
         for sensor in file.sensors
+        if keep_sensors
     ]
     columns = RecordColumns(
-        [_as_column(file, *pair) for pair in zip(file.sensors, sensors, strict=True)],
+        [_as_column(file, *pair) for pair in zip(file.sensors, sensors, strict=False)],
         actions.empty_action(count),
         has_action=np.empty(count, bool),
         rewards=np.empty(count, np.float32),
@@ -149,16 +151,20 @@ def _decode_actions(action: Fields, spec: ActionSpec, columns: RecordColumns, ro
 def _decode_sensors(file: DemoFile, info: Fields, targets: list[Array]) -> None:
     observations, count = info[_Info.OBSERVATIONS_FIELD_NUMBER], len(file.sensors)
     _require_all(observations.per_record() == count, f"it lacks the first record's {count} sensors")
-    for index, (sensor, target) in enumerate(zip(file.sensors, targets, strict=True)):
+    for index, sensor in enumerate(file.sensors):
         fields = Fields(observations[index::count])
         if sensor.is_png:
             pngs = fields[_Observation.COMPRESSED_DATA_FIELD_NUMBER]
             _require_all(pngs.per_record() == 1, f"sensor {index} has no PNG")
-            target[:, 1], target[:, 2] = pngs.starts, pngs.ends
+            if targets:
+                targets[index][:, 1], targets[index][:, 2] = pngs.starts, pngs.ends
             continue
         float_data = Fields(fields[_Observation.FLOAT_DATA_FIELD_NUMBER])
         floats = float_data[_Observation.FloatData.DATA_FIELD_NUMBER].floats()
         size = sensor.spec.size
         _require_all(floats.counts == size, f"sensor {index} does not have its {size} values")
-        stored = target.transpose(0, 2, 3, 1) if sensor.channels_last else target
-        stored[:] = floats.values.reshape(stored.shape)
+        if targets:
+            stored = (
+                targets[index].transpose(0, 2, 3, 1) if sensor.channels_last else targets[index]
+            )
+            stored[:] = floats.values.reshape(stored.shape)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, get_args
 
 from google.protobuf.message import DecodeError
 
@@ -15,7 +15,7 @@ from demotools.format import legacy
 from demotools.format.framing import Frames, Header, find_frames, read_header
 from demotools.format.generated.demo_pb2 import AgentInfoActionPairProto
 from demotools.format.limits import FormatError
-from demotools.format.specs import StoredSensor, read_action_spec, read_sensors
+from demotools.format.specs import StoredSensor, read_action_spec, read_provenance, read_sensors
 from demotools.spec import BehaviorSpec
 
 Paths = StrPath | Iterable[StrPath]
@@ -64,9 +64,28 @@ def blaming(path: Path) -> Iterator[None]:
     except FormatError as error:
         place = "" if error.record is None else f" at record {error.record}"
         raise DemotoolsError(
-            f"{path} cannot be read{place}: {error}. Check that it is a complete recording, "
-            "or restore it from a copy."
+            f"{path} cannot be read{place}: {error}. If it is a recording, `demotools repair` "
+            "saves the records that are whole."
+        ) from error
+
+
+def read_recording(path: Path) -> bytes:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise DemotoolsError(
+            f"{path} cannot be read: {error.strerror}. Check the path and its permissions."
         ) from None
+    if data.startswith(b"version https://git-lfs"):
+        raise DemotoolsError(
+            f"{path} is a Git LFS pointer, not the recording. Run `git lfs pull` to fetch it."
+        )
+    return data
+
+
+def require_layout(actions: ActionLayout | None) -> None:
+    if actions not in (None, *get_args(ActionLayout)):
+        raise DemotoolsError(f"actions must be 'next' or 'same', not {actions!r}.")
 
 
 def holds_action(pair: AgentInfoActionPairProto) -> bool:
@@ -86,19 +105,12 @@ class DemoFile:
 
     @staticmethod
     def open(path: Path) -> "DemoFile":
-        try:
-            data = path.read_bytes()
-        except OSError as error:
-            raise DemotoolsError(f"{path} cannot be read: {error.strerror}.") from None
-        if data.startswith(b"version https://git-lfs"):
-            raise DemotoolsError(
-                f"{path} is a Git LFS pointer, not the recording. Run `git lfs pull` to fetch it."
-            )
+        data = read_recording(path)
         with blaming(path):
             header = read_header(data)
             read_action_spec(header.brain)
             frames = find_frames(data, header)
-            if legacy.has_bare_records(data, frames):
+            if len(frames) and legacy.is_bare(data, frames.starts[0], frames.ends[0]):
                 data = legacy.upgrade_records(data, header, frames)
                 pairs = find_frames(data, header)
                 frames = replace(frames, starts=pairs.starts, ends=pairs.ends)
@@ -122,6 +134,10 @@ class DemoFile:
         if self.frames.has_trailer or not len(self.frames):
             return "next"
         return "next" if holds_action(self.pair(len(self.frames) - 1)) else "same"
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return read_provenance(self.header.brain)
 
     def pair(self, index: int) -> AgentInfoActionPairProto:
         record = self.data[self.frames.starts[index] : self.frames.ends[index]]

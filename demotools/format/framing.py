@@ -1,8 +1,9 @@
 """Where the header, the records and the trailer lie in a file."""
 
 from array import array
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import numpy as np
 from google.protobuf.message import DecodeError, Message
@@ -13,7 +14,10 @@ from demotools.format.limits import MAX_RECORD_BYTES, FormatError
 
 META_SLOT_BYTES = 33
 API_VERSION = 1
-_LONGEST_TRAILER = 128
+LONGEST_TRAILER = 128
+
+_BAD_HEADER = "its header is cut, damaged or not that of a .demo file"
+_Part = TypeVar("_Part", bound=Message)
 
 
 def delimited(payload: bytes) -> bytes:
@@ -58,7 +62,7 @@ class Frames:
         return len(self.starts)
 
 
-def _payload_range(data: bytes, position: int) -> tuple[int, int]:
+def payload_range(data: bytes, position: int) -> tuple[int, int]:
     """The range behind the length at `position`. It ends past the data if they are cut."""
     length = 0
     for offset, byte in enumerate(data[position : position + 5]):
@@ -71,35 +75,47 @@ def _payload_range(data: bytes, position: int) -> tuple[int, int]:
 def read_header(data: bytes) -> Header:
     if len(data) <= META_SLOT_BYTES:
         raise FormatError(f"it has {len(data)} bytes, too few for a .demo header")
-    meta_start, meta_end = _payload_range(data, 0)
-    brain_start, brain_end = _payload_range(data, META_SLOT_BYTES)
-    if meta_end > META_SLOT_BYTES or brain_end > len(data) or brain_start == brain_end:
-        raise FormatError("its header is cut, damaged or not that of a .demo file")
-    try:
-        meta = DemonstrationMetaProto.FromString(data[meta_start:meta_end])
-        brain = BrainParametersProto.FromString(data[brain_start:brain_end])
-    except DecodeError:
-        raise FormatError("its header is damaged or not that of a .demo file") from None
+    return Header(read_meta(data), *read_brain(data))
+
+
+def read_meta(data: bytes) -> DemonstrationMetaProto:
+    start, end = payload_range(data, 0)
+    meta = _parse_header_part(DemonstrationMetaProto, data[:META_SLOT_BYTES], start, end)
     if meta.api_version not in (0, API_VERSION):
         raise FormatError(f"it has api_version {meta.api_version}, and only 0 and 1 are known")
-    return Header(meta, brain, brain_end)
+    return meta
+
+
+def read_brain(data: bytes) -> tuple[BrainParametersProto, int]:
+    """The message, and where it ends."""
+    start, end = payload_range(data, META_SLOT_BYTES)
+    if start == end:
+        raise FormatError(_BAD_HEADER)
+    return _parse_header_part(BrainParametersProto, data, start, end), end
+
+
+def _parse_header_part(kind: type[_Part], data: bytes, start: int, end: int) -> _Part:
+    if end <= len(data):
+        with suppress(DecodeError):
+            return kind.FromString(data[start:end])
+    raise FormatError(_BAD_HEADER)
 
 
 def find_frames(data: bytes, header: Header) -> Frames:
     """Walk the records' lengths. The header's counts are ignored: a crash leaves them at 0."""
     starts, ends = array("q"), array("q")
     position, size = header.size, len(data)
-    trailer_zone = size - _LONGEST_TRAILER
+    trailer_zone = size - LONGEST_TRAILER
     has_trailer = False
     while position < size:
-        if position >= trailer_zone and (has_trailer := _is_trailer(data[position:], header)):
+        if position >= trailer_zone and (has_trailer := is_trailer(data[position:], header.meta)):
             position = size
             break
         length = data[position]
         if length < 0x80:
             start, end = position + 1, position + 1 + length
         else:
-            start, end = _payload_range(data, position)
+            start, end = payload_range(data, position)
         if end - start > MAX_RECORD_BYTES:
             cause = f"it claims {end - start:,} bytes, past the limit of {MAX_RECORD_BYTES:,}"
             raise FormatError(cause, len(starts))
@@ -115,6 +131,7 @@ def find_frames(data: bytes, header: Header) -> Frames:
     )
 
 
-def _is_trailer(tail: bytes, header: Header) -> bool:
+def is_trailer(tail: bytes, meta: DemonstrationMetaProto | None) -> bool:
     # "api_version: 1" cannot start a record: as one it would begin with field number 0.
-    return tail.startswith(b"\x08\x01") or tail == header.meta.SerializeToString()
+    is_own = meta is not None and tail == meta.SerializeToString()
+    return 0 < len(tail) <= LONGEST_TRAILER and (tail.startswith(b"\x08\x01") or is_own)

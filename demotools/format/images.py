@@ -3,7 +3,8 @@
 import io
 import os
 import struct
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,12 +28,15 @@ def png_size(png: bytes) -> tuple[int, int]:
     return height, width
 
 
+def default_mapping(channels: int) -> list[int]:
+    return [0, 0, 0] if channels == 1 else [*range(channels), *[-1] * (-channels % 3)]
+
+
 def encode_frame(frame: Array) -> tuple[bytes, list[int]]:
     """A uint8 CHW frame as concatenated RGB PNGs, and the channel mapping that restores it."""
     from PIL import Image
 
-    channels = len(frame)
-    mapping = [0, 0, 0] if channels == 1 else [*range(channels), *[-1] * (-channels % 3)]
+    mapping = default_mapping(len(frame))
     encoded = io.BytesIO()
     for first in range(0, len(mapping), 3):
         rgb = frame[mapping[first : first + 3]].transpose(1, 2, 0)
@@ -43,7 +47,7 @@ def encode_frame(frame: Array) -> tuple[bytes, list[int]]:
 def decode_frame(data: bytes, shape: tuple[int, ...], mapping: Sequence[int]) -> Array:
     """Concatenated PNGs as one uint8 CHW frame."""
     channels = shape[0]
-    mapping = mapping or ([0, 0, 0] if channels == 1 else range(channels))
+    mapping = mapping or default_mapping(channels)
     pngs = zip(range(0, len(mapping), 3), _split(data), strict=False)
     decoded = [_decode_rgb(png, shape[1:]) for _, png in pngs]
     if 3 * len(decoded) < len(mapping):
@@ -62,12 +66,19 @@ def decode_frame(data: bytes, shape: tuple[int, ...], mapping: Sequence[int]) ->
     return ((totals + counts // 2) // counts).astype(np.uint8)
 
 
+def count_pngs(data: bytes) -> int:
+    return sum(1 for _ in _split(data))
+
+
 def _split(data: bytes) -> Iterator[bytes]:
     # By chunk lengths: searching for the signature could find it inside compressed pixels.
     start, position = 0, len(_SIGNATURE)
     while position + 8 <= len(data):
         length, kind = struct.unpack_from(">I4s", data, position)
         position += length + 12
+        checksum = zlib.crc32(memoryview(data)[position - length - 8 : position - 4])
+        if checksum.to_bytes(4) != data[position - 4 : position]:  # Pillow skips this check.
+            raise FormatError("a camera frame is a damaged PNG (a checksum is wrong)")
         if kind == b"IEND":
             yield data[start:position]
             start, position = position, position + len(_SIGNATURE)
@@ -127,15 +138,37 @@ class PngFrames:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         frames = np.empty(self.shape, np.uint8)
 
-        def fill(rows: Array) -> None:
-            for row, place in zip(rows, self.places[rows].tolist(), strict=True):
-                frames[row] = self._decode(*place)
+        def fill(row: int, place: list[int]) -> None:
+            frames[row] = self._decode(*place)
+
+        self._in_threads(fill)
+        return frames.astype(dtype or np.uint8, copy=False)
+
+    def damaged_rows(self) -> Array:
+        is_damaged = np.zeros(len(self), bool)
+
+        def check(row: int, place: list[int]) -> None:
+            try:
+                self._decode(*place)
+            except DemotoolsError:
+                is_damaged[row] = True
+
+        self._in_threads(check)
+        return np.flatnonzero(is_damaged)
+
+    def _in_threads(self, visit: Callable[[int, list[int]], None]) -> None:
+        def visit_all(rows: Array) -> None:
+            for row, place in zip(rows.tolist(), self.places[rows].tolist(), strict=True):
+                visit(row, place)
 
         is_large = self.frame_shape[1] * self.frame_shape[2] >= _PIXELS_WORTH_A_THREAD
         threads = min(os.cpu_count() or 1, 8, len(self) // 8 + 1) if is_large else 1
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(fill, np.array_split(np.arange(len(self)), threads)))
-        return frames.astype(dtype or np.uint8, copy=False)
+            list(pool.map(visit_all, np.array_split(np.arange(len(self)), threads)))
+
+    def png(self, row: int) -> bytes:
+        source, start, end = self.places[row].tolist()
+        return self.sources[source].data[start:end]
 
     def _decode(self, source_index: int, start: int, end: int) -> Array:
         source = self.sources[source_index]
@@ -143,7 +176,8 @@ class PngFrames:
             return decode_frame(source.data[start:end], self.frame_shape, source.mapping)
         except FormatError as error:
             raise DemotoolsError(
-                f"{source.path}: at byte {start:,}, {error}. Restore the file from a copy."
+                f"{source.path}: at byte {start:,}, {error}. `demotools repair` saves the "
+                "records that are whole."
             ) from None
 
     @staticmethod

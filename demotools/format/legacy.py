@@ -13,13 +13,15 @@ from demotools.format.wire import Fields, Spans
 _BARE_FIELDS = [4, 10, 13]
 
 
-def has_bare_records(data: bytes, frames: Frames) -> bool:
-    """Told by the first record, since files of pairs can have an old header too."""
-    if not len(frames):
-        return False
-    content = np.frombuffer(data, np.uint8)
-    first = Spans(content, 1, np.zeros(1, np.int64), frames.starts[:1], frames.ends[:1])
-    return bool(np.isin(Fields(first).numbers, _BARE_FIELDS).any())
+def is_bare(data: bytes, start: int, end: int) -> bool:
+    """Told by a record, since files of pairs can have an old header too."""
+    record = Spans(np.frombuffer(data, np.uint8), 1, *np.array([[0], [start], [end]]))
+    return not set(_BARE_FIELDS).isdisjoint(Fields(record).numbers.tolist())
+
+
+def grey_cameras(brain: pb.BrainParametersProto) -> list[bool]:
+    cameras = pb.BareBrainParametersProto.FromString(brain.SerializeToString()).cameras
+    return [camera.grey for camera in cameras]
 
 
 def upgrade_records(data: bytes, header: Header, frames: Frames) -> bytes:
@@ -27,10 +29,9 @@ def upgrade_records(data: bytes, header: Header, frames: Frames) -> bytes:
     upgraded = bytearray(data[: header.size])
     index = 0
     try:
-        cameras = pb.BareBrainParametersProto.FromString(header.brain.SerializeToString()).cameras
-        grey = [camera.grey for camera in cameras]
+        grey = grey_cameras(header.brain)
         for index, (start, end) in enumerate(zip(frames.starts, frames.ends, strict=True)):  # noqa: B007
-            upgraded += delimited(_as_pair(data[start:end], grey).SerializeToString())
+            upgraded += delimited(as_pair(data[start:end], grey).SerializeToString())
     except DecodeError:
         raise FormatError("it is no valid message", index) from None
     except FormatError as error:
@@ -38,7 +39,7 @@ def upgrade_records(data: bytes, header: Header, frames: Frames) -> bytes:
     return bytes(upgraded)
 
 
-def _as_pair(record: bytes, grey: list[bool]) -> pb.AgentInfoActionPairProto:
+def as_pair(record: bytes, grey: list[bool]) -> pb.AgentInfoActionPairProto:
     bare = pb.BareRecordProto.FromString(record)
     if len(bare.visual_observations) > MAX_SENSORS:
         raise FormatError(f"it has more sensors than the limit of {MAX_SENSORS}")

@@ -12,6 +12,10 @@ MAX_BRANCHES = 1024
 MAX_EXPANSION = 64
 EXPANSION_ALLOWANCE_BYTES = 256 * 2**20
 
+# HDF5 and .npz arrays. Deflate itself cannot pack tighter than about 1,030 to 1.
+MAX_COMPRESSION = 1100
+ARCHIVE_ALLOWANCE_BYTES = 2**24
+
 
 class FormatError(Exception):
     """Bytes that break the format or a limit. The reader adds the file's name and a remedy."""

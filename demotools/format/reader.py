@@ -3,14 +3,19 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
 from demotools.episode import Demonstrations, Ending, SensorColumn
-from demotools.errors import DemotoolsError
 from demotools.format.columns import RecordColumns, decode_columns
-from demotools.format.demo_file import ActionLayout, DemoFile, Paths, blaming, find_demo_files
+from demotools.format.demo_file import (
+    ActionLayout,
+    DemoFile,
+    Paths,
+    blaming,
+    find_demo_files,
+    require_layout,
+)
 from demotools.format.generated.demo_pb2 import AgentInfoActionPairProto
 from demotools.format.images import PngFrames
 from demotools.format.limits import FormatError
@@ -18,7 +23,7 @@ from demotools.spec import ActionBuffers, Array, BehaviorSpec, require_fit
 
 logger = logging.getLogger(__name__)
 
-_SEPARATE = "Keep recordings of different agents in different folders."
+KEEP_APART = "Keep recordings of different agents in different folders."
 
 
 def load(path: Paths, actions: ActionLayout | None = None) -> Demonstrations:
@@ -27,26 +32,33 @@ def load(path: Paths, actions: ActionLayout | None = None) -> Demonstrations:
     `actions` says which record holds an observation's action, "next" or "same". By default
     that is detected for each file.
     """
-    if actions not in (None, *get_args(ActionLayout)):
-        raise DemotoolsError(f"actions must be 'next' or 'same', not {actions!r}.")
-    return concatenate([read_steps(_open(found), actions) for found in find_demo_files(path)])
+    return load_files(path, actions)
+
+
+def load_files(
+    path: Paths, actions: ActionLayout | None = None, keep_sensors: bool = True
+) -> Demonstrations:
+    require_layout(actions)
+    files = map(open_whole_records, find_demo_files(path))
+    return concatenate([read_steps(file, actions, keep_sensors)[0] for file in files])
 
 
 def load_demonstration(path: Paths) -> tuple[BehaviorSpec, list[AgentInfoActionPairProto], int]:
     """The spec, the records as stored, and their number. `load` matches actions to steps."""
-    files = [_open(found) for found in find_demo_files(path)]
+    files = [open_whole_records(found) for found in find_demo_files(path)]
     first, *others = [file for file in files if len(file.frames)] or files[:1]
     for other in others:
-        require_fit(other.spec, str(other.path), first.spec, str(first.path), _SEPARATE)
+        require_fit(other.spec, str(other.path), first.spec, str(first.path), KEEP_APART)
     pairs = [file.pair(index) for file in files for index in range(len(file.frames))]
     return first.spec, pairs, len(pairs)
 
 
-def _open(path: Path) -> DemoFile:
+def open_whole_records(path: Path) -> DemoFile:
     file = DemoFile.open(path)
     if file.frames.leftover_bytes:
         logger.warning(
-            "%s is cut short: its %d whole records were read, and the last %d bytes were not.",
+            "%s is cut short: its %d whole records were read, and the last %d bytes were not. "
+            "`demotools repair` writes a clean copy.",
             file.path,
             len(file.frames),
             file.frames.leftover_bytes,
@@ -54,9 +66,12 @@ def _open(path: Path) -> DemoFile:
     return file
 
 
-def read_steps(file: DemoFile, layout: ActionLayout | None = None) -> Demonstrations:
+def read_steps(
+    file: DemoFile, layout: ActionLayout | None = None, keep_sensors: bool = True
+) -> tuple[Demonstrations, Array]:
+    """The file's steps, and for each the number of the record that holds its observation."""
     with blaming(file.path):
-        columns = decode_columns(file)
+        columns = decode_columns(file, keep_sensors)
         # A record starts a step unless it ends an episode or the file.
         starts_step = ~columns.done
         starts_step[-1:] = False
@@ -73,7 +88,7 @@ def read_steps(file: DemoFile, layout: ActionLayout | None = None) -> Demonstrat
         masks = np.broadcast_to(True, (len(rewards), file.spec.action_spec.mask_size))
     else:
         masks = ~columns.forbidden[starts_step]
-    return Demonstrations(
+    demos = Demonstrations(
         file.spec,
         file.behavior,
         (file.path,),
@@ -85,6 +100,7 @@ def read_steps(file: DemoFile, layout: ActionLayout | None = None) -> Demonstrat
         lengths=lasts - firsts,
         endings=_endings(columns, lasts),
     )
+    return demos, np.flatnonzero(starts_step)
 
 
 def _endings(columns: RecordColumns, lasts: Array) -> tuple[Ending, ...]:
@@ -101,7 +117,7 @@ def concatenate(parts: Sequence[Demonstrations]) -> Demonstrations:
     parts = [part for part in parts if part.steps] or parts[:1]
     first = parts[0]
     for other in parts[1:]:
-        require_fit(other.spec, str(other.files[0]), first.spec, str(first.files[0]), _SEPARATE)
+        require_fit(other.spec, str(other.files[0]), first.spec, str(first.files[0]), KEEP_APART)
     return Demonstrations(
         first.spec,
         first.behavior,

@@ -8,7 +8,7 @@ from typing import Any
 
 from demotools.format import limits
 from demotools.format.generated import demo_pb2 as pb
-from demotools.format.images import png_size
+from demotools.format.images import default_mapping, png_size
 from demotools.format.limits import FormatError
 from demotools.spec import ActionSpec, ObservationSpec, SensorKind
 
@@ -26,6 +26,14 @@ class StoredSensor:
     channels_last: bool
     channel_mapping: tuple[int, ...]
 
+    @property
+    def kept_mapping(self) -> tuple[int, ...]:
+        """The mapping in a form that is equal for any two that give the same pixels."""
+        mapping = list(self.channel_mapping or default_mapping(self.spec.shape[0]))
+        while mapping and mapping[-1] < 0:
+            mapping.pop()
+        return tuple(mapping)
+
 
 def read_action_spec(brain: pb.BrainParametersProto) -> ActionSpec:
     continuous = brain.action_spec.num_continuous_actions
@@ -35,6 +43,10 @@ def read_action_spec(brain: pb.BrainParametersProto) -> ActionSpec:
             continuous = sum(brain.vector_action_size_deprecated[:1])
         else:
             branches = tuple(brain.vector_action_size_deprecated)
+    return checked_action_spec(continuous, branches)
+
+
+def checked_action_spec(continuous: int, branches: tuple[int, ...]) -> ActionSpec:
     if not 0 <= continuous <= limits.MAX_CONTINUOUS_ACTIONS:
         raise FormatError(
             f"it declares {continuous:,} continuous actions, "
@@ -50,19 +62,43 @@ def read_action_spec(brain: pb.BrainParametersProto) -> ActionSpec:
     return ActionSpec(continuous, branches)
 
 
+def read_provenance(brain: pb.BrainParametersProto) -> dict[str, Any]:
+    try:
+        provenance = json.loads(brain.provenance_json)
+    except (ValueError, RecursionError):
+        return {}
+    return provenance if isinstance(provenance, dict) else {}
+
+
 def read_sensors(info: pb.AgentInfoProto) -> list[StoredSensor]:
-    if len(info.observations) > limits.MAX_SENSORS:
-        raise FormatError(f"it has more sensors than the limit of {limits.MAX_SENSORS}", 0)
+    _check_sensor_count(len(info.observations))
     return [_read_sensor(observation) for observation in info.observations]
 
 
-def _read_sensor(observation: pb.ObservationProto) -> StoredSensor:
-    shape, properties = tuple(observation.shape), list(observation.dimension_properties)
+def check_sensors(sensors: tuple[ObservationSpec, ...]) -> tuple[ObservationSpec, ...]:
+    """The sensors, if a file may declare them."""
+    _check_sensor_count(len(sensors))
+    for sensor in sensors:
+        _check_shape(sensor.shape)
+    return sensors
+
+
+def _check_sensor_count(count: int) -> None:
+    if count > limits.MAX_SENSORS:
+        raise FormatError(f"it has more sensors than the limit of {limits.MAX_SENSORS}", 0)
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
     if not 1 <= len(shape) <= 3 or min(shape) < 0:
         raise FormatError(f"a sensor has the impossible shape {list(shape[:8])}", 0)
     if math.prod(max(size, 1) for size in shape) > limits.MAX_SENSOR_VALUES:
         cause = f"a sensor of shape {list(shape)} is past the limit of "
         raise FormatError(f"{cause}{limits.MAX_SENSOR_VALUES:,} values", 0)
+
+
+def _read_sensor(observation: pb.ObservationProto) -> StoredSensor:
+    shape, properties = tuple(observation.shape), list(observation.dimension_properties)
+    _check_shape(shape)
     is_png = observation.compression_type == pb.PNG
     channels_last = len(shape) == 3 and properties != _CHANNELS_FIRST
     mapping = tuple(observation.compressed_channel_mapping)

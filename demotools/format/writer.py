@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
@@ -45,8 +46,19 @@ class Counts:
         )
 
 
+def file_name_for_header(path: Path) -> str:
+    return path.stem.encode(errors="replace").decode()[:_NAME_CHARACTERS]
+
+
 def _meta_slot(meta: bytes) -> bytes:
     return delimited(meta).ljust(META_SLOT_BYTES, b"\0")
+
+
+def _unknown_fields(meta: pb.DemonstrationMetaProto) -> bytes:
+    rest = deepcopy(meta)
+    for field, _ in meta.ListFields():
+        rest.ClearField(field.name)
+    return rest.SerializeToString()
 
 
 def write_demo(
@@ -60,8 +72,18 @@ def write_demo(
     `api_version` and `number_steps` are set to the truth, since readers rely on them. The other
     counts are filled in if `meta` has none. Record t should hold the action of step t-1.
     """
+    with atomic_output(Path(path)) as scratch:
+        write_messages(scratch, meta, brain_parameters, pairs)
+
+
+def write_messages(
+    path: Path,
+    meta: pb.DemonstrationMetaProto,
+    brain_parameters: pb.BrainParametersProto,
+    pairs: Iterable[pb.AgentInfoActionPairProto],
+) -> None:
     counts, last = Counts(), None
-    with atomic_output(Path(path)) as scratch, scratch.open("wb") as file:
+    with path.open("wb") as file:
         file.write(bytes(META_SLOT_BYTES) + delimited(brain_parameters.SerializeToString()))
         for last in pairs:
             file.write(delimited(last.SerializeToString()))
@@ -70,6 +92,9 @@ def write_demo(
         if meta.number_episodes > 0:
             written.number_episodes, written.mean_reward = meta.number_episodes, meta.mean_reward
         serialized = fit_meta(written)
+        unknown = _unknown_fields(meta)
+        if len(serialized + unknown) < META_SLOT_BYTES:
+            serialized += unknown
         # Records in the same-record layout are known by having no last action and no trailer.
         if last is None or holds_action(last):
             file.write(serialized)
@@ -84,7 +109,7 @@ class LiveWriter:
         refuse_overwrite(path, force)
         self.path = path
         self._brain = brain
-        self._name = path.stem.encode(errors="replace").decode()[:_NAME_CHARACTERS]
+        self._name = file_name_for_header(path)
         self._counts = Counts()
         self._size = 0
         # The file being replaced stays until there is an episode to replace it with.
