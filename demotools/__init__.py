@@ -7,7 +7,12 @@ from demotools.errors import DemotoolsError
 from demotools.registration import register_tasks
 
 if TYPE_CHECKING:
+    from demotools.dataset.conversion import convert
+    from demotools.dataset.editing import edit
+    from demotools.dataset.repairing import repair
+    from demotools.dataset.selection import merge, select, split
     from demotools.dataset.summary import inspect
+    from demotools.dataset.validation import validate
     from demotools.episode import Demonstrations, Ending, Episode
     from demotools.format.buffer import demo_to_buffer
     from demotools.format.framing import write_delimited
@@ -38,21 +43,33 @@ __all__ = [
     "Episode",
     "ObservationSpec",
     "clone",
+    "convert",
     "demo_to_buffer",
+    "edit",
     "evaluate",
     "inspect",
     "load",
     "load_demonstration",
+    "merge",
     "record",
+    "repair",
     "run_quickstart",
+    "select",
+    "split",
     "train",
+    "validate",
     "write_delimited",
     "write_demo",
 ]
 
 # Imported on first use, so that reading a file never waits for Gymnasium or torch.
 _NAMES_BY_MODULE = {
+    "dataset.conversion": ["convert"],
+    "dataset.editing": ["edit"],
+    "dataset.repairing": ["repair"],
+    "dataset.selection": ["merge", "select", "split"],
     "dataset.summary": ["inspect"],
+    "dataset.validation": ["validate"],
     "episode": ["Demonstrations", "Ending", "Episode"],
     "format.buffer": ["demo_to_buffer"],
     "format.framing": ["write_delimited"],

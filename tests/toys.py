@@ -90,3 +90,20 @@ class TwoSensors(Toy):
 
     def outcome(self, action):
         return float(action["side"] == (self.seen[2] > 0)) / self.length, False
+
+
+class Camera(Toy):
+    """One flat color per frame."""
+
+    observation_space = spaces.Box(0, 255, (36, 40, 3), np.uint8)
+    action_space = spaces.Discrete(2)
+    length = 5
+
+    def observe(self):
+        return np.tile(self.np_random.integers(256, size=3, dtype=np.uint8), (36, 40, 1))
+
+    def outcome(self, action):
+        return 0.0, False
+
+
+gym.register("Camera-v0", Camera)

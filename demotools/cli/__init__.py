@@ -7,7 +7,21 @@ from typing import Any
 
 import click
 
-from demotools.cli import clone, eval, inspect, quickstart, record, train
+from demotools.cli import (
+    clone,
+    convert,
+    edit,
+    eval,
+    inspect,
+    merge,
+    quickstart,
+    record,
+    repair,
+    select,
+    split,
+    train,
+    validate,
+)
 from demotools.cli.output import StderrHandler
 from demotools.errors import DemotoolsError
 
@@ -60,5 +74,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for _module in (record, inspect, clone, train, eval, quickstart):
+_TOOLBOX = (inspect, validate, repair, merge, select, split, edit, convert)
+for _module in (record, *_TOOLBOX, clone, train, eval, quickstart):
     main.add_command(_module.command)

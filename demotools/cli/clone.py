@@ -7,12 +7,13 @@ from demotools.cli import options, output
 
 
 @click.command("clone")
-@click.argument("path", metavar="PATH...", nargs=-1, required=True)
+@options.paths
 @click.option("--run-id", required=True, metavar="ID", help="The run's folder is DIR/ID.")
 @click.option("--results-dir", default="results", show_default=True, metavar="DIR")
 @click.option(
     "--updates", type=options.COUNT, metavar="N", help="Gradient updates [default: 5000]."
 )
+@options.actions
 @options.seed
 @options.device
 @options.force

@@ -9,6 +9,8 @@ from demotools.dataset.text import render_summary
 
 @click.command("inspect")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option("--episodes", "list_episodes", is_flag=True, help="Also list each episode.")
+@options.actions
 @options.as_json
 def command(paths: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Show what recordings contain.

@@ -16,6 +16,15 @@ def _json_object(ctx: click.Context, param: click.Parameter, text: str | None) -
     return value
 
 
+def numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(
+            "give numbers with commas between them, such as 0.8,0.2."
+        ) from None
+
+
 COUNT = click.IntRange(min=1)
 
 seed = click.option(
@@ -30,3 +39,10 @@ stochastic = click.option(
 device = click.option("--device", help="cpu (the default), cuda or cuda:N.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 force = click.option("--force", is_flag=True, help="Replace earlier output.")
+paths = click.argument("path", metavar="PATH...", nargs=-1, required=True)
+output = click.option("-o", "--output", required=True, metavar="FILE", help="The .demo to write.")
+actions = click.option(
+    "--actions",
+    type=click.Choice(["next", "same"]),
+    help="Which record holds the action taken on an observation [default: detected].",
+)

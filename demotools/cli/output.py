@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -20,6 +21,15 @@ class StderrHandler(logging.Handler):
 
 def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2))
+
+
+def print_result(
+    result: dict[str, Any], as_json: bool, render: Callable[[dict[str, Any]], str]
+) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        click.echo(render(result))
 
 
 def print_episodes(result: dict[str, Any]) -> None:

@@ -177,6 +177,7 @@ class BehaviorSettings(Settings):
         default_factory=lambda: {"extrinsic": RewardSettings()}
     )
     behavioral_cloning: CloningSettings | None = None
+    demo_actions: Literal["next", "same"] | None = None  # None: detected for each file.
     self_play: SelfPlaySettings | None = None
     init_path: PathText | None = None
     max_steps: Count = 500000

@@ -7,13 +7,27 @@ import numpy as np
 
 from demotools.episode import Demonstrations, Ending
 from demotools.format.demo_file import ActionLayout, Paths
-from demotools.format.reader import load
+from demotools.format.reader import load_files
 from demotools.spec import Array
 
 
-def inspect(path: Paths, actions: ActionLayout | None = None) -> dict[str, Any]:
+def inspect(
+    path: Paths, actions: ActionLayout | None = None, *, list_episodes: bool = False
+) -> dict[str, Any]:
     """Summarize a .demo file, or a folder or list of them as one set."""
-    return summarize(load(path, actions))
+    demos = load_files(path, actions, keep_sensors=False)
+    summary = summarize(demos)
+    if list_episodes:
+        rows = zip(demos.lengths.tolist(), demos.returns.tolist(), demos.endings, strict=True)
+        summary["episode_list"] = [
+            {
+                "length": length,
+                "return": total if math.isfinite(total) else None,
+                "ending": ending.value,
+            }
+            for length, total, ending in rows
+        ]
+    return summary
 
 
 def summarize(demos: Demonstrations) -> dict[str, Any]:

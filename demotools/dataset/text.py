@@ -1,10 +1,12 @@
-"""A summary as a terminal shows it."""
+"""Results as a terminal shows them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 _BAR_WIDTH = 30
 _MOST_CHOICES_SHOWN = 12
+_MOST_GAPS_SHOWN = 10
 
 
 def printable(text: str) -> str:
@@ -16,7 +18,69 @@ def render_summary(summary: dict[str, Any]) -> str:
     files = summary["files"]
     title = files[0] + (f" and {len(files) - 1} more" if len(files) > 1 else "")
     lines = [title, *(f"  {label:<14}{text}" for label, text in _rows(summary))]
+    if listed := summary.get("episode_list"):
+        lines += ["", f"  {'episode':>7}{'length':>10}{'return':>12}  ending"]
+        lines += [
+            f"  {index:>7}{each['length']:>10,}{_number(each['return']):>12}  {each['ending']}"
+            for index, each in enumerate(listed)
+        ]
+    return _joined(lines)
+
+
+def _joined(lines: Iterable[str]) -> str:
     return "\n".join(map(printable, lines))
+
+
+def render_written(result: dict[str, Any]) -> str:
+    def part(key: str) -> str:
+        whole = result.get(f"input_{key}", result[key])
+        return f"{result[key]:,}{f' of {whole:,}' * (whole != result[key])} {key}"
+
+    mean = _number(result["mean_return"])
+    return printable(
+        f"Wrote {result['path']}: {part('episodes')}, {part('steps')}, mean return {mean}"
+    )
+
+
+def render_split(result: dict[str, Any]) -> str:
+    return "\n".join([*map(render_written, result["outputs"]), f"The seed was {result['seed']}."])
+
+
+def render_repair(result: dict[str, Any]) -> str:
+    lost, records = result["lost"], result["records"]
+    lines = list(result["notes"])
+    for gap in lost[:_MOST_GAPS_SHOWN]:
+        place = (
+            "at the end"
+            if gap["before_record"] == records
+            else f"before record {gap['before_record']:,}"
+        )
+        lines.append(f"Lost {gap['bytes']:,} bytes from byte {gap['byte']:,}, {place}.")
+    if rest := lost[_MOST_GAPS_SHOWN:]:
+        lines.append(
+            f"Lost {sum(gap['bytes'] for gap in rest):,} bytes in {len(rest):,} more places."
+        )
+    lines.append(f"Recovered {records:,} records." + " Nothing was lost." * (not lost))
+    return _joined([*lines, render_written(result)])
+
+
+def render_findings(result: dict[str, Any]) -> str:
+    lines = []
+    for file, findings in groupby(result["findings"], lambda finding: finding["file"]):
+        lines.append(file)
+        for finding in findings:
+            place = "" if finding["record"] is None else f" at record {finding['record']}"
+            lines.append(f"  {finding['severity']}{place} [{finding['code']}]")
+            lines += [
+                f"    {line}" for line in [*finding["message"].split("\n"), finding["remedy"]]
+            ]
+    counts = {
+        "file": len(result["files"]),
+        "error": result["errors"],
+        "warning": result["warnings"],
+    }
+    lines.append(", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items()))
+    return _joined(lines)
 
 
 def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -13,7 +13,7 @@ from demotools.envs.agent_env import AgentEnv
 from demotools.envs.gym_env import EnvSource, GymAgentEnv
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
-from demotools.format.demo_file import Paths, as_paths
+from demotools.format.demo_file import ActionLayout, Paths, as_paths
 from demotools.format.reader import load
 from demotools.training.run import Run
 
@@ -59,22 +59,24 @@ def clone(
     results_dir: StrPath = "results",
     seed: int | None = None,
     updates: int = DEFAULT_CLONING_UPDATES,
+    actions: ActionLayout | None = None,
     force: bool = False,
     device: str | None = None,
 ) -> dict[str, Any]:
     """Learn a policy from .demo files alone. Returns what `train` does."""
     paths = [str(each) for each in as_paths(path)]
-    demos = load(paths)
+    demos = load(paths, actions)
     behavior = {
         "trainer_type": "bc",
         "network_settings": {"normalize": True},
         "behavioral_cloning": {"demo_path": paths[0] if len(paths) == 1 else paths},
+        "demo_actions": actions,
         "max_steps": updates,
     }
     config = {"behaviors": {demos.behavior or "Behavior": behavior}}
     run = _prepare(config, run_id, results_dir, seed, False, force, None, device)
     (settings,) = run.config.behaviors.values()
-    run.demos.get(settings.demo_paths["behavioral_cloning.demo_path"], demos)
+    run.demos.get(settings.demo_paths["behavioral_cloning.demo_path"], actions, demos)
     return run.execute(None)
 
 

@@ -12,7 +12,7 @@ from demotools.config.behavior import BehaviorSettings
 from demotools.config.values import DemoPath
 from demotools.episode import Demonstrations
 from demotools.errors import DemotoolsError
-from demotools.format.demo_file import as_paths
+from demotools.format.demo_file import ActionLayout, as_paths
 from demotools.format.reader import load
 from demotools.nn.policy import Architecture, Policy
 from demotools.rl.demonstrations import DemoSet
@@ -35,17 +35,19 @@ class DemoLibrary:
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._sets: dict[tuple[Path, ...], DemoSet] = {}
+        self._sets: dict[tuple[ActionLayout | Path | None, ...], DemoSet] = {}
 
-    def get(self, path: DemoPath, loaded: Demonstrations | None = None) -> DemoSet:
-        key = tuple(each.resolve() for each in as_paths(path))
+    def get(
+        self, path: DemoPath, actions: ActionLayout | None, loaded: Demonstrations | None = None
+    ) -> DemoSet:
+        key = actions, *(each.resolve() for each in as_paths(path))
         if key not in self._sets:
             label = ", ".join(map(str, as_paths(path)))
-            self._sets[key] = DemoSet(loaded or load(path), label, self._device)
+            self._sets[key] = DemoSet(loaded or load(path, actions), label, self._device)
         return self._sets[key]
 
-    def fitting(self, path: DemoPath, spec: BehaviorSpec) -> DemoSet:
-        found = self.get(path)
+    def fitting(self, path: DemoPath, actions: ActionLayout | None, spec: BehaviorSpec) -> DemoSet:
+        found = self.get(path, actions)
         remedy = "Record the demonstrations in this environment, or correct demo_path or --env."
         require_fit(found.demos.spec, found.label, spec, "the environment", remedy)
         return found
@@ -73,7 +75,7 @@ def build_trainer(
         settings,
         policy.to(device),
         rng,
-        demos=lambda path: library.fitting(path, spec),
+        demos=lambda path: library.fitting(path, settings.demo_actions, spec),
         policy_is_trained=start is not None,
     )
     trainer = kind(context)

@@ -63,7 +63,7 @@ class Run:
                     f"{self._label}: '{name}' trains by {settings.trainer_type}, which needs an "
                     "environment. Name one with --env."
                 )
-            demos = self.demos.get(next(iter(settings.demo_paths.values())))
+            demos = self.demos.get(next(iter(settings.demo_paths.values())), settings.demo_actions)
             trainers[name] = name, self._build(name, settings, demos.demos.spec)
         if not trainers:
             raise DemotoolsError(

@@ -1,0 +1,36 @@
+from typing import Any
+
+import click
+
+import demotools
+from demotools.cli import options, output
+from demotools.dataset.text import render_written
+
+_KINDS = click.Choice(
+    ["demo", "mlagents", "minari", "robomimic", "npz", "csv"], case_sensitive=False
+)
+
+
+@click.command("convert")
+@click.argument("path", metavar="SOURCE")
+@click.argument("destination", required=False)
+@click.option("-o", "--output", "named", metavar="DESTINATION", help="The same as the argument.")
+@click.option("--to", type=_KINDS, help="The format to write, if the name does not tell.")
+@click.option("--split", metavar="NAME", help="Read only this mask of a robomimic file.")
+@options.actions
+@options.force
+@options.as_json
+def command(
+    path: str, destination: str | None, named: str | None, as_json: bool, **arguments: Any
+) -> None:
+    """Convert between .demo and other formats.
+
+    A name tells its format: .demo, .npz, .csv, .hdf5 for robomimic, or a folder for Minari.
+    --to mlagents writes a .demo that mlagents-learn reads with the right labels.
+    """
+    targets = [each for each in (destination, named) if each is not None]
+    if len(targets) != 1:
+        raise click.UsageError(
+            "Give one SOURCE, and one DESTINATION. `demotools merge` joins several files."
+        )
+    output.print_result(demotools.convert(path, targets[0], **arguments), as_json, render_written)

@@ -1,0 +1,58 @@
+from typing import Any
+
+import click
+
+import demotools
+from demotools.cli import options, output
+from demotools.dataset.text import render_written
+
+
+def _new_names(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    if not all("=" in each for each in given):
+        raise click.BadParameter("give the sensor, = and its new name, such as 0=rays.")
+    return dict(each.split("=", 1) for each in given)
+
+
+def _listed(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else [part.strip() for part in text.split(",")]
+
+
+@click.command("edit")
+@options.paths
+@options.output
+@click.option(
+    "--trim-idle", is_flag=True, help="Remove steps whose actions are all 0, where they can go."
+)
+@click.option(
+    "--max-idle",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Trim, but keep N steps of each stretch.",
+)
+@click.option("--name", help="Rename the demonstration, as Unity's inspector shows it.")
+@click.option("--behavior", metavar="NAME", help="Rename the behavior.")
+@click.option("--scale-rewards", type=float, metavar="X")
+@click.option(
+    "--scale-actions",
+    metavar="LIST",
+    callback=options.numbers,
+    help="One factor, or one per continuous action.",
+)
+@click.option(
+    "--drop-sensor", "drop_sensors", multiple=True, metavar="SENSOR", help="May be repeated."
+)
+@click.option("--sensors", metavar="LIST", callback=_listed, help="Keep these, in this order: 1,0.")
+@click.option(
+    "--rename-sensor", "rename_sensors", multiple=True, metavar="SENSOR=NAME", callback=_new_names
+)
+@options.actions
+@options.force
+@options.as_json
+def command(as_json: bool, **arguments: Any) -> None:
+    """Write a changed copy of a recording.
+
+    A SENSOR is an index or a name, as `demotools inspect` shows them for the input.
+    """
+    output.print_result(demotools.edit(**arguments), as_json, render_written)

@@ -1,0 +1,201 @@
+"""What passes between formats, and the description that makes a round trip exact."""
+
+import json
+import logging
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from demotools.episode import Ending, Episode, SensorColumn
+from demotools.errors import DemotoolsError
+from demotools.format.limits import FormatError
+from demotools.format.specs import check_sensors, checked_action_spec
+from demotools.spec import ActionBuffers, Array, BehaviorSpec, ObservationSpec
+
+logger = logging.getLogger(__name__)
+
+DESCRIPTION_KEY = "demotools"
+_DESCRIPTION_VERSION = 1
+_VALUES_AT_ONCE = 2**23
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a .demo file says of its agent, and other formats have no place for."""
+
+    spec: BehaviorSpec
+    behavior: str
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> str:
+        return json.dumps({"version": _DESCRIPTION_VERSION, **asdict(self)})
+
+    @staticmethod
+    def from_json(text: str) -> "Description":
+        content = json.loads(text)
+        if content["version"] > _DESCRIPTION_VERSION:
+            raise FormatError("it was written by a newer demotools, so upgrade")
+        sensors = tuple(
+            ObservationSpec(**each | {"shape": tuple(each["shape"])})
+            for each in content["spec"]["observation_specs"]
+        )
+        actions = content["spec"]["action_spec"]
+        sizes = actions["continuous_size"], tuple(actions["discrete_branches"])
+        spec = BehaviorSpec(check_sensors(sensors), checked_action_spec(*sizes))
+        return Description(spec, str(content["behavior"]), dict(content["provenance"]))
+
+    @property
+    def sensor_keys(self) -> list[str]:
+        """For files that key sensors by name: their own names, if those can all be keys."""
+        names = [sensor.name for sensor in self.spec.observation_specs]
+        if len(set(names)) == len(names) and all(
+            re.fullmatch(r"[A-Za-z0-9][\w.-]*", name) for name in names
+        ):
+            return names
+        return [f"obs_{index}" for index in range(len(names))]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    description: Description
+    episodes: Iterable[Episode]  # For one pass.
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a damaged or foreign file makes a back end raise into one message."""
+    try:
+        yield
+    except DemotoolsError:
+        raise
+    except (
+        FormatError,
+        OSError,
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        RuntimeError,
+    ) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise DemotoolsError(
+            f"{path} cannot be read as {kind}: {cause.rstrip('.')}. docs/datasets.md describes "
+            "the layout that is expected."
+        ) from error
+
+
+def guarded(episodes: Iterable[Episode], path: Path, kind: str) -> Iterator[Episode]:
+    with reading(path, kind):
+        yield from episodes
+
+
+def make_episode(
+    spec: BehaviorSpec,
+    observations: Iterable[SensorColumn],
+    actions: ActionBuffers,
+    ending: Ending,
+    rewards: Array | None = None,
+    masks: Array | None = None,
+    group_rewards: Array | None = None,
+) -> Episode:
+    """An episode from foreign columns, which must agree with the spec and with each other."""
+    steps, observations = len(actions), tuple(observations)
+    for sensor, column in zip(spec.observation_specs, observations, strict=True):
+        _require_shape(f"the sensor '{sensor.name}'", column.shape, (steps + 1, *sensor.shape))
+    _require_shape(
+        "continuous actions", actions.continuous.shape, (steps, spec.action_spec.continuous_size)
+    )
+    _require_shape(
+        "discrete actions", actions.discrete.shape, (steps, spec.action_spec.discrete_size)
+    )
+    mask_shape = steps, spec.action_spec.mask_size
+    masks = np.broadcast_to(True, mask_shape) if masks is None else masks != 0
+    _require_shape("action masks", masks.shape, mask_shape)
+
+    def per_step(what: str, values: Array | None) -> Array:
+        values = (
+            np.zeros(steps, np.float32) if values is None else values.astype(np.float32).ravel()
+        )
+        _require_shape(what, values.shape, (steps,))
+        return values
+
+    return Episode(
+        observations,
+        actions,
+        per_step("rewards", rewards),
+        masks,
+        ending,
+        per_step("group rewards", group_rewards),
+    )
+
+
+def _require_shape(what: str, actual: tuple[int, ...], expected: tuple[int, ...]) -> None:
+    if tuple(actual) != expected:
+        raise FormatError(f"in an episode, the shape of {what} is {tuple(actual)}, not {expected}")
+
+
+def whole_numbers(values: Array, what: str) -> Array:
+    if not ((values == np.round(values)) & (values >= -(2**31)) & (values < 2**31)).all():
+        raise FormatError(f"{what} must be whole numbers")
+    return values.astype(np.int32)
+
+
+def is_pixels(column: Any) -> bool:
+    return bool(column.dtype == np.uint8 and len(column.shape) == 4)
+
+
+def foreign_sensor(name: str, column: Any) -> tuple[ObservationSpec, Callable[[Array], Array]]:
+    """As the recorder would take these rows: 3-D uint8 is a camera, and the rest is a vector."""
+    shape = tuple(column.shape[1:])
+    if not is_pixels(column):
+        size = math.prod(shape)
+        return ObservationSpec((size,), name), lambda rows: rows.reshape(len(rows), size).astype(
+            np.float32
+        )
+    if shape[2] <= 4 or shape[2] < shape[0]:
+        return ObservationSpec((shape[2], *shape[:2]), name), channels_first
+    return ObservationSpec(shape, name), np.asarray
+
+
+def channels_first(rows: Array) -> Array:
+    return rows.transpose(0, 3, 1, 2) if rows.ndim == 4 else rows
+
+
+def channels_last(rows: Array) -> Array:
+    return rows.transpose(0, 2, 3, 1) if rows.ndim == 4 else rows
+
+
+def blocks(column: SensorColumn) -> Iterator[Array]:
+    """The rows, decoded a few megabytes at a time."""
+    size = max(_VALUES_AT_ONCE // max(math.prod(column.shape[1:]), 1), 1)
+    return (np.asarray(column[first : first + size]) for first in range(0, len(column), size))
+
+
+def warn_of_missing_finals(path: Path) -> None:
+    logger.warning(
+        f"{path} lacks the observation after an episode's last action, so the one before it is "
+        "repeated. Cloning never uses it."
+    )
+
+
+def guess_branches(path: Path, discrete: Array) -> tuple[int, ...]:
+    branches = tuple(max(int(highest), 0) + 1 for highest in discrete.max(axis=0))
+    if branches:
+        logger.warning(
+            f"{path} does not say how many choices its discrete actions have, so the highest "
+            f"that were made are taken as the last: {list(branches)}."
+        )
+    return branches
+
+
+def ending_of(terminated: bool, truncated: bool, done: bool) -> Ending:
+    if terminated or (done and not truncated):
+        return Ending.TERMINATED
+    return Ending.TRUNCATED if truncated else Ending.UNFINISHED

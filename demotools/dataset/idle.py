@@ -1,0 +1,62 @@
+"""Steps on which nobody was playing. A step is idle if every action is 0."""
+
+import numpy as np
+
+from demotools.episode import Demonstrations, Ending, SensorColumn
+from demotools.format.images import PngFrames
+from demotools.spec import Array
+
+_VALUES_AT_ONCE = 2**22
+
+
+def idle_steps(demos: Demonstrations) -> Array:
+    actions = demos.actions
+    return np.logical_not(actions.continuous.any(axis=1) | actions.discrete.any(axis=1))
+
+
+def stretches(demos: Demonstrations, flags: Array) -> tuple[Array, Array]:
+    """The first step and the length of each run of flagged steps within an episode."""
+    continues = flags & np.roll(flags, 1)
+    continues[demos.first_steps] = False
+    firsts = np.flatnonzero(flags & ~continues)
+    lasts = np.flatnonzero(flags & ~np.roll(continues, -1))
+    return firsts, lasts - firsts + 1
+
+
+def steps_worth_keeping(demos: Demonstrations, max_idle: int) -> Array:
+    """All but the idle steps that can go without making a false transition or a false ending.
+
+    Those are at an episode's start, at its end unless the task ended there, and wherever the
+    observations stand still. `max_idle` of each stretch stay, next to the steps that were played.
+    """
+    idle, keep = idle_steps(demos), np.ones(demos.steps, bool)
+    episode_of_step, first_steps = demos.episode_of_step, demos.first_steps
+    inner = idle.copy()
+    for first, length in zip(*stretches(demos, idle), strict=True):
+        episode, stop = episode_of_step[first], first + length
+        is_last = stop == first_steps[episode] + demos.lengths[episode]
+        if first == first_steps[episode]:
+            keep[first : max(stop - max_idle, first)] = inner[first:stop] = False
+        elif is_last and demos.endings[episode] is not Ending.TERMINATED:
+            keep[first + max_idle : stop] = inner[first:stop] = False
+        elif is_last:
+            inner[stop - 1] = False
+    steps = np.flatnonzero(inner)
+    for column in demos.observations:
+        inner[steps] &= equal_to_next(column, demos.observation_rows[steps])
+    for first, length in zip(*stretches(demos, inner), strict=True):
+        keep[first + max_idle : first + length] = False
+    return keep
+
+
+def equal_to_next(column: SensorColumn, rows: Array) -> Array:
+    """Per row, whether the next row holds the same. Frames are compared as PNG bytes."""
+    if isinstance(column, PngFrames):
+        return np.array([column.png(row) == column.png(row + 1) for row in rows], bool)
+    equal = np.empty(len(rows), bool)
+    size = max(_VALUES_AT_ONCE // max(int(np.prod(column.shape[1:])), 1), 1)
+    for first in range(0, len(rows), size):
+        block = rows[first : first + size]
+        same = column[block] == column[block + 1]
+        equal[first : first + size] = same.all(axis=tuple(range(1, same.ndim)))
+    return equal
