@@ -143,18 +143,20 @@ class Catalog:
         total = sum(len(entry.records) + 1 for entry in entries)
         with progress_bar("Writing", total, "record") as bar:
             for source, group in groupby(entries, lambda entry: entry.source):
-                for pair in self._pairs_of(source, group, entries[-1]):
-                    if change:
-                        change(pair)
+                changes = [self._aligner(source), *([change] if change else [])]
+                for pair in self._pairs_of(source, group, entries[-1], changes):
                     yield pair
                     bar.update()
 
-    def _pairs_of(self, source: Source, entries: Iterable[Entry], last: Entry) -> Iterator[Pair]:
-        file, align = DemoFile.open(source.path), self._aligner(source)
+    def _pairs_of(
+        self, source: Source, entries: Iterable[Entry], last: Entry, changes: list[Change]
+    ) -> Iterator[Pair]:
+        file = DemoFile.open(source.path)
         with blaming(source.path):
             for entry in entries:
                 for pair in self._episode(file, entry, entry is last):
-                    align(pair)
+                    for change in changes:
+                        change(pair)
                     yield pair
 
     def _episode(self, file: DemoFile, entry: Entry, ends_file: bool) -> Iterator[Pair]:

@@ -140,8 +140,8 @@ class StepChecks:
                 yield Finding(
                     "warning",
                     "constant-action",
-                    f"{what} {_listed(constant)} is constant at {_listed(values[0, constant])}, "
-                    "so a clone will never vary it.",
+                    f"{what} {_listed(constant)}: always {_listed(values[0, constant])}, "
+                    "so a clone will never do otherwise.",
                     "If that is not meant, check that Heuristic() sets it, and record again.",
                     int(self._action_records[0]),
                     self._demos.steps,

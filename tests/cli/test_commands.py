@@ -173,3 +173,20 @@ def test_cloning_real_recordings_beats_the_baseline(name):
     assert sum(score["continuous_error"]) - sum(score["accuracy"]) < (
         sum(score["baseline_continuous_error"]) - sum(score["baseline_accuracy"])
     )
+
+
+def test_the_action_layout_can_be_overridden_for_inspecting_and_for_a_resumable_clone():
+    records = [pair([side], [side / 2]) for side in (1, -1, -1, 1, 1, 1, -1, 1, -1, -1) * 5]
+    write_pairs("x.demo", records, 1)
+    assert (
+        run_cli("inspect", "x.demo", "--actions", "same").stdout
+        != run_cli("inspect", "x.demo").stdout
+    )
+
+    def error(**options):
+        run = demotools.clone("x.demo", "a", seed=0, updates=200, force=True, **options)
+        return run["behaviors"]["Test"]["validation"]["continuous_error"][0]
+
+    assert error() > 0.3
+    assert error(actions="same") < 0.05
+    assert "demo_actions: same" in Path("results/a/configuration.yaml").read_text()

@@ -16,6 +16,7 @@ from demotools.dataset.converters.csv_columns import is_header, normalized
 from demotools.format.limits import FormatError
 from demotools.spec import Array
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # What spreadsheets save.
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 100
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -26,9 +27,9 @@ class Table:
     """Call `read` once. It gives numbers as one array, so that no cell outlives its row."""
 
     def __init__(self, path: Path) -> None:
-        decoded = charset_normalizer.from_path(path).best()
+        decoded = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS).best()
         if decoded is None:
-            raise FormatError("it is not text; save it as CSV")
+            raise FormatError("it is not text in a usual encoding; save it as CSV UTF-8")
         text = str(decoded).lstrip("\ufeff")
         self._ends_in_newline = text.endswith(("\n", "\r"))
         self._lines = io.StringIO(text, newline=None)
