@@ -70,7 +70,8 @@ def test_control_with_a_bad_expert(trainer):
     [("ppo", {}), ("sac", {}), ("ppo", {"use_actions": False}), ("ppo", {"use_vail": True})],
 )
 def test_from_gail_alone(trainer, options):
-    demotools.record(HYBRID, "e.demo", "expert", 20, seed=0)
+    # GAIL also imitates how often each goal and lamp occur, and 20 episodes are lopsided in that.
+    demotools.record(HYBRID, "e.demo", "expert", 100, seed=0)
     assert learned_return(trainer, HYBRID, reward_signals=gail(**options)) >= 0.9
 
 
