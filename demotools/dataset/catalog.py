@@ -92,7 +92,8 @@ class Catalog:
         actions: ActionLayout | None,
         kept_steps: Callable[[Demonstrations], Array] | None,
     ) -> None:
-        demos, records = read_steps(file, actions, keep_sensors=kept_steps is not None)
+        demos, starts_step = read_steps(file, actions, keep_sensors=kept_steps is not None)
+        records = np.flatnonzero(starts_step)
         if not demos.steps:
             return
         if self.sources:

@@ -31,12 +31,11 @@ class Finding:
 
 
 class StepChecks:
-    """`records` has, for each step, the number of the record that holds its observation."""
-
     def __init__(
-        self, file: DemoFile, layout: ActionLayout, demos: Demonstrations, records: Array
+        self, file: DemoFile, layout: ActionLayout, demos: Demonstrations, starts_step: Array
     ) -> None:
-        self._file, self._layout, self._demos, self._records = file, layout, demos, records
+        self._file, self._layout, self._demos = file, layout, demos
+        self._records = records = np.flatnonzero(starts_step)  # Of each step's observation.
         self._action_records = records + (layout == "next")
         self._record_of_row = np.empty(demos.steps + len(demos.lengths), np.int64)
         self._record_of_row[demos.observation_rows] = records

@@ -75,7 +75,7 @@ class _Checker:
     def findings(self, path: Path) -> Iterator[Finding]:
         try:
             file = DemoFile.open(path)
-            demos, records = read_steps(file, self._actions)
+            demos, starts_step = read_steps(file, self._actions)
         except DemotoolsError as error:
             if isinstance(cause := error.__cause__, FormatError):
                 message = f"It cannot be read: {cause}."
@@ -90,7 +90,7 @@ class _Checker:
             yield Finding("error", "empty", "It holds no step.", remedy, len(file.frames))
             return
         yield from self._misfits(file)
-        yield from StepChecks(file, self._actions or file.layout, demos, records).findings()
+        yield from StepChecks(file, self._actions or file.layout, demos, starts_step).findings()
 
     def _misfits(self, file: DemoFile) -> Iterator[Finding]:
         if not self._required:

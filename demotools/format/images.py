@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from demotools.format.limits import FormatError
 from demotools.spec import Array
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_PIXELS_AT_ONCE = 2**16
 _PIXELS_WORTH_A_THREAD = 4096  # Smaller frames spend their time holding the GIL.
 
 
@@ -46,24 +48,32 @@ def encode_frame(frame: Array) -> tuple[bytes, list[int]]:
 
 def decode_frame(data: bytes, shape: tuple[int, ...], mapping: Sequence[int]) -> Array:
     """Concatenated PNGs as one uint8 CHW frame."""
-    channels = shape[0]
-    mapping = mapping or default_mapping(channels)
-    pngs = zip(range(0, len(mapping), 3), _split(data), strict=False)
-    decoded = [_decode_rgb(png, shape[1:]) for _, png in pngs]
-    if 3 * len(decoded) < len(mapping):
-        raise FormatError(f"a camera frame has too few PNGs for its {channels} channels")
-    planes = np.concatenate(decoded) if len(decoded) > 1 else decoded[0]
-    if (
-        list(mapping[:channels]) == list(range(channels))
-        and max(mapping[channels:], default=-1) < 0
-    ):
-        return planes[:channels]
-    totals, counts = np.zeros(shape, np.uint32), np.zeros((channels, 1, 1), np.uint32)
-    for plane, target in zip(planes, mapping, strict=False):
+    return _mapped([_decode_pngs(data, shape, mapping)], shape, mapping)[0]
+
+
+def _decode_pngs(data: bytes, shape: tuple[int, ...], mapping: Sequence[int]) -> bytes:
+    """The RGB pixels of as many PNGs as the mapping covers, end to end."""
+    needed = -(-(len(mapping) or shape[0]) // 3)
+    decoded = [_decode_rgb(png, shape[1:]) for png in islice(_split(data), needed)]
+    if len(decoded) < needed:
+        raise FormatError(f"a camera frame has too few PNGs for its {shape[0]} channels")
+    return b"".join(decoded)
+
+
+def _mapped(pixels: list[bytes], shape: tuple[int, ...], mapping: Sequence[int]) -> Array:
+    """Many frames' RGB pixels as [N, C, H, W]. Planes that have one target are averaged."""
+    rgb = np.frombuffer(b"".join(pixels), np.uint8).reshape(len(pixels), -1, *shape[1:], 3)
+    sources: list[list[Array]] = [[] for _ in range(shape[0])]
+    for index, target in enumerate(mapping or default_mapping(shape[0])):
         if target >= 0:
-            totals[target] += plane
-            counts[target] += 1
-    return ((totals + counts // 2) // counts).astype(np.uint8)
+            sources[target].append(rgb[:, index // 3, ..., index % 3])
+    frames = np.empty((len(pixels), *shape), np.uint8)
+    for channel, (first, *others) in enumerate(sources):
+        count = 1 + len(others)
+        frames[:, channel] = (
+            sum(others, first.astype(np.uint32) + count // 2) // count if others else first
+        )
+    return frames
 
 
 def count_pngs(data: bytes) -> int:
@@ -84,7 +94,7 @@ def _split(data: bytes) -> Iterator[bytes]:
             start, position = position, position + len(_SIGNATURE)
 
 
-def _decode_rgb(png: bytes, size: tuple[int, ...]) -> Array:
+def _decode_rgb(png: bytes, size: tuple[int, ...]) -> bytes:
     from PIL import PngImagePlugin
 
     if png_size(png) != size:
@@ -93,7 +103,7 @@ def _decode_rgb(png: bytes, size: tuple[int, ...]) -> Array:
         image = PngImagePlugin.PngImageFile(io.BytesIO(png))
         if image.size != size[::-1]:
             raise ValueError("it declares two sizes")
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGB")).transpose(2, 0, 1)
+        return (image if image.mode == "RGB" else image.convert("RGB")).tobytes()
     except (OSError, SyntaxError, ValueError, struct.error) as error:
         raise FormatError(f"a camera frame is a damaged PNG ({error})") from None
 
@@ -133,13 +143,13 @@ class PngFrames:
             chosen = np.asarray(self[rows[0]])
             return chosen[(slice(None),) * (chosen.ndim - 3) + rows[1:]]
         places = self.places[rows]
-        return self._decode(*places) if places.ndim == 1 else replace(self, places=places)
+        return self._decode(places[None])[0] if places.ndim == 1 else replace(self, places=places)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         frames = np.empty(self.shape, np.uint8)
 
-        def fill(row: int, place: list[int]) -> None:
-            frames[row] = self._decode(*place)
+        def fill(rows: slice) -> None:
+            frames[rows] = self._decode(self.places[rows])
 
         self._in_threads(fill)
         return frames.astype(dtype or np.uint8, copy=False)
@@ -147,33 +157,43 @@ class PngFrames:
     def damaged_rows(self) -> Array:
         is_damaged = np.zeros(len(self), bool)
 
-        def check(row: int, place: list[int]) -> None:
-            try:
-                self._decode(*place)
-            except DemotoolsError:
-                is_damaged[row] = True
+        def check(rows: slice) -> None:
+            for row in range(len(self))[rows]:
+                try:
+                    self._pixels(*self.places[row])
+                except DemotoolsError:
+                    is_damaged[row] = True
 
         self._in_threads(check)
         return np.flatnonzero(is_damaged)
 
-    def _in_threads(self, visit: Callable[[int, list[int]], None]) -> None:
-        def visit_all(rows: Array) -> None:
-            for row, place in zip(rows.tolist(), self.places[rows].tolist(), strict=True):
-                visit(row, place)
-
-        is_large = self.frame_shape[1] * self.frame_shape[2] >= _PIXELS_WORTH_A_THREAD
-        threads = min(os.cpu_count() or 1, 8, len(self) // 8 + 1) if is_large else 1
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(visit_all, np.array_split(np.arange(len(self)), threads)))
+    def _in_threads(self, visit: Callable[[slice], None]) -> None:
+        pixels = self.frame_shape[1] * self.frame_shape[2]
+        size = _PIXELS_AT_ONCE // pixels + 1
+        blocks = [slice(first, first + size) for first in range(0, len(self), size)]
+        threads = (
+            min(os.cpu_count() or 1, 8, len(blocks)) if pixels >= _PIXELS_WORTH_A_THREAD else 1
+        )
+        with ThreadPoolExecutor(max(threads, 1)) as pool:
+            list(pool.map(visit, blocks) if threads > 1 else map(visit, blocks))
 
     def png(self, row: int) -> bytes:
         source, start, end = self.places[row].tolist()
         return self.sources[source].data[start:end]
 
-    def _decode(self, source_index: int, start: int, end: int) -> Array:
+    def _decode(self, places: Array) -> Array:
+        parts = [
+            _mapped([self._pixels(*place) for place in run], self.frame_shape, mapping)
+            for mapping, run in groupby(
+                places.tolist(), lambda place: self.sources[place[0]].mapping
+            )
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _pixels(self, source_index: int, start: int, end: int) -> bytes:
         source = self.sources[source_index]
         try:
-            return decode_frame(source.data[start:end], self.frame_shape, source.mapping)
+            return _decode_pngs(source.data[start:end], self.frame_shape, source.mapping)
         except FormatError as error:
             raise DemotoolsError(
                 f"{source.path}: at byte {start:,}, {error}. `demotools repair` saves the "

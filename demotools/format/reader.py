@@ -39,8 +39,10 @@ def load_files(
     path: Paths, actions: ActionLayout | None = None, keep_sensors: bool = True
 ) -> Demonstrations:
     require_layout(actions)
-    files = map(open_whole_records, find_demo_files(path))
-    return concatenate([read_steps(file, actions, keep_sensors)[0] for file in files])
+    found = find_demo_files(path)
+    return concatenate(
+        [read_steps(open_whole_records(each), actions, keep_sensors)[0] for each in found]
+    )
 
 
 def load_demonstration(path: Paths) -> tuple[BehaviorSpec, list[AgentInfoActionPairProto], int]:
@@ -69,7 +71,7 @@ def open_whole_records(path: Path) -> DemoFile:
 def read_steps(
     file: DemoFile, layout: ActionLayout | None = None, keep_sensors: bool = True
 ) -> tuple[Demonstrations, Array]:
-    """The file's steps, and for each the number of the record that holds its observation."""
+    """The file's steps, and per record whether it holds the observation of one."""
     with blaming(file.path):
         columns = decode_columns(file, keep_sensors)
         # A record starts a step unless it ends an episode or the file.
@@ -80,18 +82,20 @@ def read_steps(
         if (lacking := holds_action & ~columns.has_action).any():
             cause = f"it lacks values of its actions ({file.spec.action_spec.describe()})"
             raise FormatError(cause, int(lacking.argmax()))
+    spec, behavior, path = file.spec, file.behavior, file.path
+    del file  # So that its bytes, the columns and their copies are never all in memory.
     in_episode = starts_step | ends_step
     firsts = np.flatnonzero(starts_step & ~ends_step)
     lasts = np.flatnonzero(ends_step & ~starts_step)
     rewards = columns.rewards[ends_step]
     if columns.forbidden is None:
-        masks = np.broadcast_to(True, (len(rewards), file.spec.action_spec.mask_size))
+        masks = np.broadcast_to(True, (len(rewards), spec.action_spec.mask_size))
     else:
         masks = ~columns.forbidden[starts_step]
     demos = Demonstrations(
-        file.spec,
-        file.behavior,
-        (file.path,),
+        spec,
+        behavior,
+        (path,),
         tuple(rows if in_episode.all() else rows[in_episode] for rows in columns.observations),
         columns.actions[holds_action],
         rewards,
@@ -100,7 +104,7 @@ def read_steps(
         lengths=lasts - firsts,
         endings=_endings(columns, lasts),
     )
-    return demos, np.flatnonzero(starts_step)
+    return demos, starts_step
 
 
 def _endings(columns: RecordColumns, lasts: Array) -> tuple[Ending, ...]:
