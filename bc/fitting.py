@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from bc.loss import cloning_loss
+from bc.pools import pool_of
 from bc.validation import Validator, relative_error, split_by_episode
 from demotools.config.behavior import OfflineCloningSettings
 from demotools.nn.adam import Adam
@@ -15,6 +16,8 @@ from demotools.rl.interfaces import Stateful, TrainingContext
 from demotools.rl.metrics import Figures
 
 _LEARNING_RATE_AT_128_UNITS = 3e-3
+_BATCH_SIZE = 256
+_CAMERA_BATCH_SIZE, _CAMERA_LEARNING_RATE = 64, 1e-3
 _WEIGHT_DECAY = 0.05
 _HELD_OUT_PHASE = 0.8  # Of the updates.
 _FINAL_PHASE_RATE = 0.3
@@ -36,10 +39,17 @@ class CloneFit(Stateful):
         self, context: TrainingContext, demos: DemoSet, total: int, settings: OfflineCloningSettings
     ) -> None:
         super().__init__()
-        self._context, self._demos, self._settings = context, demos, settings
+        self._context, self._demos = context, demos
         policy = context.policy
-        width = max(policy.architecture.hidden_units, 128)
-        self._peak_rate = settings.learning_rate or _LEARNING_RATE_AT_128_UNITS * 128 / width
+        width = max(policy.architecture.network.hidden_units, 128)
+        rate, size = _LEARNING_RATE_AT_128_UNITS * 128 / width, _BATCH_SIZE
+        if policy.inputs.images:
+            rate, size = min(rate, _CAMERA_LEARNING_RATE), _CAMERA_BATCH_SIZE
+        self._peak_rate, self._batch_size = (
+            settings.learning_rate or rate,
+            settings.batch_size or size,
+        )
+        self._all_steps = pool_of(context, demos, demos.steps)
         self.optimizer = Adam([*policy.body.parameters(), *policy.head.parameters()], _WEIGHT_DECAY)
         _, held_out = split_by_episode(demos, settings.validation_fraction, context.rng)
         self.held_out = torch.from_numpy(held_out)
@@ -57,10 +67,10 @@ class CloneFit(Stateful):
     def _apply_split(self) -> None:
         steps, held_out = self._demos.steps, self.held_out.numpy()
         is_held_out = np.isin(steps, held_out)
-        self._training_steps = steps[~is_held_out]
+        self._training_steps = pool_of(self._context, self._demos, steps[~is_held_out])
         self.validation_steps = int(is_held_out.sum())
         scored = steps[is_held_out] if self.validation_steps else steps
-        self._validator = Validator(self._demos, self._training_steps, scored)
+        self._validator = Validator(self._context, self._demos, steps[~is_held_out], scored)
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         super().set_extra_state(state)
@@ -79,17 +89,16 @@ class CloneFit(Stateful):
         if not policy.inputs.count and policy.inputs.normalize:
             self._standardize_inputs()
         if self.updates < first_phase:
-            steps, rate = self._training_steps, _cosine(self.updates / first_phase)
+            pool, rate = self._training_steps, _cosine(self.updates / first_phase)
         else:
             # If the first phase overfitted early, the last one is cut short in proportion.
             length = (self.total - first_phase) * self.kept_at / first_phase
-            steps = self._demos.steps
+            pool = self._all_steps
             rate = _FINAL_PHASE_RATE * _cosine((self.updates - first_phase) / max(length, 1))
         self.updates += 1
         if rate <= 0:
             return {}
-        chosen = self._context.rng.integers(len(steps), size=self._settings.batch_size)
-        loss = cloning_loss(policy, self._demos.batch(steps[chosen]))
+        loss = cloning_loss(policy, next(pool.sample(self._batch_size)))
         self.optimizer.minimize(loss, rate * self._peak_rate)
         figures: dict[str, Any] = {"Losses/Pretraining Loss": loss}
         is_check_due = self.updates % max(first_phase // _CHECKS, 1) == 0 or self.updates == 10
@@ -107,7 +116,7 @@ class CloneFit(Stateful):
 
     def _check(self) -> dict[str, float]:
         policy = self._context.policy
-        score = self._validator.score(policy)
+        score = self._validator.score()
         error = relative_error(score)
         self.least_error = min(self.least_error, error)
         if (

@@ -2,8 +2,9 @@
 
 from torch import Tensor
 
+from demotools.nn.distribution import HybridDistribution
 from demotools.nn.policy import Policy
-from demotools.rl.batch import Batch
+from demotools.rl.batch import Batch, before
 from demotools.rl.demonstrations import NO_LABEL
 
 # Makes a squared error the log-likelihood under a std of 1/3, comparable with a cross-entropy.
@@ -11,11 +12,14 @@ _SQUARED_ERROR_WEIGHT = 4.5
 
 
 def cloning_loss(policy: Policy, batch: Batch) -> Tensor:
+    return loss_of(policy(*before(batch)), policy, batch)
+
+
+def loss_of(distribution: HybridDistribution, policy: Policy, batch: Batch) -> Tensor:
     """Squared error of the action that the policy would play, plus cross-entropy under the mask.
 
     It fits the mean and not a sample, so it leaves the policy's spread to RL.
     """
-    distribution = policy(batch.observations, batch.action_masks)
     errors = policy.action_errors(distribution.mean, batch.continuous)
     log_probs = policy.branches.pick(distribution.choice_log_probs, batch.discrete.clamp_min(0))
     cross_entropy = -(log_probs * (batch.discrete != NO_LABEL)).sum()

@@ -8,6 +8,7 @@ from torch import nn
 
 from bc.fitting import CloneFit
 from bc.loss import cloning_loss
+from bc.pools import pool_of
 from demotools.config.behavior import CloningSettings, OfflineCloningSettings
 from demotools.nn.adam import Adam
 from demotools.rl.batch import Batch
@@ -20,6 +21,7 @@ class CloningUpdate(nn.Module):
         super().__init__()
         self._settings, self._context = settings, context
         self._demos = context.demos(settings.demo_path)
+        self._pool = pool_of(context, self._demos, self._demos.steps)
         trainer: Any = context.settings.hyperparameters
         self._rate = trainer.learning_rate * settings.strength
         self._batch_size = min(settings.batch_size or trainer.batch_size, len(self._demos.steps))
@@ -53,5 +55,4 @@ class CloningUpdate(nn.Module):
         samples = min(self._settings.samples_per_update or len(steps), len(steps))
         per_epoch = min(minibatches or len(steps), max(samples // size, 1))
         for _ in range(self._epochs):
-            chosen = self._context.rng.choice(len(steps), per_epoch * size, replace=False)
-            yield from self._demos.batches(steps[chosen], size)
+            yield from self._pool.sample(size, per_epoch)

@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from bc.loss import cloning_loss
-from demotools.nn.policy import Policy
+from bc.loss import loss_of
+from bc.pools import pool_of
+from demotools.rl.batch import before
 from demotools.rl.demonstrations import NO_LABEL, DemoSet
+from demotools.rl.interfaces import TrainingContext
 from demotools.spec import Array
 
 _MOST_SCORED_STEPS = 20_000
+_MOST_SCORED_FRAMES = 1000
 _NEGLIGIBLE_ERROR = 1e-3
 
 
@@ -36,9 +39,14 @@ def split_by_episode(
 class Validator:
     """The baseline plays the training steps' mean action, and their commonest allowed choice."""
 
-    def __init__(self, demos: DemoSet, training_steps: Array, scored_steps: Array) -> None:
-        self._demos = demos
-        self._steps = scored_steps[:: -(-len(scored_steps) // _MOST_SCORED_STEPS)]
+    def __init__(
+        self, context: TrainingContext, demos: DemoSet, training_steps: Array, scored_steps: Array
+    ) -> None:
+        self._demos, self._policy = demos, context.policy
+        most = _MOST_SCORED_FRAMES if self._policy.inputs.images else _MOST_SCORED_STEPS
+        stride = 1 if self._policy.memory_size else -(-len(scored_steps) // most)
+        self._steps = scored_steps[::stride][:most]
+        self._pool = pool_of(context, demos, self._steps)
         spec = demos.demos.spec.action_spec
         guess = spec.empty_action(len(self._steps))
         guess.continuous[:] = demos.continuous[training_steps].mean(axis=0)
@@ -61,11 +69,12 @@ class Validator:
         return np.sqrt(np.square(errors).mean(axis=0)), (discrete == labels).sum(axis=0) / labelled
 
     @torch.no_grad()
-    def score(self, policy: Policy) -> dict[str, Any]:
-        loss, continuous, discrete = 0.0, [], []
-        for batch in self._demos.batches(self._steps):
-            loss += float(cloning_loss(policy, batch)) * len(batch) / len(self._steps)
-            action = policy(batch.observations, batch.action_masks).mode()
+    def score(self) -> dict[str, Any]:
+        policy, loss, continuous, discrete = self._policy, 0.0, [], []
+        for batch in self._pool.in_order():
+            distribution = policy(*before(batch))
+            loss += float(loss_of(distribution, policy, batch)) * len(batch) / len(self._steps)
+            action = distribution.mode()
             continuous.append(policy.squash(action.continuous).cpu().numpy())
             discrete.append(action.discrete.cpu().numpy())
         errors, accuracies = self._compare(np.concatenate(continuous), np.concatenate(discrete))

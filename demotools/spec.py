@@ -37,7 +37,8 @@ class ObservationSpec:
     def kind(self) -> SensorKind:
         if len(self.shape) == 3:
             return SensorKind.IMAGE
-        return SensorKind.BUFFER if self.variable_length else SensorKind.VECTOR
+        is_buffer = self.variable_length and len(self.shape) == 2
+        return SensorKind.BUFFER if is_buffer else SensorKind.VECTOR
 
     def describe(self) -> str:
         shape = "x".join(map(str, self.shape))
@@ -138,6 +139,11 @@ class BehaviorSpec:
     @property
     def observation_shapes(self) -> list[tuple[int, ...]]:
         return [sensor.shape for sensor in self.observation_specs]
+
+    def sensors_of(self, kind: SensorKind) -> dict[int, ObservationSpec]:
+        """By index. Sensors of size 0 are left out."""
+        sensors = enumerate(self.observation_specs)
+        return {index: sensor for index, sensor in sensors if sensor.kind is kind and sensor.size}
 
     def fits(self, other: "BehaviorSpec") -> bool:
         """Whether data of one can stand in for the other. Sensor names do not matter."""

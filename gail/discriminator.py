@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from demotools.config.behavior import GailSettings
-from demotools.nn.layers import MLP, linear
+from demotools.nn.body import Body
+from demotools.nn.layers import linear
 
 _BOTTLENECK_SIZE = 128
 _INFORMATION_LIMIT = 0.5  # Nats through the bottleneck.
@@ -36,23 +36,25 @@ class Bottleneck(nn.Module):
 class Discriminator(nn.Module):
     """Gives the logit of "demonstrated"."""
 
-    def __init__(self, inputs: int, settings: GailSettings) -> None:
+    def __init__(self, body: Body, use_vail: bool) -> None:
         super().__init__()
-        network = settings.network_settings
-        self.body = MLP(inputs, network.hidden_units, network.num_layers)
-        self.bottleneck = Bottleneck(self.body.width) if settings.use_vail else None
-        self.head = linear(_BOTTLENECK_SIZE if settings.use_vail else self.body.width, 1, gain=0.2)
+        self.body = body
+        self.bottleneck = Bottleneck(body.width) if use_vail else None
+        self.head = linear(_BOTTLENECK_SIZE if use_vail else body.width, 1, gain=0.2)
 
-    def _code(self, inputs: Tensor) -> Tensor:
+    def _code(self, inputs: list[Tensor]) -> Tensor:
         hidden = self.body(inputs)
         return self.bottleneck.mean(hidden) if self.bottleneck else hidden
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: list[Tensor]) -> Tensor:
         return self.head(self._code(inputs))[:, 0]
 
-    def loss(self, expert: Tensor, policy: Tensor) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+    def loss(
+        self, expert: list[Tensor], policy: list[Tensor]
+    ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         """The loss, the logits of the policy's steps, and figures for the log."""
-        code, loss = self._code(torch.cat([expert, policy])), self.gradient_penalty(expert, policy)
+        code = self._code([torch.cat(sides) for sides in zip(expert, policy, strict=True)])
+        loss = self.gradient_penalty(expert, policy)
         figures = {"Policy/GAIL Grad Mag Loss": loss}
         if self.bottleneck:
             code, divergence = self.bottleneck.perturb(code)
@@ -67,9 +69,12 @@ class Discriminator(nn.Module):
         }
         return loss + classification, policy_logits.detach(), figures
 
-    def gradient_penalty(self, expert: Tensor, policy: Tensor) -> Tensor:
+    def gradient_penalty(self, expert: list[Tensor], policy: list[Tensor]) -> Tensor:
         """The logit's squared slope over all inputs, at points between the two sides' steps."""
-        shares = torch.rand(len(expert), 1, device=expert.device)
-        mixed = expert.lerp(policy, shares).requires_grad_()
-        (slopes,) = torch.autograd.grad(self(mixed).sum(), mixed, create_graph=True)
-        return slopes.square().sum(dim=1).mean()
+        shares = torch.rand(len(expert[0]), device=expert[0].device)
+        mixed = [
+            one.lerp(other, shares.view(-1, *[1] * (one.ndim - 1))).requires_grad_()
+            for one, other in zip(expert, policy, strict=True)
+        ]
+        slopes = torch.autograd.grad(self(mixed).sum(), mixed, create_graph=True)
+        return torch.stack([slope.square().sum() for slope in slopes]).sum() / len(shares)

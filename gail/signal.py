@@ -9,17 +9,18 @@ Ending pays while the demonstrator ends more often than the policy, and costs wh
 """
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from demotools.config.behavior import GailSettings
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
 from demotools.nn.adam import Adam
-from demotools.nn.layers import VectorInput
+from demotools.nn.inputs import Inputs
 from demotools.rl.batch import Batch
 from demotools.rl.demonstrations import NO_LABEL
-from demotools.rl.interfaces import TrainingContext
+from demotools.rl.interfaces import RewardSignal, TrainingContext
 from demotools.rl.metrics import Figures
+from demotools.rl.rewards.networks import reward_body
 from gail.discriminator import Discriminator
 
 _SHORT_EPISODE = 20  # Steps.
@@ -39,46 +40,49 @@ def _rest_steps(gamma: float, ending_rate: float) -> float:
     return horizon * episode / (episode + _SHORT_EPISODE)
 
 
-class GailReward(nn.Module):
+class GailReward(RewardSignal):
+    settings_type = GailSettings
+
     judged_steps: Tensor
     policy_logit: Tensor
     policy_ending_rate: Tensor
 
     def __init__(self, settings: GailSettings, context: TrainingContext) -> None:
-        super().__init__()
+        super().__init__(settings, context)
         self._settings, self._context = settings, context
         self._demos = context.demos(settings.demo_path)
         self._steps = self._demos.steps
         spec = context.policy.spec
-        self.inputs = VectorInput(spec, settings.network_settings.normalize)
-        width = self.inputs.width
+        self.inputs = Inputs(spec, settings.network_settings.normalize)
+        action_width = 0
         if settings.use_actions:
-            width += spec.action_spec.continuous_size + spec.action_spec.mask_size
+            action_width = spec.action_spec.continuous_size + spec.action_spec.mask_size
             self._steps = self._steps[(self._demos.discrete[self._steps] != NO_LABEL).all(axis=1)]
             if not len(self._steps):
                 raise DemotoolsError(
                     f"{self._demos.label} has no step whose discrete actions are all valid, so "
                     "GAIL cannot compare actions. Set `use_actions: false`."
                 )
-        self.discriminator = Discriminator(width, settings)
+        body = reward_body(settings, context, extra_inputs=action_width)
+        self.discriminator = Discriminator(body, settings.use_vail)
         for name in ("judged_steps", "policy_logit", "policy_ending_rate"):
             self.register_buffer(name, torch.zeros(()))
         self.to(context.policy.device)
         self.optimizer = Adam(self.discriminator.parameters())
 
-        for batch in self._demos.batches(self._steps):
+        for batch in self._demos.batches(self._steps) if self.inputs.normalize else ():
             self.inputs.observe(batch.observations)
         recorded = self._demos.demos
         self._expert_ending_rate = recorded.endings.count(Ending.TERMINATED) / recorded.steps
         self._rest_steps = _rest_steps(settings.gamma, self._expert_ending_rate)
 
-    def features(self, batch: Batch) -> Tensor:
+    def features(self, batch: Batch) -> list[Tensor]:
         """What the discriminator sees. Actions are in environment scale on both sides."""
-        observed = self.inputs(batch.observations)
-        if not self._settings.use_actions:
-            return observed
-        choices = self._context.policy.branches.one_hot(batch.discrete)
-        return torch.cat([observed, batch.continuous, choices], dim=1)
+        vector, *others = self.inputs(batch.observations)
+        if self._settings.use_actions:
+            choices = self._context.policy.branches.one_hot(batch.discrete)
+            vector = torch.cat([vector, batch.continuous, choices], dim=1)
+        return [vector, *others]
 
     def rewards(self, batch: Batch) -> Tensor:
         if not self.judged_steps:

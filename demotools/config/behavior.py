@@ -32,7 +32,7 @@ DEFAULT_CLONING_UPDATES = 5000
 
 class MemorySettings(Settings):
     sequence_length: PositiveCount = 64
-    memory_size: Annotated[PositiveCount, Field(multiple_of=2)] = 128
+    memory_size: Annotated[PositiveCount, Field(multiple_of=2, le=16384)] = 128
 
 
 class NetworkSettings(Settings):
@@ -50,6 +50,10 @@ class NetworkSettings(Settings):
         "hyper"
     )
     deterministic: bool = False
+
+    @property
+    def memory_size(self) -> int:
+        return self.memory.memory_size if self.memory else 0
 
 
 class PPOSettings(Settings):
@@ -92,8 +96,8 @@ class SACSettings(Settings):
 
 
 class OfflineCloningSettings(Settings):
-    batch_size: PositiveCount = 256
-    learning_rate: Positive | None = None  # None: scaled to the network's width.
+    batch_size: PositiveCount | None = None  # None, here and below: suited to the network.
+    learning_rate: Positive | None = None
     validation_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.1
 
 

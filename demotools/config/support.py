@@ -14,8 +14,6 @@ logger = logging.getLogger(__name__)
 
 def obstacles(settings: BehaviorSettings) -> Iterator[str]:
     """Settings whose omission would train something other than what was asked for."""
-    if settings.network_settings.memory:
-        yield "network_settings.memory: recurrent networks are not supported. Remove the key."
     if settings.self_play:
         yield "self_play: self-play is not supported. Remove the key."
     for name in settings.reward_signals:

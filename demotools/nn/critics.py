@@ -1,4 +1,4 @@
-"""Value networks, with one head per reward signal. They take the policy's normalized inputs.
+"""Value networks, with one head per reward signal. They take the features that a `Body` gives.
 
 They use ReLU: it is cheaper than Swish, and fits the sharp edge that an ending puts in a value.
 """
@@ -10,24 +10,24 @@ import torch
 from torch import Tensor, nn
 
 from demotools.config.behavior import NetworkSettings
-from demotools.nn.layers import MLP, linear
-from demotools.spec import ActionSpec
+from demotools.nn.body import Body
+from demotools.nn.layers import linear
+from demotools.spec import BehaviorSpec
 
 _LEAST_RETURN_STD = 1e-2
 _RESCALING_RATE = 0.3
 
 
-class ValueNetwork(nn.Module):
+class ValueHeads(nn.Module):
     """V(s), learned in units of the returns' spread (PopArt), so that reward scale is no issue."""
 
     mean: Tensor
     std: Tensor
     rescalings: Tensor
 
-    def __init__(self, inputs: int, heads: int, settings: NetworkSettings) -> None:
+    def __init__(self, features: int, heads: int) -> None:
         super().__init__()
-        self.body = MLP(inputs, settings.hidden_units, settings.num_layers, relu=True)
-        self.head = linear(self.body.width, heads, gain=0.0)
+        self.head = linear(features, heads, gain=0.0)
         self.register_buffer("mean", torch.zeros(heads))
         self.register_buffer("std", torch.ones(heads))
         self.register_buffer("rescalings", torch.zeros(()))
@@ -36,7 +36,7 @@ class ValueNetwork(nn.Module):
         return self.mean + self.std * self.standardized(features)
 
     def standardized(self, features: Tensor) -> Tensor:
-        return self.head(self.body(features))
+        return self.head(features)
 
     @torch.no_grad()
     def rescale(self, returns: Tensor, errors: Tensor) -> Tensor:
@@ -62,13 +62,16 @@ class TwinQNetwork(nn.Module):
     So its expectation over the discrete branches is exact, and needs no sampling.
     """
 
-    def __init__(
-        self, inputs: int, actions: ActionSpec, heads: int, settings: NetworkSettings
-    ) -> None:
+    def __init__(self, spec: BehaviorSpec, heads: int, settings: NetworkSettings) -> None:
         super().__init__()
-        self._output_shape = (heads, 1 + actions.mask_size)
+        # The twins share the encoders. Memory and goals need a layer before the action enters.
+        has_goal = any(sensor.is_goal for sensor in spec.observation_specs)
+        shared_layers = int(has_goal or settings.memory is not None)
+        self.body = Body(spec, settings.model_copy(update={"num_layers": shared_layers}), relu=True)
+        self._output_shape = (heads, 1 + spec.action_spec.mask_size)
+        inputs = self.body.width + spec.action_spec.continuous_size
         hidden = [settings.hidden_units] * settings.num_layers
-        sizes = [inputs + actions.continuous_size, *hidden, math.prod(self._output_shape)]
+        sizes = [inputs, *hidden, math.prod(self._output_shape)]
         weights = [
             torch.randn(2, rows, columns) / math.sqrt(rows) for rows, columns in pairwise(sizes)
         ]

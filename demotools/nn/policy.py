@@ -9,25 +9,28 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from demotools.config.behavior import NetworkSettings
 from demotools.envs.agent_env import Decisions
 from demotools.errors import DemotoolsError
+from demotools.nn.body import Body
 from demotools.nn.distribution import Branches, HybridDistribution
-from demotools.nn.layers import MLP, VectorInput, linear
-from demotools.spec import ActionBuffers, Array, BehaviorSpec, SensorKind
+from demotools.nn.inputs import Inputs
+from demotools.nn.layers import linear
+from demotools.nn.memory import Past
+from demotools.recording.memories import AgentMemories
+from demotools.spec import ActionBuffers, Array, BehaviorSpec
 
 # "clip" is PPO's clip(sample, -3, 3) / 3, and "tanh" is SAC's.
 Squash = Literal["clip", "tanh"]
 
-_CLIP_RANGE = 3.0
-_LOG_STD_RANGE = (-10.0, 2.0)
-_TANH_EDGE = 0.99
+CLIP_RANGE = 3.0
+LOG_STD_RANGE = (-10.0, 2.0)
+TANH_EDGE = 0.99
 
 
 @dataclass(frozen=True)
 class Architecture:
-    hidden_units: int
-    num_layers: int
-    normalize: bool
+    network: NetworkSettings
     squash: Squash
     # The squash that the weights first learned under. Where it differs, the mean is converted,
     # so that a clone keeps its actions when SAC takes it over.
@@ -38,6 +41,7 @@ class Architecture:
 class ActionInfo:
     actions: ActionBuffers  # For the environment.
     raw_continuous: Array  # The samples before squashing.
+    memories: Array  # [N, memory_size], as they were before these observations.
 
 
 class Policy(nn.Module):
@@ -45,8 +49,10 @@ class Policy(nn.Module):
         super().__init__()
         _require_learnable(spec)
         self.spec, self.architecture = spec, architecture
-        self.inputs = VectorInput(spec, architecture.normalize)
-        self.body = MLP(self.inputs.width, architecture.hidden_units, architecture.num_layers)
+        self.inputs = Inputs(spec, architecture.network.normalize)
+        self.body = Body(spec, architecture.network)
+        self.memory_size = architecture.network.memory_size
+        self.memories = AgentMemories(self.memory_size)  # Its caller says when episodes end.
         self.branches = Branches(spec.action_spec)
         self._head_sizes = [spec.action_spec.continuous_size, spec.action_spec.mask_size]
         self.head = linear(self.body.width, sum(self._head_sizes), gain=0.1)
@@ -62,8 +68,12 @@ class Policy(nn.Module):
     def device(self) -> torch.device:
         return self.log_std.device
 
-    def forward(self, observations: Sequence[Tensor], masks: Tensor) -> HybridDistribution:
-        hidden = self.body.forward(self.inputs.forward(observations))
+    def forward(
+        self, observations: Sequence[Tensor], masks: Tensor, past: Past | None = None
+    ) -> HybridDistribution:
+        return self.distribution(self.body.forward(self.inputs.forward(observations), past), masks)
+
+    def distribution(self, hidden: Tensor, masks: Tensor) -> HybridDistribution:
         mean, logits = self.head.forward(hidden).split_with_sizes(self._head_sizes, dim=1)
         log_std = self._log_std(hidden)
         return HybridDistribution(self._converted(mean), log_std, logits, masks, self.branches)
@@ -76,28 +86,28 @@ class Policy(nn.Module):
     def _log_std(self, hidden: Tensor) -> Tensor:
         if self.log_std_weights is None:
             return self.log_std
-        return (self.log_std + hidden @ self.log_std_weights).clamp(*_LOG_STD_RANGE)
+        return (self.log_std + hidden @ self.log_std_weights).clamp(*LOG_STD_RANGE)
 
     def _converted(self, mean: Tensor) -> Tensor:
         if self.architecture.squash == self.architecture.learned_squash:
             return mean
         if self.architecture.squash == "clip":
-            return _CLIP_RANGE * mean.tanh()
-        inside = (mean / _CLIP_RANGE).clamp(-_TANH_EDGE, _TANH_EDGE)
-        return inside.atanh() + (mean / _CLIP_RANGE - inside)
+            return CLIP_RANGE * mean.tanh()
+        inside = (mean / CLIP_RANGE).clamp(-TANH_EDGE, TANH_EDGE)
+        return inside.atanh() + (mean / CLIP_RANGE - inside)
 
     def squash(self, raw: Tensor) -> Tensor:
         """Raw samples as environment actions, in [-1, 1]."""
         if self.architecture.squash == "tanh":
             return raw.tanh()
-        return (raw / _CLIP_RANGE).clamp(-1, 1)
+        return (raw / CLIP_RANGE).clamp(-1, 1)
 
     def action_errors(self, raw: Tensor, targets: Tensor) -> Tensor:
         """`squash(raw) - targets`, with a gradient that does not vanish at the bounds."""
         if self.architecture.squash == "clip":
-            unsquashed = raw / _CLIP_RANGE
+            unsquashed = raw / CLIP_RANGE
         else:  # tanh never reaches 1, so chasing it would push the mean out without end.
-            unsquashed, targets = raw, targets.clamp(-_TANH_EDGE, _TANH_EDGE)
+            unsquashed, targets = raw, targets.clamp(-TANH_EDGE, TANH_EDGE)
         return unsquashed + (self.squash(raw) - unsquashed).detach() - targets
 
     def squashed_log_probs(self, distribution: HybridDistribution, raw: Tensor) -> Tensor:
@@ -116,32 +126,27 @@ class Policy(nn.Module):
 
     @property
     def _raw_per_action(self) -> float:
-        return _CLIP_RANGE if self.architecture.squash == "clip" else 1.0
+        return CLIP_RANGE if self.architecture.squash == "clip" else 1.0
 
     @torch.inference_mode()
     def get_action(self, decisions: Decisions, deterministic: bool = False) -> ActionInfo:
-        device = self.device
-        observations = [torch.from_numpy(sensor).to(device) for sensor in decisions.observations]
-        distribution = self.forward(
-            observations, torch.from_numpy(decisions.action_masks).to(device)
+        memories = self.memories.recall(decisions.agent_ids)
+        masks, before, *observations = (
+            torch.from_numpy(rows).to(self.device)
+            for rows in (decisions.action_masks, memories, *decisions.observations)
         )
+        hidden, after = self.body.advance(self.inputs(observations), Past(before))
+        self.memories.keep(decisions.agent_ids, after.cpu().numpy())
+        distribution = self.distribution(hidden, masks)
         action = distribution.mode() if deterministic else distribution.sample()
-        return ActionInfo(
-            ActionBuffers(
-                self.squash(action.continuous).cpu().numpy(),
-                action.discrete.cpu().numpy().astype(np.int32),
-            ),
-            action.continuous.cpu().numpy(),
+        actions = ActionBuffers(
+            self.squash(action.continuous).cpu().numpy(),
+            action.discrete.cpu().numpy().astype(np.int32),
         )
+        return ActionInfo(actions, action.continuous.cpu().numpy(), memories)
 
 
 def _require_learnable(spec: BehaviorSpec) -> None:
-    for index, sensor in enumerate(spec.observation_specs):
-        if sensor.kind is SensorKind.IMAGE:
-            raise DemotoolsError(
-                f"Sensor {index} is a camera or grid ({sensor.describe()}), and this version "
-                "learns from vector observations only."
-            )
     if not sum(sensor.size for sensor in spec.observation_specs):
         raise DemotoolsError("The agent has no observations to learn from. Give it a sensor.")
     if not spec.action_spec.continuous_size + spec.action_spec.discrete_size:

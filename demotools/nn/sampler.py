@@ -11,14 +11,15 @@ import torch
 from torch import Tensor
 
 from demotools.envs.agent_env import Decisions
-from demotools.nn.layers import NORMALIZED_LIMIT
+from demotools.nn.inputs import NORMALIZED_LIMIT
 from demotools.nn.policy import ActionInfo, Policy
 from demotools.spec import ActionBuffers, Array
 
 
 def sampler_for(policy: Policy) -> Callable[[Decisions], ActionInfo]:
     """The quickest function that samples as `policy.get_action` does."""
-    return _NumpySampler(policy) if policy.device.type == "cpu" else policy.get_action
+    is_simple = policy.device.type == "cpu" and policy.body.is_plain
+    return _NumpySampler(policy) if is_simple else policy.get_action
 
 
 def _view(tensor: Tensor) -> Array:
@@ -29,7 +30,9 @@ class _NumpySampler:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._shift, self._scale = _view(policy.inputs.shift), _view(policy.inputs.scale)
-        self._layers = [(_view(weight).T, _view(bias)) for weight, bias in policy.body.weights]
+        self._layers = [
+            (_view(weight).T, _view(bias)) for weight, bias in policy.body.layers.weights
+        ]
         self._head = _view(policy.head.weight).T, _view(policy.head.bias)
         self._rng = np.random.default_rng(int(torch.randint(2**62, ())))
 
@@ -43,11 +46,14 @@ class _NumpySampler:
                 sampled = self._policy.sample_raw(torch.from_numpy(hidden), torch.from_numpy(raw))
                 raw, continuous = sampled.numpy(), self._policy.squash(sampled).numpy()
         discrete = self._choose(outputs[:, size:], decisions.action_masks)
-        return ActionInfo(ActionBuffers(continuous, discrete), raw)
+        return ActionInfo(ActionBuffers(continuous, discrete), raw, memories=hidden[:, :0])
 
     def _hidden(self, observations: list[Array]) -> Array:
-        hidden = np.concatenate([rows.reshape(len(rows), -1) for rows in observations], axis=1)
-        if self._policy.architecture.normalize:
+        inputs, count = self._policy.inputs, len(observations[0])
+        hidden = np.concatenate(
+            [observations[i].reshape(count, -1) for i in inputs.vectors], axis=1
+        )
+        if inputs.normalize:
             hidden = (hidden - self._shift) * self._scale
             hidden = np.minimum(np.maximum(hidden, -NORMALIZED_LIMIT), NORMALIZED_LIMIT)
         for weight, bias in self._layers:

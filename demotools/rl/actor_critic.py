@@ -1,65 +1,24 @@
 """What PPO and SAC both have: reward signals, and BC before and beside them."""
 
 from copy import deepcopy
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from demotools import plugins
-from demotools.config.behavior import RewardSettings
+from demotools.nn.body import Body
 from demotools.nn.distribution import HybridDistribution
-from demotools.rl.batch import Batch, Transitions
-from demotools.rl.interfaces import AuxiliaryUpdate, OnlineTrainer, RewardSignal, TrainingContext
-from demotools.rl.metrics import Figures
+from demotools.nn.memory import Past
+from demotools.recording.memories import AgentMemories
+from demotools.rl.batch import Batch, Transitions, before
+from demotools.rl.interfaces import AuxiliaryUpdate, OnlineTrainer, TrainingContext
+from demotools.rl.rewards.signals import RewardSignals
 from demotools.rl.schedules import scheduled
 
 _FINAL_LEARNING_RATE = 1e-10
-
-
-class RewardSignals(nn.Module):
-    """The configured signals, as the columns of one tensor."""
-
-    def __init__(self, context: TrainingContext) -> None:
-        super().__init__()
-        settings = context.settings.reward_signals or {"extrinsic": RewardSettings(strength=0)}
-        self.by_name = nn.ModuleDict(
-            {
-                name: plugins.load_plugin(plugins.REWARD_SIGNALS, name)(own, context)
-                for name, own in settings.items()
-            }
-        )
-        self._signals = cast(list[RewardSignal], list(self.by_name.values()))
-        device = context.policy.device
-        self.gammas = torch.tensor([own.gamma for own in settings.values()], device=device)
-        self._strengths = torch.tensor([own.strength for own in settings.values()], device=device)
-        # A switched-off signal's head has only noise to offer, so it is left out of the mean.
-        is_on = self._strengths != 0
-        self.is_any_on = bool(is_on.any())
-        self.shares = is_on / is_on.sum().clamp_min(1)
-
-    def __len__(self) -> int:
-        return len(self._signals)
-
-    @torch.no_grad()
-    def rewards(self, batch: Batch) -> Tensor:
-        return (
-            torch.stack([signal.rewards(batch) for signal in self._signals], dim=1)
-            * self._strengths
-        )
-
-    def backups(self, batch: Batch, rewards: Tensor, next_values: Tensor) -> Tensor:
-        """Only a true ending has no future: a time limit bootstraps from the final observation."""
-        return rewards + self.gammas * next_values * ~batch.terminated[:, None]
-
-    def update(self, batch: Batch) -> Figures:
-        return {
-            tag: value for signal in self._signals for tag, value in signal.update(batch).items()
-        }
-
-    def tagged(self, what: str, values: Tensor) -> Figures:
-        tags = (f"Policy/{name.capitalize()} {what}" for name in self.by_name)
-        return dict(zip(tags, values.detach(), strict=True))
 
 
 class ActorCritic(OnlineTrainer):
@@ -77,6 +36,13 @@ class ActorCritic(OnlineTrainer):
         self.updates = 0
         self.began_trained = context.policy_is_trained
         self._unlogged_rewards = torch.zeros(len(self.signals), device=self.device)
+        memory = context.settings.network_settings.memory
+        self.sequence_length = memory.sequence_length if memory else 1
+        self._critic_memories = AgentMemories(self.policy.memory_size)
+
+    @property
+    def critic_body(self) -> Body:
+        raise NotImplementedError
 
     @property
     def offline_updates_left(self) -> int:
@@ -91,7 +57,21 @@ class ActorCritic(OnlineTrainer):
         if self.began_trained and not self.steps:
             self.take_over_trained_policy()
         self.steps += len(transitions)
+        if self.policy.memory_size and self.critic_body is not self.policy.body:
+            transitions = self._with_critic_memories(transitions)
         self.absorb(transitions)
+
+    @torch.no_grad()
+    def _with_critic_memories(self, steps: Transitions) -> Transitions:
+        """The critic follows each episode as the policy does, so that no chunk starts blank."""
+        recalled = self._critic_memories.recall(steps.agents)
+        memories, *observations = (
+            torch.from_numpy(rows).to(self.device) for rows in (recalled, *steps.observations)
+        )
+        _, following = self.critic_body.advance(self.policy.inputs(observations), Past(memories))
+        self._critic_memories.keep(steps.agents, following.cpu().numpy())
+        self._critic_memories.forget(steps.agents[steps.terminated | steps.truncated])
+        return replace(steps, memories=np.concatenate([steps.memories, recalled[:, None]], axis=1))
 
     def absorb(self, transitions: Transitions) -> None:
         raise NotImplementedError
@@ -105,7 +85,7 @@ class ActorCritic(OnlineTrainer):
         """A penalty for leaving a trained start. It fades out as `progress` nears 1."""
         if not self.began_trained or progress >= 1:
             return 0.0
-        start = self.starting_policy(batch.observations, batch.action_masks)
+        start = self.starting_policy(*before(batch))
         return (1 - progress) ** 2 * distribution.drift_from(start)
 
     def learning_rate(self, step: int) -> float:

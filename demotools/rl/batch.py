@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from demotools.nn.memory import Past
 from demotools.spec import Array
+
+POLICY, CRITIC = 0, -1  # Indices into `memories`.
 
 Column = TypeVar("Column", bound=Array | Tensor)
 
@@ -27,6 +29,10 @@ class Columns(Generic[Column]):
     # Known only for the policy's own steps; demonstrations have width 0 and agent 0.
     raw_continuous: Column
     agents: Column
+    # [N, networks, memory_size], before the observation. A critic's own follows the policy's.
+    memories: Column
+    # If the rows are sequences laid end to end, the length of each.
+    lengths: Column | None = None
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -46,63 +52,49 @@ class Columns(Generic[Column]):
         return self.from_flat([change(column) for column in self.flat()])
 
     def __getitem__(self, rows: Any) -> "Columns[Column]":
-        if isinstance(rows, Tensor):  # Twice as fast as indexing.
-            return self.from_flat(
-                [cast(Tensor, each).index_select(0, rows) for each in self.flat()]
-            )
         return self.map(lambda column: column[rows])
 
 
-_SINGLE_COLUMNS = list(Columns.__annotations__)[2:]
+_SINGLE_COLUMNS = list(Columns.__annotations__)[2:-1]
 
 Transitions = Columns[Array]
 Batch = Columns[Tensor]
 
 
-def to_batch(transitions: Transitions, device: torch.device) -> Batch:
-    return transitions.map(lambda column: torch.from_numpy(column).to(device))
+def to_batch(transitions: Transitions, device: torch.device, lengths: Array | None = None) -> Batch:
+    batch = transitions.map(lambda column: torch.from_numpy(column).to(device))
+    if lengths is not None:
+        batch.lengths = torch.from_numpy(lengths).to(device)
+    return batch
 
 
-def in_blocks(function: Callable[[Batch], Tensor], batch: Batch, size: int = 512) -> Tensor:
-    """`function(batch)`, with intermediate results small enough to stay in cache."""
-    return torch.cat(
-        [function(batch[first : first + size]) for first in range(0, len(batch), size)]
-    )
+class View(NamedTuple):
+    """One side of a batch's steps, as the arguments of a policy."""
+
+    observations: list[Tensor]
+    action_masks: Tensor
+    past: Past | None
 
 
-class TransitionStore:
-    """Preallocated columns. When full, it overwrites the oldest rows."""
+def before(batch: Batch, network: int = POLICY) -> View:
+    """What was acted on, with the memories of the policy or of the critic."""
+    past = None
+    if batch.memories.shape[2]:
+        firsts = slice(None) if batch.lengths is None else batch.lengths.cumsum(0) - batch.lengths
+        past = Past(batch.memories[firsts, network], batch.lengths)
+    return View(batch.observations, batch.action_masks, past)
 
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self._columns: Transitions | None = None
-        self._added = 0
 
-    def __len__(self) -> int:
-        return min(self._added, self.capacity)
-
-    def add(self, new: Transitions) -> None:
-        if self._columns is None:
-            self._columns = new.map(
-                lambda rows: np.empty((self.capacity, *rows.shape[1:]), rows.dtype)
-            )
-        while len(new) > (room := self.capacity - self._added % self.capacity):
-            self.add(new[:room])
-            new = new[room:]
-        first = self.capacity - room
-        for column, rows in zip(self._columns.flat(), new.flat(), strict=True):
-            column[first : first + len(rows)] = rows
-        self._added += len(new)
-
-    def take(self, rows: Array | slice) -> Transitions:
-        assert self._columns is not None
-        return self._columns[rows]
-
-    def newest(self, count: int) -> Transitions:
-        """Up to `count` rows, in the order of their arrival."""
-        return self.take(
-            np.arange(self._added - min(count, len(self)), self._added) % self.capacity
-        )
-
-    def clear(self) -> None:
-        self._added = 0
+def after(batch: Batch, network: int = POLICY) -> View:
+    """What came of the actions. For memory, each sequence is led in by its first observation."""
+    if not batch.memories.shape[2]:
+        return View(batch.next_observations, batch.next_action_masks, None)
+    lengths = torch.ones_like(batch.agents) if batch.lengths is None else batch.lengths
+    firsts, rows = lengths.cumsum(0) - lengths, torch.arange(len(batch), device=lengths.device)
+    order = torch.cat([firsts, rows]).argsort(stable=True)
+    observations = [
+        torch.cat([own[firsts], following])[order]
+        for own, following in zip(batch.observations, batch.next_observations, strict=True)
+    ]
+    past = Past(batch.memories[firsts, network], lengths + 1, lead_in=1)
+    return View(observations, batch.next_action_masks, past)

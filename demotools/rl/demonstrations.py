@@ -1,13 +1,15 @@
 """Demonstrations as training data. BC and GAIL share one of these per path."""
 
 import logging
+import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
-from demotools.episode import Demonstrations, Ending
+from demotools.episode import Demonstrations, Ending, SensorColumn
 from demotools.errors import DemotoolsError
 from demotools.rl.batch import Batch, Transitions, to_batch
 from demotools.spec import Array
@@ -15,7 +17,8 @@ from demotools.spec import Array
 logger = logging.getLogger(__name__)
 
 NO_LABEL = -1
-_ROWS_AT_ONCE = 8192
+_VALUES_AT_ONCE = 2**22
+_MOST_DECODED_BYTES = 2**29  # Beyond this, frames stay PNG and each batch decodes its own.
 
 
 class DemoSet:
@@ -60,12 +63,30 @@ class DemoSet:
             if affected.any():
                 logger.warning(f"{label}: {affected.sum():,} of {demos.steps:,} steps {what}.")
 
-    def batch(self, steps: Array) -> Batch:
+    @cached_property
+    def _observations(self) -> list[SensorColumn]:
+        columns = self.demos.observations
+        compressed = [column for column in columns if not isinstance(column, np.ndarray)]
+        if sum(math.prod(column.shape) for column in compressed) > _MOST_DECODED_BYTES:
+            return list(columns)
+        return [np.asarray(column) for column in columns]
+
+    @property
+    def steps_at_once(self) -> int:
+        """How many steps fit in a batch of a few megabytes."""
+        values = sum(sensor.size for sensor in self.demos.spec.observation_specs)
+        return max(_VALUES_AT_ONCE // max(values, 512), 1)
+
+    def batch(self, steps: Array, lengths: Array | None = None, with_next: bool = False) -> Batch:
+        """Next observations have width 0 unless asked for, and so have memories."""
         demos, rows = self.demos, self._rows[steps]
         masks, nothing = demos.action_masks[steps], np.empty((len(steps), 0), np.float32)
         transitions = Transitions(
-            observations=[column[rows] for column in demos.observations],
-            next_observations=[column[rows + 1] for column in demos.observations],
+            observations=[np.asarray(column[rows]) for column in self._observations],
+            next_observations=[
+                np.asarray(column[rows + 1]) if with_next else nothing
+                for column in self._observations
+            ],
             action_masks=masks,
             next_action_masks=np.ones_like(masks),
             continuous=self.continuous[steps],
@@ -75,8 +96,10 @@ class DemoSet:
             truncated=self._truncated[steps],
             raw_continuous=nothing,
             agents=np.zeros(len(steps), np.int64),
+            memories=nothing[:, None],
         )
-        return to_batch(transitions, self._device)
+        return to_batch(transitions, self._device, lengths)
 
-    def batches(self, steps: Array, size: int = _ROWS_AT_ONCE) -> Iterator[Batch]:
+    def batches(self, steps: Array, size: int | None = None) -> Iterator[Batch]:
+        size = size or self.steps_at_once
         return (self.batch(steps[first : first + size]) for first in range(0, len(steps), size))

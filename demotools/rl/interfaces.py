@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from demotools.config.behavior import BehaviorSettings
+from demotools.config.behavior import BehaviorSettings, RewardSettings
 from demotools.config.values import DemoPath
 from demotools.nn.policy import Policy, Squash
 from demotools.rl.batch import Batch, Transitions
@@ -30,14 +30,24 @@ class TrainingContext:
     metrics: Metrics = field(default_factory=Metrics)
 
 
-class RewardSignal(Protocol):
+class RewardSignal(nn.Module):
     """Built as `Signal(settings, context)`, from the entry points `demotools.reward_signals`."""
+
+    settings_type: ClassVar[type[RewardSettings]] = RewardSettings
+    # Novelty is paid before the signal learns from a step, and its value runs on past endings:
+    # being always positive, it would otherwise be a wage for staying alive.
+    pays_for_novelty: ClassVar[bool] = False
+
+    def __init__(self, settings: RewardSettings, context: TrainingContext) -> None:
+        super().__init__()
 
     def rewards(self, batch: Batch) -> Tensor:
         """One reward per step, before `strength`."""
+        raise NotImplementedError
 
     def update(self, batch: Batch) -> Figures:
-        """Learn from a minibatch of the policy's steps."""
+        """Learn from a minibatch of the policy's steps, and return figures for the log."""
+        return {}
 
 
 class AuxiliaryUpdate(Protocol):

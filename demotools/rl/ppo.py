@@ -3,18 +3,22 @@
 from collections.abc import Iterator
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from demotools.config.behavior import PPOSettings
 from demotools.nn.adam import Adam
-from demotools.nn.critics import ValueNetwork
+from demotools.nn.body import Body
+from demotools.nn.critics import ValueHeads
 from demotools.nn.distribution import AgentAction, HybridDistribution
 from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.advantages import generalized_advantages
-from demotools.rl.batch import Batch, Transitions, TransitionStore, in_blocks, to_batch
+from demotools.rl.batch import CRITIC, Batch, Transitions, View, after, before, to_batch
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.schedules import scheduled
+from demotools.rl.store import NO_ROW, TransitionStore, split_chunks
+from demotools.spec import Array
 
 _FINAL_BETA = 1e-5
 _FINAL_EPSILON = 0.1
@@ -31,46 +35,59 @@ class PPO(ActorCritic):
         super().__init__(context)
         self.settings = cast(PPOSettings, context.settings.hyperparameters)
         network = context.settings.network_settings
-        self.critic = ValueNetwork(self.policy.inputs.width, len(self.signals), network).to(
-            self.device
-        )
-        self.optimizer = Adam([*self.policy.parameters(), *self.critic.parameters()])
-        self._rollout = TransitionStore(self.settings.buffer_size)
+        shares_body = self.settings.shared_critic
+        self.own_critic_body = None if shares_body else Body(self.policy.spec, network, relu=True)
+        self.critic = ValueHeads(self.critic_body.width, len(self.signals))
+        self.to(self.device)
+        trained = nn.ModuleList([self.policy, self.critic_body, self.critic])
+        self.optimizer = Adam(trained.parameters())
+        self._rollout = TransitionStore(self.settings.buffer_size, self.sequence_length)
+
+    @property
+    def critic_body(self) -> Body:
+        return self.own_critic_body or self.policy.body
 
     def absorb(self, transitions: Transitions) -> None:
         while len(transitions) >= (room := self._rollout.capacity - len(self._rollout)):
             self._rollout.add(transitions[:room])
-            self._update(to_batch(self._rollout.take(slice(None)), self.device))
+            self._update()
             self._rollout.clear()
             transitions = transitions[room:]
         self._rollout.add(transitions)
 
-    def _update(self, rollout: Batch) -> None:
+    def _update(self) -> None:
         settings, metrics = self.settings, self.context.metrics
         is_warming_up = self.began_trained and self.updates < _WARM_UP_UPDATES
-        progress = self.steps - len(rollout), self.context.settings.max_steps
+        trains_policy = self.signals.is_any_on and not is_warming_up
+        progress = self.steps - len(self._rollout), self.context.settings.max_steps
         rate = self.learning_rate(progress[0])
         beta = scheduled(settings.beta_schedule, settings.beta, _FINAL_BETA, *progress)
         epsilon = scheduled(settings.epsilon_schedule, settings.epsilon, _FINAL_EPSILON, *progress)
         metrics.add({"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon})
 
         with torch.no_grad():
-            old_log_probs = in_blocks(lambda block: self._log_probs(block)[0], rollout)
-        self.policy.inputs.observe(rollout.observations)
-        # Learned rewards go first, so that they have seen the policy that they are to judge.
-        for rows in self._minibatches(settings.num_epoch):
-            metrics.add(self.signals.update(rollout[rows]))
-        advantages, targets = self._advantages_and_targets(rollout, is_warming_up)
+            old_log_probs = torch.cat(
+                [_log_probs(self.policy(*before(block)), block) for block in self._blocks()]
+            )
+        for block in self._blocks() if self.policy.inputs.normalize else ():
+            self.policy.inputs.observe(block.observations)
+        self._update_signals(novelty=False)  # They must have seen the policy that they judge.
+        advantages, targets = self._advantages_and_targets(is_warming_up)
+        self._update_signals(novelty=True)
 
         epochs = max(_WARM_UP_EPOCHS, settings.num_epoch) if is_warming_up else settings.num_epoch
-        for rows in self._minibatches(epochs):
-            batch = rollout[rows]
-            values = self.critic.standardized(self.policy.inputs(batch.observations))
-            value_loss = nn.functional.mse_loss(values, targets[rows])
+        for rows, batch in self._minibatches(epochs, in_sequences=self.policy.memory_size > 0):
+            inputs = self.policy.inputs(batch.observations)
+            features = self.critic_body(inputs, before(batch, CRITIC).past)
+            if settings.shared_critic and not trains_policy:
+                features = features.detach()
+            value_loss = nn.functional.mse_loss(self.critic.standardized(features), targets[rows])
             loss = 0.5 * value_loss
-            if self.signals.is_any_on and not is_warming_up:
-                log_probs, distribution = self._log_probs(batch)
-                log_ratios = log_probs - old_log_probs[rows]
+            if trains_policy:
+                if not settings.shared_critic:
+                    features = self.policy.body(inputs, before(batch).past)
+                distribution = self.policy.distribution(features, batch.action_masks)
+                log_ratios = _log_probs(distribution, batch) - old_log_probs[rows]
                 policy_loss = _clipped_loss(log_ratios, advantages[rows, None], epsilon)
                 entropy = distribution.mean_entropy()
                 tether = self.tether(batch, distribution, self.steps / _TETHERED_STEPS)
@@ -80,21 +97,46 @@ class PPO(ActorCritic):
             metrics.add({"Losses/Value Loss": value_loss})
 
         if self.cloning:
-            metrics.add(self.cloning.update(self.steps - len(rollout)))
+            metrics.add(self.cloning.update(progress[0]))
         self.updates += 1
 
-    def _minibatches(self, epochs: int) -> Iterator[Tensor]:
-        rows = self.settings.buffer_size
-        size = min(self.settings.batch_size, rows)
+    def _update_signals(self, novelty: bool) -> None:
+        if signals := self.signals.learning(novelty):
+            for _, batch in self._minibatches(self.settings.num_epoch, in_sequences=False):
+                for signal in signals:
+                    self.context.metrics.add(signal.update(batch))
+
+    def _blocks(self, rows: Array | None = None) -> Iterator[Batch]:
+        rows = np.arange(len(self._rollout)) if rows is None else rows
+        return (to_batch(block, self.device) for block in self._rollout.blocks(rows))
+
+    def _minibatches(self, epochs: int, in_sequences: bool) -> Iterator[tuple[Tensor, Batch]]:
+        """Each with the rollout's rows that it holds."""
+        rollout, rng = self._rollout, self.context.rng
+        size = min(self.settings.batch_size, len(rollout))
         for _ in range(epochs):
-            yield from torch.randperm(rows, device=self.device)[: rows - rows % size].split(size)
+            groups: Iterator[tuple[Array, Array | None]]
+            if in_sequences:
+                starts = rng.permutation(np.flatnonzero(rollout.starts_chunk))
+                groups = split_chunks(*rollout.chunks(starts), size)
+            else:
+                order = rng.permutation(len(rollout))[len(rollout) % size :]
+                groups = ((rows, None) for rows in order.reshape(-1, size))
+            for rows, lengths in groups:
+                batch = to_batch(rollout.take(rows), self.device, lengths)
+                yield torch.from_numpy(rows).to(self.device), batch
+
+    def values(self, view: View) -> Tensor:
+        return self.critic(self.critic_body(self.policy.inputs(view.observations), view.past))
 
     @torch.no_grad()
-    def _advantages_and_targets(self, rollout: Batch, is_warming_up: bool) -> tuple[Tensor, Tensor]:
-        critic, inputs = self.critic, self.policy.inputs
-        rewards = in_blocks(self.signals.rewards, rollout)
-        values = in_blocks(lambda block: critic(inputs(block.observations)), rollout)
-        next_values = in_blocks(lambda block: critic(inputs(block.next_observations)), rollout)
+    def _advantages_and_targets(self, is_warming_up: bool) -> tuple[Tensor, Tensor]:
+        judged = [(self.signals.rewards(b), self.values(before(b, CRITIC))) for b in self._blocks()]
+        rewards, values = map(torch.cat, zip(*judged, strict=True))
+        next_values = values[self._rollout.successors]
+        lasts = np.flatnonzero(self._rollout.successors == NO_ROW)
+        next_values[lasts] = torch.cat([self.values(after(b, CRITIC)) for b in self._blocks(lasts)])
+        rollout = to_batch(self._rollout.without_observations(), self.device)
         errors = self.signals.backups(rollout, rewards, next_values) - values
 
         # An untrained critic is little use for bootstrapping, so a warm-up takes whole returns.
@@ -111,10 +153,9 @@ class PPO(ActorCritic):
         advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
         return advantages, self.critic.rescale(per_signal + values, per_signal)
 
-    def _log_probs(self, batch: Batch) -> tuple[Tensor, HybridDistribution]:
-        distribution = self.policy(batch.observations, batch.action_masks)
-        action = AgentAction(batch.raw_continuous, batch.discrete)
-        return distribution.log_probs(action).joined(), distribution
+
+def _log_probs(distribution: HybridDistribution, batch: Batch) -> Tensor:
+    return distribution.log_probs(AgentAction(batch.raw_continuous, batch.discrete)).joined()
 
 
 def _clipped_loss(log_ratios: Tensor, advantages: Tensor, epsilon: float) -> Tensor:

@@ -9,12 +9,14 @@ from torch import Tensor, nn
 
 from demotools.config.behavior import SACSettings
 from demotools.nn.adam import Adam
+from demotools.nn.body import Body
 from demotools.nn.critics import TwinQNetwork
 from demotools.nn.distribution import HybridDistribution
 from demotools.rl.actor_critic import ActorCritic
-from demotools.rl.batch import Batch, Transitions, TransitionStore, to_batch
+from demotools.rl.batch import CRITIC, Batch, Transitions, View, after, before, to_batch
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.metrics import Figures
+from demotools.rl.store import TransitionStore
 
 _DISCRETE_ENTROPY_SHARE = 0.2  # Of a uniform choice's entropy.
 
@@ -38,7 +40,7 @@ class SAC(ActorCritic):
         super().__init__(context)
         self.settings = cast(SACSettings, context.settings.hyperparameters)
         actions, network = self.policy.spec.action_spec, context.settings.network_settings
-        self.critic = TwinQNetwork(self.policy.inputs.width, actions, len(self.signals), network)
+        self.critic = TwinQNetwork(self.policy.spec, len(self.signals), network)
         self.target_critic = deepcopy(self.critic).requires_grad_(False)
         # One coefficient for the continuous actions, then one for each branch.
         self.log_entropy_coefficients = nn.Parameter(
@@ -50,9 +52,13 @@ class SAC(ActorCritic):
         self._tracked = list(
             zip(self.target_critic.parameters(), self.critic.parameters(), strict=True)
         )
-        self.replay = TransitionStore(self.settings.buffer_size)
+        self.replay = TransitionStore(self.settings.buffer_size, self.sequence_length)
         self._unreviewed = 0
         self._updates_owed = self._signal_updates_owed = 0.0
+
+    @property
+    def critic_body(self) -> Body:
+        return self.critic.body
 
     def absorb(self, transitions: Transitions) -> None:
         settings, metrics = self.settings, self.context.metrics
@@ -63,11 +69,12 @@ class SAC(ActorCritic):
             return
         self._signal_updates_owed += len(transitions) / settings.reward_signal_steps_per_update
         while self._signal_updates_owed >= 1:
-            metrics.add(self.signals.update(self._sample()))
+            for signal in self.signals.learning():
+                metrics.add(signal.update(self._sample_steps()))
             self._signal_updates_owed -= 1
         self._updates_owed += len(transitions) / settings.steps_per_update
         while self._updates_owed >= 1:
-            self._update(self._sample())
+            self._update(self._sample_chunks() if self.policy.memory_size else self._sample_steps())
             self._updates_owed -= 1
 
     @torch.no_grad()
@@ -80,21 +87,30 @@ class SAC(ActorCritic):
         """New steps join the observation statistics and the logs, a batch at a time."""
         self._unreviewed += added
         if self._unreviewed >= self.settings.batch_size:
-            newest = to_batch(self.replay.newest(self._unreviewed), self.device)
+            rows = self.replay.newest_rows(self._unreviewed)
+            newest = to_batch(self.replay.take(rows), self.device)
             self.policy.inputs.observe(newest.observations)
             self.log_rewards(newest, self.signals.rewards(newest))
             self._unreviewed = 0
 
-    def _sample(self) -> Batch:
+    def _sample_steps(self) -> Batch:
         rows = self.context.rng.integers(len(self.replay), size=self.settings.batch_size)
         return to_batch(self.replay.take(rows), self.device)
 
+    def _sample_chunks(self) -> Batch:
+        rows, lengths = self.replay.sample_chunks(self.settings.batch_size, self.context.rng)
+        return to_batch(self.replay.take(rows), self.device, lengths)
+
+    def _features(self, critic: TwinQNetwork, view: View) -> Tensor:
+        return critic.body.forward(self.policy.inputs.forward(view.observations), view.past)
+
     def _update(self, batch: Batch) -> None:
         metrics, rate = self.context.metrics, self.learning_rate(self.steps)
-        metrics.add({"Policy/Learning Rate": rate, **self._update_critic(batch, rate)})
+        features = self._features(self.critic, before(batch, CRITIC))
+        metrics.add({"Policy/Learning Rate": rate, **self._update_critic(batch, features, rate)})
         is_warming_up = self.began_trained and self.updates < _WARM_UP_UPDATES
         if self.signals.is_any_on and not is_warming_up:
-            metrics.add(self._update_actor(batch, rate))
+            metrics.add(self._update_actor(batch, features.detach(), rate))
         if self.cloning:
             metrics.add(self.cloning.update(self.steps, minibatches=1))
         self.updates += 1
@@ -108,18 +124,17 @@ class SAC(ActorCritic):
 
     @torch.no_grad()
     def q_targets(self, batch: Batch) -> Tensor:
-        *action, entropies = self._act(
-            self.policy(batch.next_observations, batch.next_action_masks)
-        )
-        next_q = self.target_critic(self.policy.inputs(batch.next_observations), *action)
+        *action, entropies = self._act(self.policy(*after(batch)))
+        features = self._features(self.target_critic, after(batch, CRITIC))
+        next_q = self.target_critic(features, *action)
         bonus = entropies @ self.log_entropy_coefficients.exp()
         # Centered, or it would be a wage for staying alive (a fine, where entropy is negative).
         next_values = next_q.amin(dim=0) + (bonus - bonus.mean())[:, None]
         return self.signals.backups(batch, self.signals.rewards(batch), next_values)
 
-    def _update_critic(self, batch: Batch, rate: float) -> Figures:
+    def _update_critic(self, batch: Batch, features: Tensor, rate: float) -> Figures:
         choices = self.policy.branches.one_hot(batch.discrete)
-        q = self.critic(self.policy.inputs(batch.observations), batch.continuous, choices)
+        q = self.critic(features, batch.continuous, choices)
         losses = 0.5 * (q - self.q_targets(batch)).square().mean(dim=(1, 2))
         self.critic_optimizer.minimize(losses.sum(), rate)
         early_tau = _EARLY_TAU * _EARLY_UPDATES / max(self.updates, _EARLY_UPDATES)
@@ -133,12 +148,10 @@ class SAC(ActorCritic):
                 **self.signals.tagged("Value", q.mean(dim=(0, 1))),
             }
 
-    def _update_actor(self, batch: Batch, rate: float) -> Figures:
-        distribution = self.policy(batch.observations, batch.action_masks)
+    def _update_actor(self, batch: Batch, features: Tensor, rate: float) -> Figures:
+        distribution = self.policy(*before(batch))
         *action, entropies = self._act(distribution)
-        q = (
-            self.critic(self.policy.inputs(batch.observations), *action) @ self.signals.shares
-        ).amin(dim=0)
+        q = (self.critic(features, *action) @ self.signals.shares).amin(dim=0)
         coefficients = self.log_entropy_coefficients.detach().exp()
         policy_loss = -(q + entropies @ coefficients).mean()
 
@@ -169,11 +182,10 @@ class SAC(ActorCritic):
     def get_extra_state(self) -> dict[str, Any]:
         state = super().get_extra_state()
         if self.settings.save_replay_buffer and len(self.replay):
-            columns = self.replay.newest(len(self.replay)).flat()
-            state["replay"] = [torch.from_numpy(column) for column in columns]
+            state["replay"] = self.replay.saved()
         return state
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         super().set_extra_state(state)
         if "replay" in state:
-            self.replay.add(Transitions.from_flat([column.numpy() for column in state["replay"]]))
+            self.replay.restore(state["replay"])

@@ -15,6 +15,8 @@ from demotools.errors import DemotoolsError
 from demotools.files import StrPath
 from demotools.format.demo_file import ActionLayout, Paths, as_paths
 from demotools.format.reader import load
+from demotools.nn.vision import encoders_that_fit
+from demotools.spec import BehaviorSpec, SensorKind
 from demotools.training.run import Run
 
 logger = logging.getLogger(__name__)
@@ -68,7 +70,7 @@ def clone(
     demos = load(paths, actions)
     behavior = {
         "trainer_type": "bc",
-        "network_settings": {"normalize": True},
+        "network_settings": {"normalize": True, "vis_encode_type": _encoder_for(demos.spec)},
         "behavioral_cloning": {"demo_path": paths[0] if len(paths) == 1 else paths},
         "demo_actions": actions,
         "max_steps": updates,
@@ -78,6 +80,15 @@ def clone(
     (settings,) = run.config.behaviors.values()
     run.demos.get(settings.demo_paths["behavioral_cloning.demo_path"], actions, demos)
     return run.execute(None)
+
+
+def _encoder_for(spec: BehaviorSpec) -> str:
+    images = spec.sensors_of(SensorKind.IMAGE).values()
+    return next(
+        name
+        for name in ("simple", "match3", "fully_connected")
+        if all(name in encoders_that_fit(image.shape) for image in images)
+    )
 
 
 def _prepare(

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from demotools import plugins
-from demotools.config.behavior import BehaviorSettings
+from demotools.config.behavior import BehaviorSettings, NetworkSettings
 from demotools.config.values import DemoPath
 from demotools.episode import Demonstrations
 from demotools.errors import DemotoolsError
@@ -17,7 +17,7 @@ from demotools.format.reader import load
 from demotools.nn.policy import Architecture, Policy
 from demotools.rl.demonstrations import DemoSet
 from demotools.rl.interfaces import Trainer, TrainingContext
-from demotools.spec import BehaviorSpec, require_fit
+from demotools.spec import BehaviorSpec, SensorKind, require_fit
 from demotools.training.checkpoint import Checkpoint
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,10 @@ class DemoLibrary:
         self._sets: dict[tuple[ActionLayout | Path | None, ...], DemoSet] = {}
 
     def get(
-        self, path: DemoPath, actions: ActionLayout | None, loaded: Demonstrations | None = None
+        self,
+        path: DemoPath,
+        actions: ActionLayout | None = None,
+        loaded: Demonstrations | None = None,
     ) -> DemoSet:
         key = actions, *(each.resolve() for each in as_paths(path))
         if key not in self._sets:
@@ -62,15 +65,13 @@ def build_trainer(
     start: Checkpoint | None = None,
     resume: bool = False,
 ) -> Trainer:
-    kind, network = trainer_class(settings), settings.network_settings
-    wanted = Architecture(
-        network.hidden_units, network.num_layers, network.normalize, kind.squash, kind.squash
-    )
+    kind = trainer_class(settings)
+    wanted = Architecture(settings.network_settings, kind.squash, kind.squash)
     if start is None:
         policy = Policy(spec, wanted)
     else:
         _require_match(start, spec, wanted, settings.trainer_type if resume else start.trainer_type)
-        policy = start.policy() if resume else _adopt(start, spec, wanted)
+        policy = start.policy() if resume else _adopt(start, wanted)
     context = TrainingContext(
         settings,
         policy.to(device),
@@ -93,14 +94,15 @@ def _require_match(
             f"{start.path} was trained by {start.trainer_type}, so {trainer_type} cannot resume "
             "it. Use another --run-id, with --initialize-from."
         )
-    saved = start.architecture
-    if (saved.hidden_units, saved.num_layers) != (wanted.hidden_units, wanted.num_layers):
+    saved = start.architecture.network
+    has, wants = (_weight_shaping(network, start.spec) for network in (saved, wanted.network))
+    if differing := [key for key in has if has[key] != wants[key]]:
         raise DemotoolsError(
-            f"{start.path} has num_layers {saved.num_layers} and hidden_units "
-            f"{saved.hidden_units}, but the config has {wanted.num_layers} and "
-            f"{wanted.hidden_units}. Set network_settings to the checkpoint's."
+            f"{start.path} has {', '.join(f'{key} {has[key]}' for key in differing)}, but the "
+            f"config has {', '.join(str(wants[key]) for key in differing)}. Set network_settings "
+            "to the checkpoint's."
         )
-    if saved.normalize != wanted.normalize:
+    if saved.normalize != wanted.network.normalize:
         logger.warning(
             "%s learned with `normalize: %s`, which its weights need, so that setting is kept.",
             start.path,
@@ -108,10 +110,19 @@ def _require_match(
         )
 
 
-def _adopt(start: Checkpoint, spec: BehaviorSpec, wanted: Architecture) -> Policy:
+def _weight_shaping(network: NetworkSettings, spec: BehaviorSpec) -> dict[str, object]:
+    keys = ["num_layers", "hidden_units", "memory_size"]
+    if spec.sensors_of(SensorKind.IMAGE):
+        keys.append("vis_encode_type")
+    if any(sensor.is_goal for sensor in spec.observation_specs):
+        keys.append("goal_conditioning_type")
+    return {key: getattr(network, key) for key in keys}
+
+
+def _adopt(start: Checkpoint, wanted: Architecture) -> Policy:
     """A policy for this trainer that plays the same deterministic actions as the saved one."""
     source = start.policy()
-    policy = Policy(spec, replace(source.architecture, squash=wanted.squash))
+    policy = Policy(source.spec, replace(source.architecture, squash=wanted.squash))
     policy.load_state_dict(source.state_dict(), strict=False)  # Only SAC has log_std_weights.
     policy.set_action_noise(source.action_noise.clamp_min(_LEAST_EXPLORATION_NOISE))
     return policy

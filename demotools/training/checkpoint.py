@@ -1,5 +1,6 @@
 """The checkpoint format: tensors and plain values, read without running any code from the file."""
 
+import math
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -9,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
+from demotools.config.behavior import NetworkSettings
 from demotools.errors import DemotoolsError
 from demotools.files import atomic_output
 from demotools.nn.policy import Architecture, Policy
@@ -19,6 +22,8 @@ from demotools.spec import ActionSpec, BehaviorSpec, ObservationSpec
 FORMAT = "demotools checkpoint"
 VERSION = 1
 
+_UNSAVED_VALUES = 2**24  # Room for the tables that a policy derives from its spec.
+
 
 def save_checkpoint(path: Path, behavior: str, trainer: Trainer) -> None:
     if not all(parameter.isfinite().all() for parameter in trainer.policy.parameters()):
@@ -26,13 +31,14 @@ def save_checkpoint(path: Path, behavior: str, trainer: Trainer) -> None:
             f"Training of '{behavior}' diverged: its weights are no longer finite, so they were "
             "not saved. Lower the learning rate, or set `normalize: true`."
         )
+    architecture = trainer.policy.architecture
     content = {
         "format": FORMAT,
         "version": VERSION,
         "behavior": behavior,
         "trainer_type": trainer.context.settings.trainer_type,
         "spec": asdict(trainer.policy.spec),
-        "architecture": asdict(trainer.policy.architecture),
+        "architecture": asdict(architecture) | {"network": architecture.network.model_dump()},
         "state": dict(trainer.state_dict()),
         "numpy_rng": trainer.context.rng.bit_generator.state,
         "torch_rng": torch.get_rng_state(),
@@ -71,7 +77,8 @@ class Checkpoint:
                 ObservationSpec(**each) for each in content["spec"]["observation_specs"]
             )
             spec = BehaviorSpec(sensors, ActionSpec(**content["spec"]["action_spec"]))
-            architecture = Architecture(**content["architecture"])
+            network = NetworkSettings.model_validate(content["architecture"]["network"])
+            architecture = Architecture(**content["architecture"] | {"network": network})
             return Checkpoint(path, content["trainer_type"], spec, architecture, content)
 
     def policy(self) -> Policy:
@@ -82,19 +89,10 @@ class Checkpoint:
                 for name in state
                 if name.startswith("policy.")
             }
-            self._check_size(weights)
-            policy = Policy(self.spec, self.architecture)
+            with _SizeLimit(self.path.stat().st_size):
+                policy = Policy(self.spec, self.architecture)
             policy.load_state_dict(weights)
         return policy
-
-    def _check_size(self, weights: dict[str, torch.Tensor]) -> None:
-        """A small file must not make us build a huge network."""
-        units, layers = self.architecture.hidden_units, self.architecture.num_layers
-        inputs = sum(sensor.size for sensor in self.spec.observation_specs)
-        outputs = self.spec.action_spec.continuous_size + self.spec.action_spec.mask_size
-        declared = units * (inputs + units * (layers - 1) + outputs) if layers else inputs * outputs
-        if layers > len(weights) or 4 * declared > self.path.stat().st_size:
-            raise ValueError("the declared network is larger than the file")
 
     def restore(self, trainer: Trainer) -> None:
         """Put all saved state back into a trainer of the same config."""
@@ -109,6 +107,23 @@ class Checkpoint:
         with _reading(self.path):
             trainer.context.rng.bit_generator.state = self._content["numpy_rng"]
             torch.set_rng_state(self._content["torch_rng"])
+
+
+class _SizeLimit(TorchFunctionMode):
+    """A small file must not make us build a huge network. Weights start as `torch.empty`."""
+
+    def __init__(self, file_size: int) -> None:
+        super().__init__()
+        self._values_left = file_size
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function in (torch.empty, torch.zeros):
+            self._values_left -= math.prod(args[0] if isinstance(args[0], tuple) else args)
+            if self._values_left < -_UNSAVED_VALUES:
+                raise ValueError("the declared network is larger than the file")
+        return function(*args, **kwargs or {})
 
 
 @contextmanager

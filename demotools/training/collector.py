@@ -30,6 +30,7 @@ class Collector:
             info.actions.continuous,
             info.actions.discrete.astype(np.int64),
             info.raw_continuous,
+            info.memories[:, None],
         ]
         agents = decisions.agent_ids.tolist()
         joining = [agent for agent in agents if agent not in self._slots]
@@ -78,7 +79,7 @@ class Collector:
             slots = slots[rows]
         if not len(slots):
             return None
-        *observations, masks, continuous, discrete, raw = (
+        *observations, masks, continuous, discrete, raw, memories = (
             column.take(slots, axis=0) for column in self._waiting
         )
         rewards = news.rewards[rows]
@@ -103,6 +104,7 @@ class Collector:
             truncated,
             raw,
             agents=slots,
+            memories=memories,
         )
 
     def _finish_episodes(self, slots: Array) -> None:
@@ -116,7 +118,7 @@ class Collector:
 
     def _require_finite(self, news: Decisions | Endings) -> None:
         for index, column in enumerate([news.rewards, *news.observations]):
-            if not np.isfinite(column).all():
+            if column.dtype != np.uint8 and not np.isfinite(column).all():
                 what = f"value in sensor {index - 1}" if index else "reward"
                 raise DemotoolsError(
                     f"The environment gave '{self._behavior}' a NaN or infinite {what}. "

@@ -48,6 +48,8 @@ def train_online(
                     trainer.learn(transitions)
                     session.after_progress()
                     bar.update(len(transitions))
+                if steps.endings:
+                    trainer.policy.memories.forget(steps.endings.agent_ids)
                 if steps.decisions:
                     info = session.sample(steps.decisions)
                     collector.remember(steps.decisions, info)

@@ -17,6 +17,7 @@ from demotools.errors import DemotoolsError
 from demotools.files import atomic_output
 from demotools.interrupts import stop_requests
 from demotools.nn.runtime import choose_device, seeded_torch
+from demotools.nn.vision import ImageTooSmallError
 from demotools.rl.interfaces import OnlineTrainer, Trainer
 from demotools.spec import BehaviorSpec
 from demotools.training.assembly import DemoLibrary, build_trainer, trainer_class
@@ -103,9 +104,12 @@ class Run:
             start = Checkpoint.read(latest)
         elif source := settings.init_path or options.initialize_from:
             start = Checkpoint.read(find_checkpoint(self._locate(source, name), name))
-        return build_trainer(
-            settings, spec, self.demos, self._device, self._rng, start, options.resume
-        )
+        try:
+            return build_trainer(
+                settings, spec, self.demos, self._device, self._rng, start, options.resume
+            )
+        except ImageTooSmallError as error:
+            raise DemotoolsError(f"{self._label}: behaviors.{name}.{error}") from None
 
     def _locate(self, source: str, behavior: str) -> Path:
         """A run's id, a path, or as in ML-Agents a file in the `initialize_from` run."""

@@ -205,7 +205,7 @@ def test_the_gradient_penalty_covers_every_sensor_and_the_actions():
     trainer = trainer_for(config(reward_signals={"gail": gail}), TwoSensors)
     signal = trainer.signals.by_name["gail"]
     features = signal.features(trainer.context.demos("e.demo").batch(np.arange(8)))
-    assert features.shape[1] == 2 + 1 + 1 + 2
+    assert features[0].shape[1] == 2 + 1 + 1 + 2
     for slopes in 3 * torch.eye(6):
         signal.discriminator.head.weight.data[0] = slopes
         assert signal.discriminator.gradient_penalty(features, features).item() == pytest.approx(9)
@@ -217,7 +217,7 @@ def test_sac_values_entropy_of_both_kinds_with_the_same_sign():
         config("sac", hyperparameters={"init_entcoef": 1}, network_settings={"num_layers": 0}),
         TwoSensors,
     )
-    batch = sac.context.demos("e.demo").batch(np.arange(2000))
+    batch = sac.context.demos("e.demo").batch(np.arange(2000), with_next=True)
     signal = batch.next_observations[1][:, 0]
     for parameter in [*sac.target_critic.parameters(), *sac.policy.parameters()]:
         parameter.data.zero_()
@@ -242,7 +242,7 @@ def value_at(trainer, observation):
     features = torch.tensor([[observation]])
     if hasattr(trainer, "target_critic"):
         return trainer.critic(features, torch.zeros(1, 1), torch.zeros(1, 0)).mean().item()
-    return trainer.critic(features).item()
+    return trainer.critic(trainer.critic_body([features])).item()
 
 
 def learned_critic(trainer, env):

@@ -11,13 +11,12 @@ from demotools import ActionBuffers, ActionSpec, BehaviorSpec, ObservationSpec
 from demotools.config.behavior import NetworkSettings
 from demotools.envs.agent_env import Decisions, Endings, Steps
 from demotools.nn.adam import Adam
-from demotools.nn.critics import TwinQNetwork, ValueNetwork
+from demotools.nn.critics import TwinQNetwork, ValueHeads
 from demotools.nn.distribution import Branches, HybridDistribution
-from demotools.nn.layers import VectorInput
+from demotools.nn.inputs import Inputs
 from demotools.nn.policy import ActionInfo, Architecture, Policy
 from demotools.nn.sampler import sampler_for
 from demotools.rl.advantages import generalized_advantages
-from demotools.rl.batch import Transitions, TransitionStore
 from demotools.rl.metrics import Metrics
 from demotools.rl.schedules import scheduled
 from demotools.training.collector import Collector
@@ -32,6 +31,11 @@ def spec(continuous=1, branches=(), sizes=(2,)):
     return BehaviorSpec(
         tuple(ObservationSpec((n,)) for n in sizes), ActionSpec(continuous, branches)
     )
+
+
+def architecture(squash, learned_squash=None, **network):
+    settings = NetworkSettings(**{"hidden_units": 8, "num_layers": 1} | network)
+    return Architecture(settings, squash, learned_squash or squash)
 
 
 def distribution(mean, logits, masks, branches):
@@ -71,7 +75,7 @@ def test_samples_follow_the_probabilities_among_allowed_choices():
 
 @pytest.mark.parametrize(("squash", "played"), [("clip", [0.5, -1]), ("tanh", np.tanh([1.5, -4]))])
 def test_a_deterministic_action_is_squashed_like_a_sampled_one(squash, played):
-    policy = Policy(spec(2), Architecture(8, 1, False, squash, squash))
+    policy = Policy(spec(2), architecture(squash))
     policy.head.bias.data[:] = torch.tensor([1.5, -4])
     decisions = Decisions(
         np.arange(1), [np.zeros((1, 2), "f4")], np.zeros(1), np.ones((1, 0), bool)
@@ -82,7 +86,7 @@ def test_a_deterministic_action_is_squashed_like_a_sampled_one(squash, played):
 
 
 def test_tanh_log_probs_agree_with_torch():
-    policy = Policy(spec(2), Architecture(8, 1, False, "tanh", "tanh"))
+    policy = Policy(spec(2), architecture("tanh"))
     hybrid = policy([torch.randn(6, 2)], torch.ones(6, 0, dtype=torch.bool))
     raw, normal = (
         hybrid.sample_continuous(),
@@ -95,17 +99,17 @@ def test_tanh_log_probs_agree_with_torch():
 
 
 def test_normalization_matches_the_whole_data_and_clips_at_five():
-    inputs = VectorInput(spec(sizes=(1, 1)), normalize=True)
+    inputs = Inputs(spec(sizes=(1, 1)), normalize=True)
     varying, constant = 1000 + 3 * torch.randn(300, 1), torch.full((300, 1), 7.0)
     for rows in (slice(0, 1), slice(1, 40), slice(40, 300)):
         inputs.observe([varying[rows], constant[rows]])
     expected = (varying - varying.mean()) / varying.std(correction=0)
-    torch.testing.assert_close(inputs([varying, constant])[:, :1], expected, atol=1e-3, rtol=0)
-    assert inputs([torch.tensor([[1e6]]), torch.tensor([[7.5]])]).tolist() == [[5, 0.5]]
+    torch.testing.assert_close(inputs([varying, constant])[0][:, :1], expected, atol=1e-3, rtol=0)
+    assert inputs([torch.tensor([[1e6]]), torch.tensor([[7.5]])])[0].tolist() == [[5, 0.5]]
 
 
 def test_rescaling_the_critic_changes_no_value():
-    critic, features = ValueNetwork(3, 2, NetworkSettings()), torch.randn(4, 3)
+    critic, features = ValueHeads(3, 2), torch.randn(4, 3)
     critic.head.weight.data.normal_()
     before = critic(features)
     targets = critic.rescale(500 + 80 * torch.randn(1000, 2), torch.zeros(1000, 2))
@@ -116,7 +120,7 @@ def test_rescaling_the_critic_changes_no_value():
 def test_q_under_probabilities_is_the_mean_over_joint_choices():
     actions = ActionSpec(1, (2, 2))
     critic, state = (
-        TwinQNetwork(3, actions, 2, NetworkSettings()),
+        TwinQNetwork(spec(1, (2, 2), sizes=(3,)), 2, NetworkSettings()),
         (torch.randn(1, 3), torch.randn(1, 1)),
     )
     first, second = [0.25, 0.75], [0.6, 0.4]
@@ -168,13 +172,6 @@ def test_schedules():
     assert scheduled("linear", 0, 1e-5, 50, 100) == 0
 
 
-def test_a_full_store_keeps_the_newest_rows():
-    store = TransitionStore(4)
-    for rows in ([0, 1, 2], [3, 4], [5, 6, 7, 8, 9, 10]):
-        store.add(Transitions.from_flat([np.array(rows)] * 11))
-        assert store.newest(9).rewards.tolist() == list(range(rows[-1] + 1))[-4:]
-
-
 def test_the_collector_follows_agents_that_skip_leave_and_return():
     metrics = Metrics()
     collector = Collector("Task", metrics)
@@ -191,7 +188,9 @@ def test_the_collector_follows_agents_that_skip_leave_and_return():
             Steps(decisions, ending and Endings(*columns(ending), np.array([True])))
         )
         actions = ActionBuffers(-observations[0], np.zeros((len(ids), 0), "i4"))
-        collector.remember(decisions, ActionInfo(actions, actions.continuous))
+        collector.remember(
+            decisions, ActionInfo(actions, actions.continuous, actions.continuous[:, :0])
+        )
         rows = (
             []
             if done is None
@@ -213,7 +212,9 @@ def test_the_collector_follows_agents_that_skip_leave_and_return():
 
 @pytest.mark.parametrize("squash", ["clip", "tanh"])
 def test_the_quick_sampler_draws_as_the_policy_does_and_follows_its_training(squash):
-    policy = Policy(spec(2, (3, 2), sizes=(2, 1)), Architecture(8, 2, True, squash, "clip"))
+    policy = Policy(
+        spec(2, (3, 2), sizes=(2, 1)), architecture(squash, "clip", num_layers=2, normalize=True)
+    )
     sample = sampler_for(policy)
     with torch.no_grad():
         for parameter in policy.parameters():

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -123,6 +124,7 @@ def test_a_run_logs_and_saves_all_its_state_and_resumes_with_it(everything, trai
     assert same(
         before, tensors(demotools.train(everything(trainer), TASK, "r", resume=True, seed=5))
     )
+    time.sleep(1)  # TensorBoard orders a run's files by the second in their names.
     longer = demotools.train(everything(trainer, max_steps=2080), TASK, "r", resume=True)
     assert [step for step, _ in scalars(longer)["Environment/Episode Length"]] == [
         528,
@@ -137,7 +139,7 @@ def test_the_replay_buffer_is_saved_on_request():
     for steps, resume in [(160, False), (320, True)]:
         settings = config("sac", max_steps=steps, hyperparameters={"save_replay_buffer": True})
         run = demotools.train(settings, TASK, "r", resume=resume)
-        assert len(saved_state(run)["_extra_state"]["replay"][0]) == steps
+        assert len(saved_state(run)["_extra_state"]["replay"]["columns"][0]) == steps
 
 
 def test_only_the_newest_checkpoints_are_kept():
@@ -179,8 +181,7 @@ def test_a_run_is_replaced_only_by_force_and_only_by_one_that_starts(everything)
             {"initialize_from": "r", "force": True},
             "hidden_units 32",
         ),
-        (config(network_settings={"memory": {}}), {"force": True}, "memory: .* not supported"),
-        (config(reward_signals={"curiosity": {}}), {"force": True}, "curiosity: .* not installed"),
+        (config(network_settings={"memory": {}}), {"resume": True}, "memory_size 0, but .* 128"),
     ],
 )
 def test_what_cannot_be_done_is_refused_and_costs_nothing(everything, settings, options, message):
@@ -240,7 +241,7 @@ def test_checkpoints_that_are_newer_damaged_or_carry_code_are_refused():
     demotools.train(config(max_steps=16), TASK, "r")
     path = Path("results/r/Task/checkpoint.pt")
     content, data = torch.load(path), path.read_bytes()
-    huge = content["architecture"] | {"hidden_units": 10**6}
+    huge = content["architecture"] | {"network": {"hidden_units": 16384, "num_layers": 64}}
     for change, message in [
         ({"version": 2}, "Upgrade"),
         ({"state": Payload()}, "damaged"),

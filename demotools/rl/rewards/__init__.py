@@ -1,0 +1,1 @@
+"""The built-in reward signals, and how a trainer holds all of its own."""

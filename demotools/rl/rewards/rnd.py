@@ -1,0 +1,43 @@
+"""Random network distillation (Burda et al., 2018): the error in imitating a fixed network.
+
+The error is summed over features as in ML-Agents, to which users' `strength` is tuned.
+"""
+
+from torch import Tensor
+
+from demotools.config.behavior import RndSettings
+from demotools.errors import DemotoolsError
+from demotools.nn.adam import Adam
+from demotools.nn.inputs import Inputs
+from demotools.rl.batch import Batch
+from demotools.rl.interfaces import RewardSignal, TrainingContext
+from demotools.rl.metrics import Figures
+from demotools.rl.rewards.networks import reward_body
+
+
+class RndReward(RewardSignal):
+    settings_type = RndSettings
+    pays_for_novelty = True
+
+    def __init__(self, settings: RndSettings, context: TrainingContext) -> None:
+        super().__init__(settings, context)
+        if not settings.network_settings.num_layers:
+            raise DemotoolsError(
+                "reward_signals.rnd.network_settings.num_layers is 0, which leaves no network "
+                "to imitate. Use 1 or more."
+            )
+        self._learning_rate = settings.learning_rate
+        self.inputs = Inputs(context.policy.spec, settings.network_settings.normalize)
+        self.target = reward_body(settings, context).requires_grad_(False)
+        self.predictor = reward_body(settings, context).to(context.policy.device)
+        self.optimizer = Adam(self.predictor.parameters())
+
+    def rewards(self, batch: Batch) -> Tensor:
+        inputs = self.inputs(batch.next_observations)  # So it pays the action that got there.
+        return (self.predictor(inputs) - self.target(inputs)).square().sum(dim=1)
+
+    def update(self, batch: Batch) -> Figures:
+        self.inputs.observe(batch.next_observations)
+        loss = self.rewards(batch).mean()
+        self.optimizer.minimize(loss, self._learning_rate)
+        return {"Losses/RND Loss": loss}
