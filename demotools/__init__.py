@@ -7,6 +7,7 @@ from demotools.errors import DemotoolsError
 from demotools.registration import register_tasks
 
 if TYPE_CHECKING:
+    from demotools.config.behavior import RewardSettings
     from demotools.dataset.conversion import convert
     from demotools.dataset.editing import edit
     from demotools.dataset.repairing import repair
@@ -26,8 +27,10 @@ if TYPE_CHECKING:
     from demotools.playing import evaluate, record
     from demotools.quickstart import run_quickstart
     from demotools.recording.wrappers import DemoRecorder
+    from demotools.rl.interfaces import RewardSignal
     from demotools.spec import ActionBuffers, ActionSpec, BehaviorSpec, ObservationSpec
     from demotools.training.api import clone, train
+    from demotools.training.exporting import export
 
 __all__ = [
     "ActionBuffers",
@@ -42,11 +45,14 @@ __all__ = [
     "Ending",
     "Episode",
     "ObservationSpec",
+    "RewardSettings",
+    "RewardSignal",
     "clone",
     "convert",
     "demo_to_buffer",
     "edit",
     "evaluate",
+    "export",
     "inspect",
     "load",
     "load_demonstration",
@@ -64,6 +70,7 @@ __all__ = [
 
 # Imported on first use, so that reading a file never waits for Gymnasium or torch.
 _NAMES_BY_MODULE = {
+    "config.behavior": ["RewardSettings"],
     "dataset.conversion": ["convert"],
     "dataset.editing": ["edit"],
     "dataset.repairing": ["repair"],
@@ -83,8 +90,10 @@ _NAMES_BY_MODULE = {
     "playing": ["evaluate", "record"],
     "quickstart": ["run_quickstart"],
     "recording.wrappers": ["DemoRecorder"],
+    "rl.interfaces": ["RewardSignal"],
     "spec": ["ActionBuffers", "ActionSpec", "BehaviorSpec", "ObservationSpec"],
     "training.api": ["clone", "train"],
+    "training.exporting": ["export"],
 }
 
 

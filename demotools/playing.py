@@ -1,5 +1,6 @@
 """The functions under `demotools record` and `demotools eval`."""
 
+import logging
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -20,7 +21,11 @@ from demotools.recording.recorder import Recorder
 from demotools.recording.wrappers import describe_source
 from demotools.spec import require_fit
 
-# "expert", "random", "module:function", a run's folder or checkpoint, or the function itself.
+logger = logging.getLogger(__name__)
+
+_MISFIT_REMEDY = "Use the environment and --env-kwargs that it was trained for."
+
+# "expert", "random", "module:function", the function itself, or a run, checkpoint or .onnx file.
 PolicySource = StrPath | actors.Script
 
 
@@ -105,16 +110,28 @@ def _acting(
         yield actors.expert_actor(env)
     elif policy == "random":
         yield actors.random_actor(env.spec.action_spec, seed)
-    elif Path(name).exists() and not name.endswith(".onnx"):
+    elif name.lower().endswith(".onnx"):
+        yield _onnx_actor(Path(name), env, seed, stochastic)
+    elif Path(name).exists():
         with _trained_actor(Path(name), env, seed, stochastic) as actor:
             yield actor
     elif name.rpartition(":")[2].isidentifier() and ":" in name:
         yield actors.script_actor(actors.import_script(name), env)
     else:
         raise DemotoolsError(
-            f"'{name}' is no policy that this version can run. Give `expert`, `random`, "
-            "`module:function`, or a run's folder that exists, such as results/ID."
+            f"'{name}' is no policy. Give `expert`, `random`, `module:function`, an .onnx file, "
+            "or a run's folder that exists, such as results/ID."
         )
+
+
+def _onnx_actor(path: Path, env: GymAgentEnv, seed: int, stochastic: bool) -> actors.Actor:
+    from demotools.recording.onnx_model import OnnxModel
+
+    model = OnnxModel.read(path, seed)
+    require_fit(model.spec, str(path), env.spec, "the environment", _MISFIT_REMEDY)
+    if not (stochastic or model.has_deterministic_outputs):
+        logger.warning("%s has no deterministic outputs, so its actions are sampled.", path)
+    return actors.model_actor(model, deterministic=not stochastic)
 
 
 @contextmanager
@@ -127,8 +144,10 @@ def _trained_actor(
     from demotools.training.run_folder import find_checkpoint
 
     checkpoint = Checkpoint.read(find_checkpoint(path, env.behavior))
-    remedy = "Use the environment and --env-kwargs that it was trained for."
-    require_fit(checkpoint.spec, str(path), env.spec, "the environment", remedy)
+    require_fit(checkpoint.spec, str(path), env.spec, "the environment", _MISFIT_REMEDY)
     with seeded_torch(seed):
         policy = checkpoint.policy()
-        yield lambda decisions: policy.get_action(decisions, deterministic=not stochastic).actions
+        yield actors.Actor(
+            lambda asked: policy.get_action(asked, deterministic=not stochastic).actions,
+            policy.memories,
+        )

@@ -9,10 +9,12 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 _GOAL = "demotools.envs.tasks.goal:Goal1D"
-TASKS = {
+TASKS: dict[str, tuple[str, int, dict[str, object]]] = {
     "Goal1DContinuous-v0": (_GOAL, 30, {"actions": "continuous"}),
     "Goal1DDiscrete-v0": (_GOAL, 30, {"actions": "discrete"}),
     "Goal1DHybrid-v0": (_GOAL, 30, {"actions": "hybrid"}),
+    "Goal1DCamera-v0": (_GOAL, 30, {"cameras": 1}),
+    "Goal1DMemory-v0": (_GOAL, 30, {"memory": True}),
     "Salvage-v0": ("demotools.envs.tasks.salvage:Salvage", 200, {}),
 }
 

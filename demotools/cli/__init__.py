@@ -12,6 +12,7 @@ from demotools.cli import (
     convert,
     edit,
     eval,
+    export,
     inspect,
     merge,
     quickstart,
@@ -75,5 +76,5 @@ def main() -> None:
 
 
 _TOOLBOX = (inspect, validate, repair, merge, select, split, edit, convert)
-for _module in (record, *_TOOLBOX, clone, train, eval, quickstart):
+for _module in (record, *_TOOLBOX, clone, train, eval, export, quickstart):
     main.add_command(_module.command)

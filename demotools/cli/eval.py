@@ -17,7 +17,7 @@ from demotools.cli import options, output
 def command(as_json: bool, **arguments: Any) -> None:
     """Measure a policy's return.
 
-    MODEL is a run's folder, a checkpoint, expert, random or module:function.
+    MODEL is a run's folder, a checkpoint, an .onnx file, expert, random or module:function.
     """
     result = demotools.evaluate(**arguments)
     (output.print_json if as_json else output.print_episodes)(result)

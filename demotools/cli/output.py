@@ -48,6 +48,8 @@ def print_run(result: dict[str, Any]) -> None:
             outcome = "" if mean is None else f", mean return {mean:.3f} at the end"
             pace = f"{report['steps']:,} steps ({report['steps_per_second']:,.0f} a second)"
             click.echo(f"{printable(name)}: {pace}{outcome}")
+        if report["model"]:
+            click.echo(f"Model for Unity: {report['model']}")
     click.echo(f"Saved to {result['folder']}")
     if result["interrupted"]:
         click.echo("Stopped early. `demotools train` continues the run with --resume.")

@@ -13,7 +13,7 @@ from demotools.cli import options, output
     "--policy",
     required=True,
     metavar="P",
-    help="expert, random, module:function, or a run's folder.",
+    help="expert, random, module:function, a run's folder or an .onnx file.",
 )
 @click.option("--episodes", type=options.COUNT, default=10, show_default=True, metavar="N")
 @click.option("--agents", type=options.COUNT, default=1, metavar="N", help="Copies of ENV to run.")

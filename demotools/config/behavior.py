@@ -25,6 +25,7 @@ from demotools.config.values import (
     Schedule,
     Settings,
     lower_case,
+    renamed,
 )
 
 DEFAULT_CLONING_UPDATES = 5000
@@ -148,6 +149,10 @@ class SelfPlaySettings(Settings):
     play_against_latest_model_ratio: Fraction = 0.5
     initial_elo: float = 1200.0
 
+    @classmethod
+    def modernize(cls, data: dict[Any, Any]) -> dict[Any, Any]:
+        return renamed(data, "play_against_current_self_ratio", "play_against_latest_model_ratio")
+
     @model_validator(mode="after")
     def _follow_save_steps(self) -> Self:
         if "team_change" not in self.model_fields_set:
@@ -195,8 +200,7 @@ class BehaviorSettings(Settings):
     @classmethod
     def modernize(cls, data: dict[Any, Any]) -> dict[Any, Any]:
         data.pop("framework", None)  # Chose between TensorFlow and PyTorch.
-        if "pretraining" in data and "behavioral_cloning" not in data:
-            data["behavioral_cloning"] = data.pop("pretraining")
+        data = renamed(data, "pretraining", "behavioral_cloning")
         if lower_case(data.get("trainer_type")) == "bc":
             data = {"max_steps": DEFAULT_CLONING_UPDATES, "summary_freq": 250} | data
         return data

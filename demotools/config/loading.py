@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from demotools.config import behavior
+from demotools.config import behavior, legacy
 from demotools.config.messages import explain
 from demotools.config.run import RunConfig
 from demotools.errors import DemotoolsError
@@ -27,7 +27,8 @@ def config_label(source: ConfigSource) -> str:
 def load_config(source: ConfigSource) -> RunConfig:
     label = config_label(source)
     data = dict(source) if isinstance(source, Mapping) else _read_yaml(Path(source))
-    if not isinstance(data, dict) or not (data.get("behaviors") or data.get("default_settings")):
+    is_nested = isinstance(data, dict) and (data.get("behaviors") or data.get("default_settings"))
+    if not (is_nested or legacy.is_flat(data)):
         raise DemotoolsError(f"{label} {_why_no_behaviors(data)}")
     try:
         return RunConfig.model_validate(data)
@@ -99,13 +100,8 @@ def _check_size(path: Path, content: bytes) -> None:
 
 
 def _why_no_behaviors(data: Any) -> str:
-    sections = data.values() if isinstance(data, dict) else []
-    if any(isinstance(section, dict) and "trainer" in section for section in sections):
-        return (
-            "has the flat layout of ML-Agents 0.16 and earlier. Convert it with "
-            "`python -m mlagents.trainers.upgrade_config`."
-        )
-    found = f" Its top-level keys are {', '.join(map(str, data))[:200]}." if sections else ""
+    keys = ", ".join(map(str, data))[:200] if isinstance(data, dict) else ""
+    found = f" Its top-level keys are {keys}." if keys else ""
     return f"has no behavior.{found} Add `behaviors:`, with one section for each behavior."
 
 

@@ -1,11 +1,16 @@
 """The whole config: behaviors, and the sections that concern the run."""
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import Field, JsonValue
+from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError, model_validator
 
-from demotools.config.behavior import BehaviorSettings
-from demotools.config.values import Count, PathText, PositiveCount, Settings, Whole
+from demotools.config import legacy
+from demotools.config.behavior import HYPERPARAMETERS, BehaviorSettings
+from demotools.config.messages import problem, suggestion
+from demotools.config.parameters import Parameter, as_curricula
+from demotools.config.values import Count, PathText, PositiveCount, Settings, Whole, lower_case
 from demotools.errors import DemotoolsError
 
 
@@ -43,6 +48,14 @@ class CheckpointSettings(Settings):
     train_model: bool = False
     inference: bool = False
 
+    def locate(self, source: str, behavior: str) -> Path:
+        """A run's id, a path, or as in ML-Agents a file in the `initialize_from` run."""
+        results = Path(self.results_dir)
+        candidates = [results / source, Path(source)]
+        if self.initialize_from:
+            candidates.append(results / self.initialize_from / behavior / source)
+        return next((path for path in candidates if path.exists()), candidates[0])
+
 
 class TorchSettings(Settings):
     device: str | None = None
@@ -53,17 +66,48 @@ class RunConfig(Settings):
     behaviors: dict[str, BehaviorSettings] = Field(default_factory=dict)
     env_settings: EnvSettings = Field(default_factory=EnvSettings)
     engine_settings: EngineSettings = Field(default_factory=EngineSettings)
-    environment_parameters: dict[str, JsonValue] | None = None
+    environment_parameters: Annotated[
+        dict[str, Parameter] | None, BeforeValidator(as_curricula)
+    ] = None
     checkpoint_settings: CheckpointSettings = Field(default_factory=CheckpointSettings)
     torch_settings: TorchSettings = Field(default_factory=TorchSettings)
     debug: bool = False
 
+    _unused_flat_keys: list[str] = PrivateAttr(default_factory=list)
+
+    @model_validator(mode="wrap")
     @classmethod
-    def modernize(cls, data: dict[Any, Any]) -> dict[Any, Any]:
-        defaults, behaviors = data.get("default_settings"), data.get("behaviors") or {}
-        if isinstance(defaults, dict) and isinstance(behaviors, dict):
-            behaviors = {name: _merged(defaults, own or {}) for name, own in behaviors.items()}
-        return data | {"behaviors": behaviors}
+    def _of_any_layout(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
+        if not legacy.is_flat(data):
+            return validate(_with_defaults_applied(legacy.gather_parameters(data)))
+        nested, unused = legacy.from_flat(data)
+        config = validate(nested)
+        config._unused_flat_keys = unused
+        return config
+
+    @model_validator(mode="after")
+    def _lessons_name_behaviors(self) -> Self:
+        # A lone behavior answers to any name, and default_settings to every other one.
+        if len(self.behaviors) < 2 or self.default_settings:
+            return self
+        for name, parameter in (self.environment_parameters or {}).items():
+            for criteria in (lesson.completion_criteria for lesson in parameter.curriculum[:-1]):
+                if criteria and criteria.behavior not in self.behaviors:
+                    raise problem(
+                        f"environment_parameters.{name}: '{criteria.behavior}' is no behavior of "
+                        f"this config. {suggestion(criteria.behavior, self.behaviors)}"
+                    )
+        return self
+
+    @property
+    def unused_flat_keys(self) -> list[str]:
+        return self._unused_flat_keys
+
+    @property
+    def behavior_sections(self) -> dict[str, BehaviorSettings]:
+        """By their places in the file."""
+        defaults = {"default_settings": self.default_settings} if self.default_settings else {}
+        return defaults | {f"behaviors.{name}": own for name, own in self.behaviors.items()}
 
     def behavior_for(self, name: str, is_the_only_one: bool) -> tuple[str, BehaviorSettings]:
         """The config's name and settings for an environment's behavior."""
@@ -79,7 +123,34 @@ class RunConfig(Settings):
         )
 
 
-def _merged(defaults: Any, own: Any) -> Any:
-    if not (isinstance(defaults, dict) and isinstance(own, dict)):
-        return own
-    return defaults | {key: _merged(defaults.get(key), value) for key, value in own.items()}
+def _with_defaults_applied(data: dict[Any, Any]) -> dict[Any, Any]:
+    """As in ML-Agents, behaviors lie over the resolved defaults, so `extrinsic` is inherited."""
+    given, behaviors = data.get("default_settings"), data.get("behaviors") or {}
+    if not (isinstance(given, dict) and isinstance(behaviors, dict)):
+        return data | {"behaviors": behaviors}
+    try:
+        defaults = BehaviorSettings.model_validate(given).model_dump()
+    except ValidationError:  # Reported once, at its own place.
+        return data | {"behaviors": {}}
+
+    def applied(own: Any) -> Any:
+        if not isinstance(own, dict) or set(own) >= set(defaults):  # A saved config is complete.
+            return own
+        trainer = lower_case(own.get("trainer_type", defaults["trainer_type"]))
+        if trainer == defaults["trainer_type"]:
+            return _merged(defaults, own)
+        # Another trainer takes only the hyperparameters that were given and that it has.
+        known = getattr(HYPERPARAMETERS.get(str(trainer)), "model_fields", ())
+        shared = {k: v for k, v in (given.get("hyperparameters") or {}).items() if k in known}
+        return _merged(given | {"hyperparameters": shared}, own)
+
+    return data | {"behaviors": {name: applied(own or {}) for name, own in behaviors.items()}}
+
+
+def _merged(defaults: dict[Any, Any], own: dict[Any, Any]) -> dict[Any, Any]:
+    merged = defaults | own
+    for key, value in own.items():
+        is_empty = value is None and key not in ("memory", "self_play", "behavioral_cloning")
+        if isinstance(defaults.get(key), dict) and (is_empty or isinstance(value, dict)):
+            merged[key] = _merged(defaults[key], value or {})
+    return merged

@@ -1,24 +1,15 @@
-"""Keys that are understood, but that this version cannot act on."""
+"""What a valid config's user should still hear: keys without effect, and missing files."""
 
 import logging
 from collections.abc import Iterator
+from pathlib import Path
 
-from demotools import plugins
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.loading import ConfigSource, config_label, dump_config, load_config
 from demotools.config.run import RunConfig
 from demotools.format.demo_file import as_paths
 
 logger = logging.getLogger(__name__)
-
-
-def obstacles(settings: BehaviorSettings) -> Iterator[str]:
-    """Settings whose omission would train something other than what was asked for."""
-    if settings.self_play:
-        yield "self_play: self-play is not supported. Remove the key."
-    for name in settings.reward_signals:
-        if name not in plugins.installed(plugins.REWARD_SIGNALS):
-            yield f"reward_signals.{name}: this reward signal is not installed. Remove the key."
 
 
 def warn_of_remarks(config: RunConfig, label: str) -> None:
@@ -30,7 +21,8 @@ def warn_of_remarks(config: RunConfig, label: str) -> None:
 
 def _ineffective_keys(config: RunConfig) -> list[str]:
     """The places of keys that differ from their defaults, to no effect."""
-    places = ["environment_parameters"] if config.environment_parameters else []
+    places = config.unused_flat_keys + ["debug"] * config.debug
+    places += ["environment_parameters"] if config.environment_parameters else []
     for section, effective in {
         "env_settings": {"seed", "env_path"},
         "engine_settings": set(),
@@ -38,34 +30,48 @@ def _ineffective_keys(config: RunConfig) -> list[str]:
     }.items():
         changed = getattr(config, section).model_dump(exclude_defaults=True, exclude=effective)
         places += [f"{section}.{key}" for key in changed]
-    for name, settings in config.behaviors.items():
-        flags = {
-            "threaded": settings.threaded,
-            "hyperparameters.shared_critic": getattr(
-                settings.hyperparameters, "shared_critic", False
-            ),
-            "network_settings.deterministic": settings.network_settings.deterministic,
-        }
-        if settings.trainer_type == "bc" and settings.behavioral_cloning:
-            changed = settings.behavioral_cloning.model_dump(
-                exclude_defaults=True, exclude={"demo_path"}
-            )
-            flags |= {f"behavioral_cloning.{key}": True for key in changed}
-            flags["reward_signals"] = set(settings.reward_signals) - {"extrinsic"}
-        places += [f"behaviors.{name}.{key}" for key, is_set in flags.items() if is_set]
+    inherited = set(_ineffective_in(config.default_settings) if config.default_settings else ())
+    for place, settings in config.behavior_sections.items():
+        keys = _ineffective_in(settings)
+        places += [
+            f"{place}.{k}" for k in keys if place == "default_settings" or k not in inherited
+        ]
     return places
 
 
+def _ineffective_in(settings: BehaviorSettings) -> Iterator[str]:
+    if settings.threaded:
+        yield "threaded"
+    if settings.self_play:
+        yield "self_play"
+    if settings.network_settings.deterministic:
+        yield "network_settings.deterministic"
+    for name, signal in settings.reward_signals.items():
+        if signal.network_settings.memory and name != "extrinsic":
+            yield f"reward_signals.{name}.network_settings.memory"
+    if settings.trainer_type == "bc" and settings.behavioral_cloning:
+        cloning = settings.behavioral_cloning.model_dump(exclude_defaults=True)
+        yield from (f"behavioral_cloning.{key}" for key in cloning if key != "demo_path")
+        if set(settings.reward_signals) - {"extrinsic"}:
+            yield "reward_signals"
+
+
 def check_config(source: ConfigSource) -> str:
-    """The resolved config as YAML. What would stop a run later is only a warning here."""
+    """The resolved config as YAML. A missing file is only a warning here."""
     config, label = load_config(source), config_label(source)
     warn_of_remarks(config, label)
-    for name, settings in config.behaviors.items():
-        faults = list(obstacles(settings))
+    missing: dict[Path, str] = {}
+    for section, settings in config.behavior_sections.items():
         for place, paths in settings.demo_paths.items():
-            faults += [
-                f"{place}: {path} does not exist." for path in as_paths(paths) if not path.exists()
-            ]
-        for fault in faults:
-            logger.warning("%s: behaviors.%s.%s", label, name, fault)
+            for path in as_paths(paths):
+                if not path.exists():
+                    missing.setdefault(path, f"{section}.{place}")
+        options = config.checkpoint_settings
+        if start := settings.init_path or options.initialize_from:
+            path = options.locate(start, section.removeprefix("behaviors."))
+            place = f"{section}.init_path" if settings.init_path else "initialize_from"
+            if not path.exists():
+                missing.setdefault(path, place)
+    for path, place in missing.items():
+        logger.warning("%s: %s: %s does not exist.", label, place, path)
     return dump_config(config)

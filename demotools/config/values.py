@@ -55,6 +55,12 @@ class Settings(BaseModel):
         return data
 
 
+def renamed(data: dict[Any, Any], old: str, new: str) -> dict[Any, Any]:
+    if old in data and data.get(new) is None:
+        data[new] = data.pop(old)
+    return data
+
+
 def _whole(value: Any) -> Any:
     """YAML reads `5e5` as text and `5.0e+5` as a float. Fractions are cut, as in ML-Agents."""
     try:

@@ -12,6 +12,8 @@ from demotools.spec import ActionBuffers, ActionSpec, Array, ObservationSpec
 Space = spaces.Space[Any]
 Keys = tuple[str | int, ...]
 
+_LEAST_PICTURE_SIDE = 20
+
 
 def leaves(space: Space, keys: Keys = ()) -> Iterator[tuple[Keys, Space]]:
     if isinstance(space, spaces.Dict):
@@ -54,7 +56,7 @@ def _choices(space: Space, role: str) -> tuple[Array, Array]:
 
 
 class _Sensor:
-    """A uint8 3-D Box is a camera, discrete spaces are one-hot, and the rest is flattened."""
+    """Pictures are channel-first, discrete spaces are one-hot, and the rest is flattened."""
 
     def __init__(self, keys: Keys, space: Space) -> None:
         self.keys = keys
@@ -63,9 +65,11 @@ class _Sensor:
         self._dtype: type = np.float32
         shape = space.shape or ()
         if isinstance(space, spaces.Box) and _is_camera(space):
-            self._dtype = np.uint8
-            self._channels_last = shape[2] <= 4 or shape[2] < shape[0]
-            shape = (shape[2], *shape[:2]) if self._channels_last else shape
+            self._dtype = np.uint8 if space.dtype == np.uint8 else np.float32
+            self._channels_last = len(shape) > 2 and (shape[-1] <= 4 or shape[-1] < shape[-3])
+            if self._channels_last:
+                shape = (*shape[:-3], shape[-1], *shape[-3:-1])
+            shape = (int(np.prod(shape[:-2])), *shape[-2:])  # Stacked frames become channels.
         elif isinstance(space, spaces.Box | spaces.MultiBinary):
             shape = (int(np.prod(shape)),)
         else:
@@ -82,12 +86,18 @@ class _Sensor:
             return one_hot
         batch: Array = np.array(values, self._dtype)
         if self._channels_last:
-            batch = batch.transpose(0, 3, 1, 2)
+            batch = np.moveaxis(batch, -1, -3)
         return batch.reshape(len(values), *self.spec.shape)
 
 
 def _is_camera(box: spaces.Box) -> bool:
-    return len(box.shape) == 3 and box.dtype == np.uint8 and bool((box.high == 255).all())
+    if box.dtype == np.uint8 and (box.high == 255).all():
+        if len(box.shape) == 3:
+            return True
+    elif len(box.shape) == 2 or not ((box.low == 0) & (box.high == 1)).all():
+        return False
+    # Gray, stacked or scaled frames look like tables of values, but for their size.
+    return 2 <= len(box.shape) <= 4 and sorted(box.shape)[-2] >= _LEAST_PICTURE_SIDE
 
 
 class ObservationCodec:

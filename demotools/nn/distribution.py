@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from demotools.spec import ActionSpec
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
-_FORBIDDEN_LOGIT = -1e8  # Finite, so that a branch with everything forbidden is not NaN.
+FORBIDDEN_LOGIT = -1e8  # Finite, so that a branch with everything forbidden is not NaN.
 
 
 class AgentAction(NamedTuple):
@@ -75,7 +75,7 @@ class HybridDistribution:
         self, mean: Tensor, log_std: Tensor, logits: Tensor, masks: Tensor, branches: Branches
     ) -> None:
         self.mean, self.log_std = mean, log_std
-        self._logits = logits.masked_fill(~masks, _FORBIDDEN_LOGIT) if branches.choices else logits
+        self._logits = logits.masked_fill(~masks, FORBIDDEN_LOGIT) if branches.choices else logits
         self._branches = branches
 
     @cached_property

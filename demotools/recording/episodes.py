@@ -36,9 +36,11 @@ def play_episodes(
                     recorder.begin(agent, _sensors(decisions, row), decisions.action_masks[row])
         if not running:
             return
-        actions = actor(decisions)
+        actions = actor.act(decisions)
         steps = env.step({env.behavior: actions})[env.behavior]
         decisions, endings = steps.decisions, steps.endings
+        if endings:
+            actor.memories.forget(endings.agent_ids)
         ended = {} if endings is None else {a: r for r, a in enumerate(endings.agent_ids.tolist())}
         for agent, (total, length) in list(running.items()):
             source, row = (

@@ -112,6 +112,13 @@ def _prepare(
             setattr(options, key, str(value))
     if resume or force or initialize_from is not None:
         options.resume = resume
+    if options.resume and options.initialize_from:
+        logger.warning("%s: the run is resumed, so initialize_from is skipped.", label)
+    if options.inference:
+        raise DemotoolsError(
+            f"{label}: checkpoint_settings.inference is set. Remove it to train, or use "
+            "`demotools eval` to watch a trained policy."
+        )
     if options.force and not force:
         # ML-Agents writes `force: true` into the config that it leaves beside a forced run.
         logger.warning("%s: checkpoint_settings.force is not obeyed; pass --force.", label)

@@ -11,10 +11,10 @@ import numpy as np
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.loading import dump_config
 from demotools.config.run import RunConfig
-from demotools.config.support import obstacles
 from demotools.envs.agent_env import AgentEnv
 from demotools.errors import DemotoolsError
 from demotools.files import atomic_output
+from demotools.format.demo_file import as_paths
 from demotools.interrupts import stop_requests
 from demotools.nn.runtime import choose_device, seeded_torch
 from demotools.nn.vision import ImageTooSmallError
@@ -57,23 +57,44 @@ class Run:
         }
 
     def _clone(self, stop: Event) -> None:
-        trainers = {}
-        for name, settings in self.config.behaviors.items():
+        trainers: dict[str, tuple[str, Trainer]] = {}
+        for own_name, settings in self._sections_to_clone().items():
             if issubclass(trainer_class(settings), OnlineTrainer) or not settings.demo_paths:
                 raise DemotoolsError(
-                    f"{self._label}: '{name}' trains by {settings.trainer_type}, which needs an "
-                    "environment. Name one with --env."
+                    f"{self._label}: '{own_name or 'default_settings'}' trains by "
+                    f"{settings.trainer_type}, which needs an environment. Name one with --env."
                 )
-            demos = self.demos.get(next(iter(settings.demo_paths.values())), settings.demo_actions)
-            trainers[name] = name, self._build(name, settings, demos.demos.spec)
-        if not trainers:
-            raise DemotoolsError(
-                f"{self._label} names no behavior to clone. Add one, or pass --env."
-            )
+            path = next(iter(settings.demo_paths.values()))
+            demos = self.demos.get(path, settings.demo_actions).demos
+            name = own_name or demos.behavior or "Behavior"
+            if name not in trainers:
+                trainers[name] = name, self._build(name, settings, demos.spec)
         self._begin(trainers)
         for session in self._sessions.values():
             session.start_clock()
             train_offline(session, stop)
+
+    def _sections_to_clone(self) -> dict[str | None, BehaviorSettings]:
+        """The behaviors, or if none of their demos exist, the defaults (under None).
+
+        Old configs came with a section for each of Unity's examples, and users filled in `default`.
+        """
+
+        def has_demos(settings: BehaviorSettings) -> bool:
+            paths = [path for each in settings.demo_paths.values() for path in as_paths(each)]
+            return any(path.exists() for path in paths)
+
+        behaviors, defaults = self.config.behaviors, self.config.default_settings
+        if not defaults or any(map(has_demos, behaviors.values())):
+            return dict(behaviors.items())
+        if behaviors and not has_demos(defaults):
+            return dict(behaviors.items())
+        if behaviors:
+            logger.warning(
+                f"{self._label}: the demos of {', '.join(behaviors)} do not exist, so only the "
+                "default section is cloned."
+            )
+        return {None: defaults}
 
     def _train_in(self, env: AgentEnv, stop: Event) -> None:
         def build(behavior: str, is_the_only_one: bool) -> tuple[str, Trainer]:
@@ -91,8 +112,6 @@ class Run:
         train_online(env, env.reset(int(self._rng.integers(2**31))), session_for, stop)
 
     def _build(self, name: str, settings: BehaviorSettings, spec: BehaviorSpec) -> Trainer:
-        for obstacle in obstacles(settings):
-            raise DemotoolsError(f"{self._label}: behaviors.{name}.{obstacle}")
         latest = self.folder.behavior_folder(name) / LATEST_NAME
         options, start = self._options, None
         if options.resume:
@@ -103,21 +122,13 @@ class Run:
                 )
             start = Checkpoint.read(latest)
         elif source := settings.init_path or options.initialize_from:
-            start = Checkpoint.read(find_checkpoint(self._locate(source, name), name))
+            start = Checkpoint.read(find_checkpoint(options.locate(source, name), name))
         try:
             return build_trainer(
                 settings, spec, self.demos, self._device, self._rng, start, options.resume
             )
         except ImageTooSmallError as error:
             raise DemotoolsError(f"{self._label}: behaviors.{name}.{error}") from None
-
-    def _locate(self, source: str, behavior: str) -> Path:
-        """A run's id, a path, or as in ML-Agents a file in the `initialize_from` run."""
-        results = Path(self._options.results_dir)
-        candidates = [results / source, Path(source)]
-        if self._options.initialize_from:
-            candidates.append(results / self._options.initialize_from / behavior / source)
-        return next((path for path in candidates if path.exists()), candidates[0])
 
     def _begin(self, trainers: dict[str, tuple[str, Trainer]]) -> None:
         """Nothing on disk changes before this, so a refused run costs no earlier one."""

@@ -24,9 +24,15 @@ def numbered_checkpoints(behavior_folder: Path) -> list[Path]:
     return [behavior_folder / name for _, name in numbered]
 
 
-def find_checkpoint(path: Path, behavior: str) -> Path:
+def model_path(behavior_folder: Path) -> Path:
+    """Beside the folder, where ML-Agents puts it."""
+    return behavior_folder.with_name(f"{behavior_folder.name}.onnx")
+
+
+def find_checkpoint(path: Path, behavior: str | None = None) -> Path:
     """`path` is a checkpoint, a behavior's folder or a run's folder."""
-    for candidate in (path, path / LATEST_NAME, path / folder_name(behavior) / LATEST_NAME):
+    named = [] if behavior is None else [path / folder_name(behavior) / LATEST_NAME]
+    for candidate in (path, path / LATEST_NAME, *named):
         if candidate.is_file():
             return candidate
     found = sorted(path.glob(f"*/{LATEST_NAME}"))
@@ -34,8 +40,9 @@ def find_checkpoint(path: Path, behavior: str) -> Path:
         return found[0]
     if found:
         names = ", ".join(checkpoint.parent.name for checkpoint in found)
+        missing = "" if behavior is None else f", and not '{behavior}'"
         raise DemotoolsError(
-            f"{path} holds the behaviors {names}, and not '{behavior}'. Name one's folder."
+            f"{path} holds the behaviors {names}{missing}. Name one's folder: {found[0].parent}."
         )
     raise DemotoolsError(f"{path} holds no checkpoint. Name a run's folder, such as results/ID.")
 
@@ -52,7 +59,7 @@ class RunFolder:
                 f"{self.path} holds no checkpoint to resume. Check --run-id and --results-dir, "
                 "or start the run without --resume."
             )
-        if not (resume or force) and self._own_files():
+        if not (resume or force) and (self._own_files() or any(self.path.glob("*.onnx"))):
             raise DemotoolsError(
                 f"{self.path} already holds a run. Pass --force to replace it, choose another "
                 "--run-id, or continue it with `train --resume`."
@@ -64,9 +71,11 @@ class RunFolder:
     def _own_files(self) -> list[Path]:
         patterns = [CONFIG_NAME, f"*/{LATEST_NAME}", f"*/{REPORT_NAME}", "*/events.out.tfevents.*"]
         files = [file for pattern in patterns for file in self.path.glob(pattern)]
-        return files + [
-            file for folder in self.path.glob("*/") for file in numbered_checkpoints(folder)
-        ]
+        for folder in self.path.glob("*/"):
+            files += numbered_checkpoints(folder)
+            if (folder / LATEST_NAME).exists() and model_path(folder).is_file():
+                files.append(model_path(folder))
+        return files
 
     def clear(self) -> None:
         """Remove an earlier run's files, and nothing that the user has put beside them."""

@@ -13,7 +13,8 @@ from demotools.files import atomic_output
 from demotools.nn.sampler import sampler_for
 from demotools.rl.interfaces import Trainer
 from demotools.training.checkpoint import save_checkpoint
-from demotools.training.run_folder import LATEST_NAME, REPORT_NAME, numbered_checkpoints
+from demotools.training.exporting import try_export, write_model
+from demotools.training.run_folder import LATEST_NAME, REPORT_NAME, model_path, numbered_checkpoints
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class Session:
         self.name, self.trainer, self.folder = name, trainer, folder
         self.settings = trainer.context.settings
         self.sample = sampler_for(trainer.policy)
+        self._is_exportable = try_export(trainer.policy, f"'{name}'")
         self.mean_return: float | None = None
         self._summarized_at = self._saved_at = self._first_step = trainer.steps
         self._began = time.perf_counter()
@@ -82,7 +84,10 @@ class Session:
             self.summarize()
         finally:
             self._board.close()
-        report |= {"mean_return": self.mean_return, **self.trainer.report()}
+        report |= {"mean_return": self.mean_return, "model": None, **self.trainer.report()}
+        if self._is_exportable:
+            write_model(self.trainer.policy, f"'{self.name}'", model_path(self.folder))
+            report["model"] = str(model_path(self.folder))
         with atomic_output(self.folder / REPORT_NAME) as scratch:
             scratch.write_text(json.dumps(report, indent=2) + "\n")
         return report

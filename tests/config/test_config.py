@@ -8,6 +8,7 @@ from support import ROOT, SHARED, needs_shared, run_cli
 from demotools import DemotoolsError
 from demotools.config.loading import dump_config, load_config
 
+REAL_CONFIGS = SHARED / "real/configs"
 CLEAN = """\
 # Поведение
 behaviors:
@@ -85,6 +86,61 @@ def test_default_settings_lie_under_each_behavior():
     )
     chosen = [config.behavior_for(name, True)[1].hyperparameters for name in "ABC"]
     assert [(each.tau, each.batch_size) for each in chosen] == [(0.5, 16), (0.5, 8), (0.5, 8)]
+
+
+def test_behaviors_inherit_the_resolved_defaults_as_in_ml_agents():
+    own = {
+        "reward_signals": {"gail": {"demo_path": "x"}},
+        "hyperparameters": {"learning_rate_schedule": "constant"},
+        "network_settings": None,
+    }
+    defaults = {"hyperparameters": {"batch_size": 8, "beta": 1}, "network_settings": {"memory": {}}}
+    behaviors = {"A": own, "B": {"trainer_type": "sac", "network_settings": {"memory": None}}}
+    a, b = load_config({"default_settings": defaults, "behaviors": behaviors}).behaviors.values()
+    assert list(a.reward_signals) == ["extrinsic", "gail"]
+    assert (a.hyperparameters.beta_schedule, a.network_settings.memory_size) == ("linear", 128)
+    assert (b.hyperparameters.batch_size, b.hyperparameters.buffer_size) == (8, 50000)
+    assert b.network_settings.memory is None
+
+
+def test_environment_parameters_in_each_form():
+    sampler = {"sampler_type": "uniform", "sampler_parameters": {"max_value": 3}}
+    first = {"name": "a", "value": 1, "completion_criteria": {"behavior": "Task"}}
+    given = {
+        "plain": "1e2",
+        "drawn": sampler,
+        "taught": {"curriculum": [first, {"name": 2, "value": sampler}]},
+    }
+    parameters = load_config({"behaviors": {"Task": {}}, "environment_parameters": given})
+    plain, drawn, taught = (each.curriculum for each in parameters.environment_parameters.values())
+    assert plain[0].value.sampler_parameters.value == 100
+    assert drawn[0].value == taught[1].value
+    assert taught[0].completion_criteria.signal_smoothing
+
+
+@pytest.mark.parametrize(
+    ("parameter", "message"),
+    [
+        ("high", "valid number"),
+        ({"sampler_type": "normal", "sampler_parameters": {}}, "'gaussian'"),
+        ({"sampler_type": "uniform", "sampler_parameters": {"min_value": 2}}, "above max_value"),
+        ({"sampler_type": "gaussian", "sampler_parameters": {"stdev": 2}}, "'st_dev'"),
+        ({"curiculum": []}, "'curriculum'"),
+        ({"curriculum": [{"name": "a", "value": 1}] * 2}, "'a' would never end"),
+        (
+            {
+                "curriculum": [{"name": "a", "value": 1, "completion_criteria": {"behavior": "C"}}]
+                * 2
+            },
+            "'C' is no behavior",
+        ),
+    ],
+)
+def test_a_faulty_environment_parameter(parameter, message):
+    with pytest.raises(DemotoolsError, match=rf"environment_parameters\.size.*{message}"):
+        load_config(
+            {"behaviors": {"A": {}, "B": {}}, "environment_parameters": {"size": parameter}}
+        )
 
 
 def test_one_behavior_applies_whatever_its_name_but_several_do_not():
@@ -198,9 +254,10 @@ def test_the_example_configs_need_no_warning(path, monkeypatch):
 
 
 @needs_shared
-def test_real_configs_with_a_behaviors_section_are_understood():
-    paths = [
-        path for path in (SHARED / "real/configs").iterdir() if b"behaviors:" in path.read_bytes()
-    ]
-    refused = [path.name for path in paths if run_cli("train", path, "--check").exit_code]
-    assert (len(paths), refused) == (23, ["poca-fps_FPSAgent.yaml"])
+def test_real_configs_are_understood_and_resolve_to_themselves():
+    results = {path.name: run_cli("train", path, "--check") for path in REAL_CONFIGS.iterdir()}
+    refused = results.pop("poca-fps_FPSAgent.yaml")
+    assert (refused.exit_code, "'poca'" in refused.stderr) == (1, True)
+    assert [result.exit_code for result in results.values()] == [0] * 25
+    for result in results.values():
+        assert dump_config(load_config(yaml.safe_load(result.stdout))) == result.stdout

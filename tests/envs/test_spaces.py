@@ -104,3 +104,25 @@ def test_random_actions_are_valid_and_obey_masks():
     actions = spec.random_action(200, np.random.default_rng(0), masks)
     spec.validate(actions, 200)
     assert set(map(tuple, actions.discrete.tolist())) == {(1, 0), (2, 0)}
+
+
+@pytest.mark.parametrize(
+    ("shape", "high", "dtype", "sensor"),
+    [
+        ((24, 32, 3), 255, np.uint8, (3, 24, 32)),
+        ((24, 32), 255, np.uint8, (1, 24, 32)),
+        ((4, 24, 32), 255, np.uint8, (4, 24, 32)),
+        ((2, 24, 32, 3), 255, np.uint8, (6, 24, 32)),
+        ((24, 32, 3), 1, np.float32, (3, 24, 32)),
+        ((3, 3), 255, np.uint8, (9,)),
+        ((24, 32), 1, np.float32, (768,)),
+        ((24, 32, 3), 9, np.float32, (2304,)),
+    ],
+)
+def test_frames_are_cameras_in_every_usual_form(shape, high, dtype, sensor):
+    space = spaces.Box(0, high, shape, dtype, seed=0)
+    (encoded,) = ObservationCodec(space).encode([frame := space.sample()])
+    assert encoded.shape == (1, *sensor)
+    if len(sensor) == 3:
+        pixel = frame[..., 5, 7, :] if shape[-1] == 3 else frame[..., 5, 7]
+        assert encoded[0, :, 5, 7].tolist() == pixel.ravel().tolist()

@@ -57,3 +57,10 @@ def test_rewriting_the_messages_keeps_each_action_beside_its_observation(name):
     original, copy = demotools.load(path), demotools.load("copy.demo")
     np.testing.assert_array_equal(copy.actions.continuous, original.actions.continuous)
     np.testing.assert_array_equal(copy.actions.discrete, original.actions.discrete)
+
+
+@pytest.mark.parametrize("name", [name for name in EXPECTED if EXPECTED[name].get("steps")])
+def test_clones_to_a_finite_loss_and_exports(name):
+    (report,) = demotools.clone(REAL_DEMOS / name, "c", seed=0, updates=4)["behaviors"].values()
+    assert np.isfinite(report["validation"]["loss"])
+    assert demotools.export("results/c", "m.onnx")["model"] == "m.onnx"

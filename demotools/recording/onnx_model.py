@@ -1,0 +1,101 @@
+"""Runs a policy in Unity's ONNX form, whether we exported it or ML-Agents did."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from demotools.errors import DemotoolsError
+from demotools.format.reader import as_floats
+from demotools.spec import ActionBuffers, ActionSpec, Array, BehaviorSpec, ObservationSpec
+
+MODEL_VERSION = 3
+MAX_MODEL_BYTES = 2**31 - 1
+_MAX_INPUT_VALUES = 2**26  # Per agent.
+_ONLY_FATAL_LOGS = 4
+
+
+class OnnxModel:
+    def __init__(self, content: bytes, label: str, seed: int = 0) -> None:
+        self._label = label
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, _ONLY_FATAL_LOGS
+        onnxruntime.set_seed(seed)
+        try:
+            self._session = onnxruntime.InferenceSession(
+                content, options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+            self._read_interface()
+        except DemotoolsError:
+            raise
+        except Exception as error:  # onnxruntime's errors share no other base.
+            raise DemotoolsError(
+                f"{label} is damaged, or is no ONNX policy ({str(error).strip()[-200:]}). Use a "
+                "model from `demotools export` or from mlagents-learn."
+            ) from error
+
+    @staticmethod
+    def read(path: Path, seed: int) -> "OnnxModel":
+        try:
+            if path.stat().st_size > MAX_MODEL_BYTES:
+                raise DemotoolsError(f"{path} is past the 2 GB that an .onnx file can hold.")
+            content = path.read_bytes()
+        except OSError as error:
+            raise DemotoolsError(
+                f"{path} cannot be read: {error.strerror}. Check its path."
+            ) from None
+        if content.startswith(b"version https://git-lfs"):
+            raise DemotoolsError(f"{path} is a Git LFS pointer. Run `git lfs pull` to fetch it.")
+        return OnnxModel(content, str(path), seed)
+
+    def _read_interface(self) -> None:
+        """As Unity does, from one run on zeros."""
+        self._inputs = {each.name: each.shape[1:] for each in self._session.get_inputs()}
+        outputs = {each.name: each.shape for each in self._session.get_outputs()}
+        self._outputs = list(outputs)
+        if sum(np.prod(shape, dtype=float) for shape in self._inputs.values()) > _MAX_INPUT_VALUES:
+            raise ValueError(f"its inputs have more than {_MAX_INPUT_VALUES:,} values")
+        found = self._run({name: np.zeros((1, *shape)) for name, shape in self._inputs.items()})
+        if (version := found["version_number"].item()) != MODEL_VERSION:
+            raise DemotoolsError(
+                f"{self._label} has model version {version:g}, from ML-Agents 0.25 or earlier. "
+                f"Only version {MODEL_VERSION} runs here: export it with a later ML-Agents."
+            )
+        count = sum(name.startswith("obs_") for name in self._inputs)
+        sensors = tuple(ObservationSpec(tuple(self._inputs[f"obs_{i}"])) for i in range(count))
+        continuous, branches = (
+            np.ravel(found.get(f"{kind}_action_output_shape", [])).astype(int).tolist()
+            for kind in ("continuous", "discrete")
+        )
+        self.spec = BehaviorSpec(sensors, ActionSpec(sum(continuous), tuple(branches)))
+        self.memory_size = int(found["memory_size"].item())
+        self.has_deterministic_outputs = any(name.startswith("deterministic_") for name in outputs)
+        # ML-Agents fixes the batch of a recurrent model at one agent.
+        self._takes_one_agent = outputs.get("recurrent_out", [None])[0] == 1
+
+    def run(
+        self, observations: Sequence[Array], masks: Array, memories: Array, deterministic: bool
+    ) -> tuple[ActionBuffers, Array]:
+        """The actions, and the memories that follow."""
+        count = len(masks)
+        given = {f"obs_{index}": as_floats(rows) for index, rows in enumerate(observations)}
+        given |= {"action_masks": masks, "recurrent_in": memories[:, None]}
+        parts = [slice(row, row + 1) for row in range(count)] if self._takes_one_agent else [...]
+        runs = [self._run({name: given[name][rows] for name in self._inputs}) for rows in parts]
+
+        def output(name: str, dtype: type) -> Array:
+            if name not in self._outputs:
+                return np.zeros((count, 0), dtype)
+            return np.concatenate([run[name] for run in runs]).reshape(count, -1).astype(dtype)
+
+        prefix = "deterministic_" if deterministic and self.has_deterministic_outputs else ""
+        actions = ActionBuffers(
+            output(f"{prefix}continuous_actions", np.float32),
+            output(f"{prefix}discrete_actions", np.int32),
+        )
+        return actions, output("recurrent_out", np.float32)
+
+    def _run(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        floats = {name: np.ascontiguousarray(rows, np.float32) for name, rows in inputs.items()}
+        return dict(zip(self._outputs, self._session.run(None, floats), strict=True))

@@ -1,0 +1,45 @@
+"""Policies of every build, with weights that are far from their start."""
+
+import numpy as np
+import torch
+
+from demotools import ActionSpec, BehaviorSpec, ObservationSpec
+from demotools.config.behavior import NetworkSettings
+from demotools.envs.agent_env import Decisions
+from demotools.nn.policy import Architecture, Policy
+
+VECTOR, GOAL = ObservationSpec((5,)), ObservationSpec((2,), is_goal=True)
+COLOR, GRAY = ObservationSpec((3, 40, 44)), ObservationSpec((1, 36, 36))
+ENTITIES, MORE = (ObservationSpec(shape, variable_length=True) for shape in [(6, 3), (2, 4)])
+HYBRID = ActionSpec(2, (3, 1, 2))
+MEMORY = {"memory": {"memory_size": 12, "sequence_length": 4}}
+
+
+def policy_of(sensors, actions=HYBRID, squash="clip", learned_squash=None, **network):
+    torch.manual_seed(0)
+    settings = NetworkSettings(**{"hidden_units": 18, "normalize": True} | network)
+    spec = BehaviorSpec(tuple(sensors), actions)
+    policy = Policy(spec, Architecture(settings, squash, learned_squash or squash))
+    with torch.no_grad():
+        for parameter in policy.parameters():
+            parameter += (0.3 if parameter.ndim == 1 else 0.02) * torch.randn_like(parameter)
+        policy.head.weight *= 10
+    policy.inputs.observe([torch.from_numpy(rows) for rows in decisions(spec, 9).observations])
+    return policy
+
+
+def decisions(spec, count, seed=0):
+    rng, observations = np.random.default_rng(seed), []
+    for sensor in spec.observation_specs:
+        shape = (count, *sensor.shape)
+        rows = (
+            rng.integers(256, size=shape, dtype="u1")
+            if len(shape) == 4
+            else rng.normal(2, 3, shape).astype("f4")
+        )
+        if sensor.variable_length:
+            rows[rng.random(shape[:2]) < 0.5] = 0
+        observations.append(rows)
+    masks = rng.random((count, spec.action_spec.mask_size)) < 0.6
+    masks[:, [columns.start for columns in spec.action_spec.branch_slices]] = True
+    return Decisions(np.arange(count), observations, np.zeros(count, "f4"), masks)
