@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test format protos
+.PHONY: demo test test-all format protos
 
 demo: .venv/installed
 	$(BIN)/demotools quickstart --folder quickstart/$$(date +%Y%m%d-%H%M%S)
@@ -11,7 +11,10 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 -m "not long"
+
+test-all: test
+	$(BIN)/pytest -q -n 2 -m long
 
 format: .venv/installed-dev
 	$(BIN)/ruff check --fix .

@@ -100,3 +100,21 @@ def scalars(run):
         tag: [(event.step, event.value) for event in events.Scalars(tag)]
         for tag in events.Tags()["scalars"]
     }
+
+
+def trainer_for(settings, env, run=None):
+    """The trainer that a run would build, or with `run` the one that it left."""
+    import numpy as np
+    import torch
+
+    from demotools.config.loading import load_config
+    from demotools.envs.gym_env import GymAgentEnv
+    from demotools.training.assembly import DemoLibrary, build_trainer
+    from demotools.training.checkpoint import Checkpoint
+
+    torch.manual_seed(0)
+    start = run and Checkpoint.read(next(Path(run["folder"]).glob("*/checkpoint.pt")))
+    (behavior,) = load_config(settings).behaviors.values()
+    cpu, rng = torch.device("cpu"), np.random.default_rng(0)
+    spec = GymAgentEnv(env).spec
+    return build_trainer(behavior, spec, DemoLibrary(cpu), cpu, rng, start, bool(run))

@@ -4,6 +4,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from demotools.envs.tasks.goal import Goal1D
+
 BOX = spaces.Box(-1, 1, (1,))
 
 
@@ -104,6 +106,54 @@ class Camera(Toy):
 
     def outcome(self, action):
         return 0.0, False
+
+
+class Corridor(Toy):
+    """Pays only at its far end, which a random walk all but never reaches in time."""
+
+    observation_space = spaces.Discrete(25)
+    action_space = spaces.Discrete(3)
+    length = 40
+
+    def observe(self):
+        self.place = self.place if self.t else 0
+        return self.place
+
+    def outcome(self, action):
+        self.place = max(self.place + action - 1, 0)
+        return float(self.place == 24), self.place == 24
+
+
+class Plane(Toy):
+    """The 1-D task along two axes at once, so each kind of action has two dimensions."""
+
+    observation_space = spaces.Box(-1, 1, (6,))
+    length = 30
+
+    def __init__(self, actions):
+        self.kind, self.axes = actions, [Goal1D(actions), Goal1D(actions)]
+        velocities, keys = spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([2, 2])
+        kinds = {"continuous": velocities, "discrete": keys}
+        self.action_space = kinds.get(actions) or spaces.Tuple((velocities, keys))
+
+    def observe(self):
+        if not self.t:
+            self.seen = [a.reset(seed=int(self.np_random.integers(2**31)))[0] for a in self.axes]
+        return np.concatenate(self.seen)
+
+    def outcome(self, action):
+        total = 0.0
+        for i, axis in enumerate(self.axes):
+            if abs(self.seen[i][0]) < 1:
+                own = (
+                    [part[i : i + 1] for part in action]
+                    if self.kind == "hybrid"
+                    else action[i : i + 1]
+                )
+                self.seen[i], reward, *_ = axis.step(own)
+                self.seen[i][1:] *= not reward  # A finished axis must not look like a near one.
+                total += reward / 2
+        return total, all(abs(seen[0]) == 1 for seen in self.seen)
 
 
 gym.register("Camera-v0", Camera)

@@ -210,7 +210,9 @@ class BehaviorSettings(Settings):
     def _known_trainer(cls, name: str) -> str:
         known = [*{**HYPERPARAMETERS, **plugins.installed(plugins.TRAINERS)}]
         if name == "poca" and name not in known:
-            raise problem("'poca' is not supported. Use ppo or sac, which ignore group rewards.")
+            raise problem(
+                "'poca' is not supported. Use ppo or sac, which pay each agent its group's reward."
+            )
         if name not in known:
             raise problem(f"'{name}' is no trainer. {suggestion(name, known)}")
         return name

@@ -25,7 +25,7 @@ def test_the_hybrid_goal_needs_both_kinds_of_action():
     def without_the_key(observation):
         return observation[1:2], [0]
 
-    assert demotools.evaluate(without_the_key, "Goal1DHybrid-v0", 200, seed=0)["mean_return"] < 0.6
+    assert demotools.evaluate(without_the_key, "Goal1DHybrid-v0", 200, seed=0)["mean_return"] < 0.8
 
 
 def test_the_game_masks_its_tool_and_renders():

@@ -5,15 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import config, pair, saved_state, scalars, write_pairs
+from support import config, pair, saved_state, scalars, trainer_for, write_pairs
 from toys import Echo, Fork, PickTheLight, Quit, Toy, TwoSensors
 
 import demotools
 from bc.loss import cloning_loss
 from bc.validation import split_by_episode
-from demotools.config.loading import load_config
-from demotools.envs.gym_env import GymAgentEnv
-from demotools.training.assembly import DemoLibrary, build_trainer
+from demotools.training.assembly import DemoLibrary
 from demotools.training.checkpoint import Checkpoint
 
 TRAINERS = pytest.mark.parametrize("trainer", ["ppo", "sac"])
@@ -23,16 +21,6 @@ SMALL_GAIL = {
     "learning_rate": 3e-3,
     "network_settings": {"hidden_units": 32},
 }
-
-
-def trainer_for(settings, env, run=None):
-    torch.manual_seed(0)
-    start = run and Checkpoint.read(next(Path(run["folder"]).glob("*/checkpoint.pt")))
-    (behavior,) = load_config(settings).behaviors.values()
-    rng = np.random.default_rng(0)
-    return build_trainer(
-        behavior, GymAgentEnv(env).spec, DemoLibrary(CPU), CPU, rng, start, bool(run)
-    )
 
 
 def played(settings, env, **options):

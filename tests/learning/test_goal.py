@@ -71,8 +71,9 @@ def test_control_with_a_bad_expert(trainer):
 )
 def test_from_gail_alone(trainer, options):
     # GAIL also imitates how often each goal and lamp occur, and 20 episodes are lopsided in that.
-    demotools.record(HYBRID, "e.demo", "expert", 100, seed=0)
-    assert learned_return(trainer, HYBRID, reward_signals=gail(**options)) >= 0.9
+    task = HYBRID if options.get("use_actions", True) else "Goal1DContinuous-v0"  # Keys are unseen.
+    demotools.record(task, "e.demo", "expert", 100, seed=0)
+    assert learned_return(trainer, task, reward_signals=gail(**options)) >= 0.9
 
 
 def test_control_for_gail_alone_with_a_bad_expert():

@@ -19,7 +19,7 @@ class Goal1D(gym.Env[Any, Any]):
     actions:
         continuous: the action is the velocity.
         discrete: 0 walks left and 1 walks right.
-        hybrid: a velocity, and a key that must match the lamp or the agent stays where it is.
+        hybrid: a velocity, and a key. An end pays half unless the key matches the lamp.
     cameras: 1 shows the three values in a picture of `size` pixels a side. With 2, the goal is
         only in a second, gray one.
     memory: the goal shows only at first, and the agent is held until it has gone.
@@ -43,6 +43,8 @@ class Goal1D(gym.Env[Any, Any]):
         self._actions, self._cameras, self._size, self._memory = actions, cameras, size, memory
         self._position = self._goal = self._lamp = 0.0
         self._steps = 0
+        # Chance must often reach an end, or the memory task would test exploring instead.
+        self._stride = 2 * _STRIDE if memory else _STRIDE
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -54,19 +56,20 @@ class Goal1D(gym.Env[Any, Any]):
         return self._observe(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        key_fits = True
+        if self._actions == "hybrid":
+            action, key = action
+            key_fits = bool(key[0]) == (self._lamp > 0)
         if not (self._memory and self._steps < _HELD_STEPS):
-            self._position = min(max(self._position + _STRIDE * self._velocity(action), -1), 1)
+            self._position = min(max(self._position + self._stride * self._velocity(action), -1), 1)
         self._steps += 1
         arrived = abs(self._position) == 1
-        return self._observe(), self._position * self._goal if arrived else 0.0, arrived, False, {}
+        reward = self._position * self._goal * (1.0 if key_fits else 0.5) if arrived else 0.0
+        return self._observe(), reward, arrived, False, {}
 
     def _velocity(self, action: Any) -> float:
         if self._actions == "discrete":
             return 1.0 if action else -1.0
-        if self._actions == "hybrid":
-            action, key = action
-            if bool(key[0]) != (self._lamp > 0):
-                return 0.0
         return min(max(float(action[0]), -1), 1)
 
     def _observe(self) -> Any:
