@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     )
     from demotools.format.reader import load, load_demonstration
     from demotools.format.writer import write_demo
-    from demotools.playing import evaluate, record
+    from demotools.playing.api import evaluate, record
     from demotools.quickstart import run_quickstart
     from demotools.recording.wrappers import DemoRecorder
     from demotools.rl.interfaces import RewardSignal
@@ -87,7 +87,7 @@ _NAMES_BY_MODULE = {
     ],
     "format.reader": ["load", "load_demonstration"],
     "format.writer": ["write_demo"],
-    "playing": ["evaluate", "record"],
+    "playing.api": ["evaluate", "record"],
     "quickstart": ["run_quickstart"],
     "recording.wrappers": ["DemoRecorder"],
     "rl.interfaces": ["RewardSignal"],

@@ -3,25 +3,31 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+
+_UNWATCHED = threading.Event()
+_current = ContextVar("stop", default=_UNWATCHED)
+
+
+def stop_event() -> threading.Event:
+    """That of the enclosing `stop_requests`, for waits that lie deep inside it."""
+    return _current.get()
 
 
 @contextmanager
 def stop_requests() -> Iterator[threading.Event]:
     """Yield an event that Ctrl-C or SIGTERM sets. A second Ctrl-C interrupts at once."""
     requested = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield requested  # Only the main thread may handle signals.
-        return
 
     def request_stop(*_: object) -> None:
         if requested.is_set():
             raise KeyboardInterrupt
         requested.set()
 
-    previous = {kind: signal.signal(kind, request_stop) for kind in (signal.SIGINT, signal.SIGTERM)}
-    try:
+    with ExitStack() as exits:
+        exits.callback(_current.reset, _current.set(requested))
+        if threading.current_thread() is threading.main_thread():  # No other may handle signals.
+            for kind in (signal.SIGINT, signal.SIGTERM):
+                exits.callback(signal.signal, kind, signal.signal(kind, request_stop))
         yield requested
-    finally:
-        for kind, handler in previous.items():
-            signal.signal(kind, handler)

@@ -10,7 +10,7 @@ from demotools.dataset.summary import inspect
 from demotools.dataset.text import render_summary
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath, atomic_output
-from demotools.playing import evaluate, record
+from demotools.playing.api import evaluate, record
 from demotools.training.api import train
 
 _ENV = "Salvage-v0"

@@ -1,6 +1,7 @@
 """What an agent sees and what it can do."""
 
 import math
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import accumulate, pairwise, zip_longest
@@ -167,3 +168,9 @@ def require_fit(
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     raise DemotoolsError("\n".join([f"{label} does not fit {other_label}:", *lines, remedy]))
+
+
+def split_team(behavior: str) -> tuple[str, int]:
+    """Unity's `Name?team=1` as the name and the team."""
+    name, _, team = behavior.partition("?team=")
+    return name, int(team) if re.fullmatch(r"-?[0-9]{1,10}", team) else 0

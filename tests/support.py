@@ -1,9 +1,12 @@
 """What several test modules share."""
 
+import os
+import socket
 import subprocess
 import sys
 import textwrap
 import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -32,7 +35,8 @@ def run_python(code, *words, **options):
 
 def start_cli(*words):
     command = [sys.executable, "-m", "demotools", *map(str, words)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    options = {"env": os.environ | {"PYTHONPATH": str(ROOT / "tests")}, "text": True}
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
 
 
 def wait_until(condition, seconds=90):
@@ -83,18 +87,18 @@ def config(trainer="ppo", **settings):
     return {"behaviors": {"Task": behavior | {"network_settings": network} | settings}}
 
 
-def saved_state(run):
+def saved_state(run, part="state", behavior="*"):
     import torch
 
-    (path,) = Path(run["folder"]).glob("*/checkpoint.pt")
-    return torch.load(path, weights_only=True)["state"]
+    (path,) = Path(run["folder"]).glob(f"{behavior}/checkpoint.pt")
+    return torch.load(path, weights_only=True)[part]
 
 
-def scalars(run):
+def scalars(run, behavior="*"):
     """A run's TensorBoard scalars, as tag -> [(step, value), ...]."""
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    (folder,) = (path.parent for path in Path(run["folder"]).glob("*/checkpoint.pt"))
+    (folder,) = (path.parent for path in Path(run["folder"]).glob(f"{behavior}/checkpoint.pt"))
     events = EventAccumulator(str(folder)).Reload()
     return {
         tag: [(event.step, event.value) for event in events.Scalars(tag)]
@@ -108,7 +112,7 @@ def trainer_for(settings, env, run=None):
     import torch
 
     from demotools.config.loading import load_config
-    from demotools.envs.gym_env import GymAgentEnv
+    from demotools.envs.recipe import EnvRecipe
     from demotools.training.assembly import DemoLibrary, build_trainer
     from demotools.training.checkpoint import Checkpoint
 
@@ -116,5 +120,22 @@ def trainer_for(settings, env, run=None):
     start = run and Checkpoint.read(next(Path(run["folder"]).glob("*/checkpoint.pt")))
     (behavior,) = load_config(settings).behaviors.values()
     cpu, rng = torch.device("cpu"), np.random.default_rng(0)
-    spec = GymAgentEnv(env).spec
+    (spec,) = EnvRecipe.of(env).open().behavior_specs.values()
     return build_trainer(behavior, spec, DemoLibrary(cpu), cpu, rng, start, bool(run))
+
+
+def free_port():
+    """The first of a few that are free. Below the range from which the system lends its own."""
+    first = 20_000 + 500 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    for port in range(first, first + 500, 4):
+        with suppress(OSError), ExitStack() as held:
+            for each in range(port, port + 4):
+                held.enter_context(socket.create_server(("127.0.0.1", each)))
+            return port
+    raise AssertionError("no free port")
+
+
+def is_running(pid):
+    """A zombie is not: in a container, nothing may ever collect it."""
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] not in ("", "Z")

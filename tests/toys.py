@@ -1,5 +1,8 @@
 """Tiny tasks that each isolate one way to get learning wrong."""
 
+import os
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -157,3 +160,47 @@ class Plane(Toy):
 
 
 gym.register("Camera-v0", Camera)
+
+
+class Duel:
+    """A PettingZoo parallel game of one move each, which only self-play gets right.
+
+    Move 0 is sound: it beats move 1, and wins a little from the weak moves that follow. Move 1
+    beats those outright, so it is the best answer to an untrained opponent.
+    """
+
+    def __init__(self, names=("player_0", "player_1"), moves=(8, 8)):
+        self.possible_agents, self.moves = list(names), dict(zip(names, moves, strict=True))
+
+    def observation_space(self, agent):
+        return BOX
+
+    def action_space(self, agent):
+        return spaces.Discrete(self.moves[agent])
+
+    def reset(self, seed=None, options=None):
+        self.agents = list(self.possible_agents)
+        return dict.fromkeys(self.agents, np.ones(1, "f4")), {}
+
+    def step(self, actions):
+        wins = {(0, 1): 1, (0, 2): 0.25, (1, 2): 1}
+        first, second = (min(actions[agent], 2) for agent in self.agents)
+        score = wins.get((first, second), 0) - wins.get((second, first), 0)
+        names, self.agents = self.agents, []
+        rewards = dict(zip(names, (score, -score), strict=True))
+        return dict.fromkeys(names, np.ones(1, "f4")), rewards, dict.fromkeys(names, True), {}, {}
+
+    def close(self):
+        pass
+
+
+class Traced(Goal1D):
+    """Leaves its process's id in the folder `pids`."""
+
+    def __init__(self):
+        super().__init__()
+        Path("pids").mkdir(exist_ok=True)
+        Path("pids", str(os.getpid())).touch()
+
+
+gym.register("Traced-v0", Traced, max_episode_steps=30)

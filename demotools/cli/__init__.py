@@ -24,7 +24,7 @@ from demotools.cli import (
     validate,
 )
 from demotools.cli.output import StderrHandler
-from demotools.errors import DemotoolsError
+from demotools.errors import DemotoolsError, describe_fault
 
 
 class _Commands(click.Group):
@@ -46,8 +46,6 @@ class _Commands(click.Group):
 
 
 def _describe(error: Exception) -> str:
-    import traceback
-
     from demotools.dataset.text import printable
 
     if isinstance(error, DemotoolsError):
@@ -58,12 +56,8 @@ def _describe(error: Exception) -> str:
         )
     elif isinstance(error, MemoryError):
         text = "Out of memory. Use fewer recordings, or a smaller buffer_size."
-    else:  # Usually from the user's own environment or policy.
-        origin = traceback.extract_tb(error.__traceback__)[-1]
-        text = (
-            f"{origin.filename}, line {origin.lineno}: {type(error).__name__}: {error}. "
-            "Set DEMOTOOLS_DEBUG=1 to see how it came about."
-        )
+    else:
+        text = describe_fault(error)
     return "\n".join(map(printable, text.split("\n")))
 
 

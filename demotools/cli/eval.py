@@ -4,12 +4,14 @@ import click
 
 import demotools
 from demotools.cli import options, output
+from demotools.cli.unity import UnityCommand
 
 
-@click.command("eval")
+@click.command("eval", cls=UnityCommand)
 @click.argument("model")
-@click.option("--env", required=True, metavar="ENV", help="A Gymnasium id, or module:Id.")
+@click.option("--env", required=True, metavar="ENV", help=options.ENV_HELP)
 @click.option("--episodes", type=options.COUNT, default=10, show_default=True, metavar="N")
+@options.behavior
 @options.seed
 @options.env_kwargs
 @options.stochastic

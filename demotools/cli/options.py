@@ -46,3 +46,9 @@ actions = click.option(
     type=click.Choice(["next", "same"]),
     help="Which record holds the action taken on an observation [default: detected].",
 )
+ENV_HELP = "A Gymnasium id, module:Id, a PettingZoo module, a Unity player's path, or editor."
+behavior = click.option("--behavior", metavar="NAME", help="The one to play, if ENV has several.")
+num_envs = click.option(
+    "--num-envs", type=COUNT, metavar="N", help="Workers, each with its own ENV."
+)
+ray = click.option("--ray", metavar="ADDRESS", help="Run the workers on a Ray cluster, or `local`.")

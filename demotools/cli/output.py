@@ -50,8 +50,9 @@ def print_run(result: dict[str, Any]) -> None:
             click.echo(f"{printable(name)}: {pace}{outcome}")
         if report["model"]:
             click.echo(f"Model for Unity: {report['model']}")
-    click.echo(f"Saved to {result['folder']}")
-    if result["interrupted"]:
+    if result["saved"]:
+        click.echo(f"Saved to {result['folder']}")
+    if result["saved"] and result["interrupted"]:
         click.echo("Stopped early. `demotools train` continues the run with --resume.")
 
 

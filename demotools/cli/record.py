@@ -1,12 +1,14 @@
+from pathlib import Path
 from typing import Any
 
 import click
 
 import demotools
 from demotools.cli import options, output
+from demotools.cli.unity import UnityCommand
 
 
-@click.command("record")
+@click.command("record", cls=UnityCommand)
 @click.argument("env")
 @click.option("-o", "--output", "path", required=True, metavar="FILE", help="The .demo to write.")
 @click.option(
@@ -17,6 +19,9 @@ from demotools.cli import options, output
 )
 @click.option("--episodes", type=options.COUNT, default=10, show_default=True, metavar="N")
 @click.option("--agents", type=options.COUNT, default=1, metavar="N", help="Copies of ENV to run.")
+@options.num_envs
+@options.ray
+@options.behavior
 @options.seed
 @options.env_kwargs
 @options.stochastic
@@ -24,7 +29,10 @@ from demotools.cli import options, output
 def command(**arguments: Any) -> None:
     """Record a policy's episodes to a .demo file.
 
-    ENV is a Gymnasium id, or module:Id. Ctrl-C stops, and keeps what was recorded.
+    ENV is a Gymnasium id, module:Id, a PettingZoo module, a Unity player's path, or editor.
+    Ctrl-C stops, and keeps what was recorded.
     """
+    arguments["num_envs"] = arguments["num_envs"] or 1
     output.print_episodes(demotools.record(**arguments))
-    click.echo(f"Saved to {arguments['path']}")
+    if Path(arguments["path"]).exists():
+        click.echo(f"Saved to {arguments['path']}")

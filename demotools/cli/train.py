@@ -4,20 +4,24 @@ import click
 
 import demotools
 from demotools.cli import options, output
+from demotools.cli.unity import UnityCommand
 
 
-@click.command("train")
+@click.command("train", cls=UnityCommand)
 @click.argument("config")
-@click.option("--env", metavar="ENV", help="A Gymnasium id, or module:Id. bc needs none.")
+@click.option("--env", metavar="ENV", help=f"{options.ENV_HELP} bc needs none.")
 @click.option("--run-id", metavar="ID", help="The run's folder is DIR/ID.")
 @click.option("--results-dir", metavar="DIR", help="[default: results]")
 @click.option("--agents", type=options.COUNT, metavar="N", help="Copies of ENV [default: 16].")
+@options.num_envs
+@options.ray
 @options.seed
 @options.env_kwargs
 @options.device
 @click.option("--initialize-from", metavar="ID", help="Start from this run's policy.")
 @click.option("--resume", is_flag=True, help="Continue the run from its last checkpoint.")
 @options.force
+@click.option("--inference", is_flag=True, help="Only play the run's policy, and save nothing.")
 @click.option("--check", is_flag=True, help="Print the resolved config, and train nothing.")
 def command(check: bool, **arguments: Any) -> None:
     """Train as an ML-Agents YAML config says.

@@ -12,39 +12,38 @@ from demotools.format.demo_file import as_paths
 logger = logging.getLogger(__name__)
 
 
-def warn_of_remarks(config: RunConfig, label: str) -> None:
+def warn_of_remarks(config: RunConfig, label: str, in_unity: bool = True) -> None:
     for remark in config.remarks():
         logger.warning("%s: %s", label, remark)
-    if places := _ineffective_keys(config):
+    if places := _ineffective_keys(config, in_unity):
         logger.warning("%s: these keys have no effect here: %s.", label, ", ".join(places))
 
 
-def _ineffective_keys(config: RunConfig) -> list[str]:
+def _ineffective_keys(config: RunConfig, in_unity: bool) -> list[str]:
     """The places of keys that differ from their defaults, to no effect."""
     places = config.unused_flat_keys + ["debug"] * config.debug
-    places += ["environment_parameters"] if config.environment_parameters else []
-    for section, effective in {
-        "env_settings": {"seed", "env_path"},
-        "engine_settings": set(),
-        "checkpoint_settings": {"run_id", "results_dir", "initialize_from", "resume", "force"},
-    }.items():
-        changed = getattr(config, section).model_dump(exclude_defaults=True, exclude=effective)
+    sections: dict[str, set[str] | None] = {"checkpoint_settings": {"load_model", "train_model"}}
+    if not in_unity:
+        sections["env_settings"] = {"env_args", "base_port", "num_areas", "timeout_wait"}
+        sections["engine_settings"] = None
+    for section, unused in sections.items():
+        changed = getattr(config, section).model_dump(exclude_defaults=True, include=unused)
         places += [f"{section}.{key}" for key in changed]
-    inherited = set(_ineffective_in(config.default_settings) if config.default_settings else ())
+    inherited = set(
+        _ineffective_in(config.default_settings, config) if config.default_settings else ()
+    )
     for place, settings in config.behavior_sections.items():
-        keys = _ineffective_in(settings)
+        keys = _ineffective_in(settings, config)
         places += [
             f"{place}.{k}" for k in keys if place == "default_settings" or k not in inherited
         ]
     return places
 
 
-def _ineffective_in(settings: BehaviorSettings) -> Iterator[str]:
+def _ineffective_in(settings: BehaviorSettings, config: RunConfig) -> Iterator[str]:
     if settings.threaded:
         yield "threaded"
-    if settings.self_play:
-        yield "self_play"
-    if settings.network_settings.deterministic:
+    if settings.network_settings.deterministic and not config.checkpoint_settings.inference:
         yield "network_settings.deterministic"
     for name, signal in settings.reward_signals.items():
         if signal.network_settings.memory and name != "extrinsic":

@@ -22,7 +22,7 @@ from demotools.format.reader import KEEP_APART, read_steps
 from demotools.spec import BehaviorSpec, require_fit
 
 if TYPE_CHECKING:
-    from demotools.envs.gym_env import EnvSource
+    from demotools.envs.recipe import EnvSource
 
 _REPAIR = "Run `demotools repair`, which saves the whole records under a true header."
 
@@ -40,10 +40,10 @@ def validate(
     """
     require_layout(actions)
     sets = [find_demo_files(each) for each in as_paths(path)]
-    required = [] if env is None else [_environment(env, env_kwargs)]
+    behaviors = [] if env is None else _behaviors_of(env, env_kwargs)
     findings = []
     for files in sets:
-        checker = _Checker(actions, list(required))
+        checker = _Checker(actions, behaviors)
         for file in files:
             findings += [{"file": str(file), **asdict(each)} for each in checker.findings(file)]
     errors = sum(finding["severity"] == "error" for finding in findings)
@@ -55,22 +55,21 @@ def validate(
     }
 
 
-# A spec, what to call its owner, and what to do about a file that does not fit it.
-_Requirement = tuple[BehaviorSpec, str, str]
+def _behaviors_of(source: "EnvSource", kwargs: Mapping[str, Any] | None) -> list[BehaviorSpec]:
+    from demotools.envs.recipe import EnvRecipe
 
-
-def _environment(source: "EnvSource", kwargs: Mapping[str, Any] | None) -> _Requirement:
-    from demotools.envs.gym_env import GymAgentEnv
-
-    with closing(GymAgentEnv(source, 1, kwargs)) as env:
-        return env.spec, "the environment", "Record in this environment, or correct --env."
+    with closing(EnvRecipe.of(source, 1, kwargs).open()) as env:
+        if not env.behavior_specs:  # Unity tells them only once it plays.
+            env.reset()
+        return list(env.behavior_specs.values())
 
 
 class _Checker:
     """For the files of one set. The first with steps is what the others must fit."""
 
-    def __init__(self, actions: ActionLayout | None, required: list[_Requirement]) -> None:
-        self._actions, self._required = actions, required
+    def __init__(self, actions: ActionLayout | None, behaviors: list[BehaviorSpec]) -> None:
+        self._actions, self._behaviors = actions, behaviors
+        self._first: tuple[BehaviorSpec, str] | None = None
 
     def findings(self, path: Path) -> Iterator[Finding]:
         try:
@@ -93,14 +92,16 @@ class _Checker:
         yield from StepChecks(file, self._actions or file.layout, demos, starts_step).findings()
 
     def _misfits(self, file: DemoFile) -> Iterator[Finding]:
-        if not self._required:
-            self._required.append((file.spec, str(file.path), KEEP_APART))
-        for spec, owner, remedy in self._required:
-            try:
-                require_fit(file.spec, str(file.path), spec, owner, remedy)
-            except DemotoolsError as error:
-                message = str(error).removesuffix(f"\n{remedy}")
-                yield Finding("error", "spec-mismatch", message, remedy, 0)
+        spec, owner = self._first = self._first or (file.spec, str(file.path))
+        remedy = KEEP_APART
+        if self._behaviors:
+            spec = max(self._behaviors, key=lambda each: each.fits(file.spec))
+            owner, remedy = "the environment", "Record in this environment, or correct --env."
+        try:
+            require_fit(file.spec, str(file.path), spec, owner, remedy)
+        except DemotoolsError as error:
+            message = str(error).removesuffix(f"\n{remedy}")
+            yield Finding("error", "spec-mismatch", message, remedy, 0)
 
 
 def _framing_findings(file: DemoFile, demos: Demonstrations) -> Iterator[Finding]:

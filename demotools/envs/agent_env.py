@@ -1,9 +1,14 @@
 """The interface between environments and everything that acts in them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
+from demotools.envs.parameters import Distribution
+from demotools.envs.spaces import ActionCodec, space_of
 from demotools.spec import ActionBuffers, Array, BehaviorSpec
 
 
@@ -42,19 +47,55 @@ class Steps:
     endings: Endings | None = None
 
 
-@runtime_checkable
-class AgentEnv(Protocol):
+Aggregation = Literal["mean", "latest", "sum", "histogram"]
+
+
+class Stat(NamedTuple):
+    """A figure of the environment's own, and how a summary combines those of one tag."""
+
+    tag: str
+    value: float
+    aggregation: Aggregation
+
+
+class AgentEnv(ABC):
     """Agents grouped by behavior. Agents and behaviors may join, leave and skip steps.
 
-    Returned arrays belong to the caller: an environment does not write to them again.
+    A behavior's name may end in `?team=N`. Returned arrays belong to the caller: an environment
+    does not write to them again.
     """
 
-    @property
-    def behavior_specs(self) -> Mapping[str, BehaviorSpec]: ...
+    behavior_specs: dict[str, BehaviorSpec]  # Those seen so far.
 
-    def reset(self, seed: int | None = None) -> Mapping[str, Steps]: ...
+    @abstractmethod
+    def reset(self, seed: int | None = None) -> Mapping[str, Steps]:
+        """Begin anew. Episodes that were under way get no ending."""
 
+    @abstractmethod
     def step(self, actions: Mapping[str, ActionBuffers]) -> Mapping[str, Steps]:
         """Take one action for each of the last decisions, in their order."""
 
+    @abstractmethod
     def close(self) -> None: ...
+
+    def set_parameters(self, changed: Mapping[str, Distribution]) -> None:  # noqa: B027
+        """They apply from each agent's next episode, at the latest."""
+
+    def take_stats(self) -> list[Stat]:
+        return []
+
+    def action_codec(self, behavior: str) -> ActionCodec:
+        """Between actions and the form in which a script gives them."""
+        return ActionCodec(space_of(self.behavior_specs[behavior].action_spec))
+
+    def provenance(self, behavior: str) -> dict[str, Any]:
+        """What a recording says of its source."""
+        return {}
+
+
+def copy_seeds(seed: int | None, count: int) -> list[int | None]:
+    """The first copy takes the seed itself.
+
+    Seeding the others with seed + i would make runs of neighbouring seeds share their episodes.
+    """
+    return [seed, *np.random.SeedSequence(seed).generate_state(count - 1).tolist()]

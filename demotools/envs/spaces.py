@@ -189,6 +189,14 @@ def _flatten(mask: Any) -> Array:
     return np.array([mask], np.int64)
 
 
+def space_of(spec: ActionSpec) -> Space:
+    """A Box, a MultiDiscrete, or a Tuple of both."""
+    parts: list[Space] = [spaces.Box(-1, 1, (spec.continuous_size,))] * bool(spec.continuous_size)
+    if spec.discrete_branches:
+        parts.append(spaces.MultiDiscrete(list(spec.discrete_branches)))
+    return parts[0] if len(parts) == 1 else spaces.Tuple(parts)
+
+
 class ActionCodec:
     """Boxes fill the continuous part and other leaves the branches, in the space's order."""
 

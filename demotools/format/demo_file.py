@@ -16,7 +16,7 @@ from demotools.format.framing import Frames, Header, find_frames, read_header
 from demotools.format.generated.demo_pb2 import AgentInfoActionPairProto
 from demotools.format.limits import FormatError
 from demotools.format.specs import StoredSensor, read_action_spec, read_provenance, read_sensors
-from demotools.spec import BehaviorSpec
+from demotools.spec import BehaviorSpec, split_team
 
 Paths = StrPath | Iterable[StrPath]
 
@@ -126,7 +126,7 @@ class DemoFile:
 
     @property
     def behavior(self) -> str:
-        return self.header.brain.brain_name.partition("?team=")[0]
+        return split_team(self.header.brain.brain_name)[0]
 
     @property
     def layout(self) -> ActionLayout:

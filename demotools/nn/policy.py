@@ -129,21 +129,27 @@ class Policy(nn.Module):
         return CLIP_RANGE if self.architecture.squash == "clip" else 1.0
 
     @torch.inference_mode()
-    def get_action(self, decisions: Decisions, deterministic: bool = False) -> ActionInfo:
-        memories = self.memories.recall(decisions.agent_ids)
+    def get_action(
+        self,
+        decisions: Decisions,
+        deterministic: bool = False,
+        memories: AgentMemories | None = None,
+    ) -> ActionInfo:
+        memories = memories or self.memories
+        recalled = memories.recall(decisions.agent_ids)
         masks, before, *observations = (
             torch.from_numpy(rows).to(self.device)
-            for rows in (decisions.action_masks, memories, *decisions.observations)
+            for rows in (decisions.action_masks, recalled, *decisions.observations)
         )
         hidden, after = self.body.advance(self.inputs(observations), Past(before))
-        self.memories.keep(decisions.agent_ids, after.cpu().numpy())
+        memories.keep(decisions.agent_ids, after.cpu().numpy())
         distribution = self.distribution(hidden, masks)
         action = distribution.mode() if deterministic else distribution.sample()
         actions = ActionBuffers(
             self.squash(action.continuous).cpu().numpy(),
             action.discrete.cpu().numpy().astype(np.int32),
         )
-        return ActionInfo(actions, action.continuous.cpu().numpy(), memories)
+        return ActionInfo(actions, action.continuous.cpu().numpy(), recalled)
 
 
 def _require_learnable(spec: BehaviorSpec) -> None:

@@ -16,10 +16,9 @@ from demotools.nn.policy import ActionInfo, Policy
 from demotools.spec import ActionBuffers, Array
 
 
-def sampler_for(policy: Policy) -> Callable[[Decisions], ActionInfo]:
-    """The quickest function that samples as `policy.get_action` does."""
-    is_simple = policy.device.type == "cpu" and policy.body.is_plain
-    return _NumpySampler(policy) if is_simple else policy.get_action
+def quick_sampler(policy: Policy) -> Callable[[Decisions], ActionInfo] | None:
+    """It samples as `policy.get_action` does. There is one for plain networks on the CPU."""
+    return _NumpySampler(policy) if policy.device.type == "cpu" and policy.body.is_plain else None
 
 
 def _view(tensor: Tensor) -> Array:

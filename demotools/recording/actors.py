@@ -1,14 +1,15 @@
 """What can act in an environment without torch: scripts, experts, ONNX models and chance."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from demotools.envs.agent_env import Decisions
+from demotools.envs.agent_env import AgentEnv, Decisions
 from demotools.envs.gym_env import GymAgentEnv
 from demotools.envs.importing import import_user_module
+from demotools.envs.spaces import ActionCodec
 from demotools.errors import DemotoolsError
 from demotools.recording.memories import AgentMemories
 from demotools.registration import TASKS
@@ -29,14 +30,21 @@ class Actor:
     memories: AgentMemories = field(default_factory=lambda: AgentMemories(0))
 
 
-def random_actor(spec: ActionSpec, seed: int | None) -> Actor:
+def random_actor(spec: ActionSpec, seed: int | None, stream: int = 0) -> Actor:
     # A stream of its own: the environment's generator starts from the same seed.
-    rng = np.random.default_rng(seed).spawn(1)[0]
+    rng = np.random.default_rng(seed).spawn(stream + 1)[stream]
     return Actor(lambda asked: spec.random_action(len(asked), rng, asked.action_masks))
 
 
-def script_actor(script: Script, env: GymAgentEnv) -> Actor:
-    return Actor(lambda asked: env.action_codec.encode([*map(script, asked.native_observations)]))
+def script_actor(script: Script, codec: ActionCodec) -> Actor:
+    return Actor(lambda asked: codec.encode([*map(script, _native_observations(asked))]))
+
+
+def _native_observations(asked: Decisions) -> Sequence[Any]:
+    """Unity has no form of its own, so there it is a lone sensor's array, or a tuple of them."""
+    if asked.native_observations or len(asked.observations) == 1:
+        return asked.native_observations or list(asked.observations[0])
+    return list(zip(*asked.observations, strict=True))
 
 
 def model_actor(model: "OnnxModel", deterministic: bool) -> Actor:
@@ -53,17 +61,18 @@ def model_actor(model: "OnnxModel", deterministic: bool) -> Actor:
     return Actor(act, memories)
 
 
-def expert_actor(env: GymAgentEnv) -> Actor:
-    tasks: list[Any] = [copy.unwrapped for copy in env.envs]
-    if not hasattr(tasks[0], "expert_action"):
+def expert_actor(env: AgentEnv, behavior: str) -> Actor:
+    tasks: list[Any] = [copy.unwrapped for copy in env.envs] if isinstance(env, GymAgentEnv) else []
+    if not (tasks and hasattr(tasks[0], "expert_action")):
         raise DemotoolsError(
-            f"{env.behavior} has no built-in expert; only {', '.join(TASKS)} do. "
+            f"{behavior} has no built-in expert; only {', '.join(TASKS)} do. "
             "Name your own as `module:function`."
         )
+    codec = env.action_codec(behavior)
 
     def act(decisions: Decisions) -> ActionBuffers:
         pairs = zip(tasks, decisions.native_observations, strict=True)
-        return env.action_codec.encode([task.expert_action(seen) for task, seen in pairs])
+        return codec.encode([task.expert_action(seen) for task, seen in pairs])
 
     return Actor(act)
 

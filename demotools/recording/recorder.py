@@ -1,19 +1,18 @@
 """Streams the steps of many agents into one file, an unbroken episode at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import Any
+from typing import Protocol
 
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
 from demotools.format.framing import delimited
 from demotools.format.generated.demo_pb2 import AgentInfoActionPairProto
 from demotools.format.records import RecordBuilder, mark_ending
-from demotools.format.specs import brain_parameters
-from demotools.format.writer import Counts, LiveWriter
+from demotools.format.writer import Counts
 from demotools.spec import Array, BehaviorSpec
 
 _MEMORY_PER_EPISODE = 2**20  # A longer episode waits on disk.
@@ -37,30 +36,28 @@ class _OpenEpisode:
             self.spool.close()
 
 
+class EpisodeWriter(Protocol):
+    path: Path
+
+    def append(self, blocks: Iterable[bytes], counts: Counts) -> None: ...
+
+    def close(self) -> None: ...
+
+
 class Recorder:
     """Call `begin`, then `add` for each step, then `end`; agents may interleave freely."""
 
-    def __init__(
-        self,
-        path: Path,
-        behavior: str,
-        spec: BehaviorSpec,
-        provenance: Mapping[str, Any],
-        force: bool = False,
-    ) -> None:
-        self._builder = RecordBuilder(spec)
-        self._writer = LiveWriter(
-            path, brain_parameters(behavior, spec.action_spec, provenance), force
-        )
-        self._open: dict[int, _OpenEpisode] = {}
+    def __init__(self, writer: EpisodeWriter, spec: BehaviorSpec) -> None:
+        self._builder, self._writer = RecordBuilder(spec), writer
+        self._open: dict[Hashable, _OpenEpisode] = {}
         self._is_closed = False
         self.episodes = 0
         self.steps = 0
 
-    def is_recording(self, agent: int) -> bool:
+    def is_recording(self, agent: Hashable) -> bool:
         return agent in self._open
 
-    def begin(self, agent: int, observations: Sequence[Array], mask: Array | None) -> None:
+    def begin(self, agent: Hashable, observations: Sequence[Array], mask: Array | None) -> None:
         """Start an episode. One that the agent was still in counts as truncated."""
         if self._is_closed:
             raise DemotoolsError(f"The recording {self._writer.path} is closed. Start a new one.")
@@ -71,7 +68,7 @@ class Recorder:
 
     def add(
         self,
-        agent: int,
+        agent: Hashable,
         continuous: Array,
         discrete: Array,
         reward: float,
@@ -87,7 +84,7 @@ class Recorder:
         episode.newest = record
         self._open[agent] = episode
 
-    def end(self, agent: int, ending: Ending) -> None:
+    def end(self, agent: Hashable, ending: Ending) -> None:
         mark_ending(self._open[agent].newest, ending)
         self._save(self._open.pop(agent))
 

@@ -9,20 +9,17 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
-from demotools.envs.gym_env import Env, behavior_name
+from demotools.envs.gym_env import Env, behavior_name, describe_source
 from demotools.envs.spaces import ActionCodec, ObservationCodec, Space
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
+from demotools.format.specs import brain_parameters
+from demotools.format.writer import LiveWriter
 from demotools.recording.recorder import Recorder
 from demotools.spec import ActionBuffers, Array, BehaviorSpec
 
 Info = dict[str, Any]
-
-
-def describe_source(env: Env | VectorEnv, actions: ActionCodec) -> dict[str, Any]:
-    """The provenance that a recording of `env` carries."""
-    return {"env": env.spec.id if env.spec else None, "action_bounds": actions.bounds}
 
 
 class _NativeRecorder:
@@ -39,7 +36,8 @@ class _NativeRecorder:
         self._observations, self.actions = ObservationCodec(observations), ActionCodec(actions)
         spec = BehaviorSpec(self._observations.specs, self.actions.spec)
         provenance = describe_source(env, self.actions)
-        self.recorder = Recorder(Path(path), behavior_name(env), spec, provenance, force)
+        brain = brain_parameters(behavior_name(env), spec.action_spec, provenance)
+        self.recorder = Recorder(LiveWriter(Path(path), brain, force), spec)
 
     def begin(self, agent: int, observation: Any, info: Info) -> None:
         self.recorder.begin(agent, *self._sense(observation, info))

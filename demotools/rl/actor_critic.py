@@ -64,13 +64,19 @@ class ActorCritic(OnlineTrainer):
     @torch.no_grad()
     def _with_critic_memories(self, steps: Transitions) -> Transitions:
         """The critic follows each episode as the policy does, so that no chunk starts blank."""
-        recalled = self._critic_memories.recall(steps.agents)
-        memories, *observations = (
-            torch.from_numpy(rows).to(self.device) for rows in (recalled, *steps.observations)
-        )
-        _, following = self.critic_body.advance(self.policy.inputs(observations), Past(memories))
-        self._critic_memories.keep(steps.agents, following.cpu().numpy())
-        self._critic_memories.forget(steps.agents[steps.terminated | steps.truncated])
+        recalled = np.empty((len(steps), self.policy.memory_size), np.float32)
+        waiting = np.arange(len(steps))
+        while len(waiting):  # Each episode's earliest step that is left.
+            episodes, firsts = np.unique(steps.episodes[waiting], return_index=True)
+            rows, waiting = waiting[firsts], np.delete(waiting, firsts)
+            recalled[rows] = self._critic_memories.recall(episodes)
+            memories, *observations = (
+                torch.from_numpy(column[rows]).to(self.device)
+                for column in (recalled, *steps.observations)
+            )
+            _, kept = self.critic_body.advance(self.policy.inputs(observations), Past(memories))
+            self._critic_memories.keep(episodes, kept.cpu().numpy())
+        self._critic_memories.forget(steps.episodes[steps.terminated | steps.truncated])
         return replace(steps, memories=np.concatenate([steps.memories, recalled[:, None]], axis=1))
 
     def absorb(self, transitions: Transitions) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -26,9 +27,9 @@ class Columns(Generic[Column]):
     rewards: Column
     terminated: Column
     truncated: Column
-    # Known only for the policy's own steps; demonstrations have width 0 and agent 0.
+    # Known only for the policy's own steps; demonstrations have width 0 and episode 0.
     raw_continuous: Column
-    agents: Column
+    episodes: Column  # A number that the steps of one agent's episode share.
     # [N, networks, memory_size], before the observation. A critic's own follows the policy's.
     memories: Column
     # If the rows are sequences laid end to end, the length of each.
@@ -61,6 +62,13 @@ Transitions = Columns[Array]
 Batch = Columns[Tensor]
 
 
+def concatenate(parts: Sequence[Transitions]) -> Transitions:
+    if len(parts) == 1:
+        return parts[0]
+    columns = zip(*(part.flat() for part in parts), strict=True)
+    return Transitions.from_flat([np.concatenate(column) for column in columns])
+
+
 def to_batch(transitions: Transitions, device: torch.device, lengths: Array | None = None) -> Batch:
     batch = transitions.map(lambda column: torch.from_numpy(column).to(device))
     if lengths is not None:
@@ -89,7 +97,7 @@ def after(batch: Batch, network: int = POLICY) -> View:
     """What came of the actions. For memory, each sequence is led in by its first observation."""
     if not batch.memories.shape[2]:
         return View(batch.next_observations, batch.next_action_masks, None)
-    lengths = torch.ones_like(batch.agents) if batch.lengths is None else batch.lengths
+    lengths = torch.ones_like(batch.episodes) if batch.lengths is None else batch.lengths
     firsts, rows = lengths.cumsum(0) - lengths, torch.arange(len(batch), device=lengths.device)
     order = torch.cat([firsts, rows]).argsort(stable=True)
     observations = [

@@ -95,7 +95,7 @@ class DemoSet:
             terminated=self._terminated[steps],
             truncated=self._truncated[steps],
             raw_continuous=nothing,
-            agents=np.zeros(len(steps), np.int64),
+            episodes=np.zeros(len(steps), np.int64),
             memories=nothing[:, None],
         )
         return to_batch(transitions, self._device, lengths)

@@ -106,6 +106,11 @@ class Trainer(Stateful):
 
 
 class OnlineTrainer(Trainer):
+    @property
+    def steps_until_update(self) -> int | None:
+        """How many steps it can wait for. None: it learns all the time, and wants each at once."""
+        return None
+
     def learn(self, transitions: Transitions) -> None:
         """Take in the policy's newest steps, and update if that is due."""
         raise NotImplementedError

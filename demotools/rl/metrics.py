@@ -4,17 +4,20 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
+from demotools.envs.agent_env import Stat
+
 Figures = Mapping[str, Tensor | float]
 
 
 class Metrics:
-    """Means by TensorBoard tag. Tensors stay on their device until `take`."""
+    """By TensorBoard tag. Tensors stay on their device until `take`."""
 
     def __init__(self) -> None:
         self._totals: dict[str, tuple[Tensor | float, int]] = {}
+        self._histograms: dict[str, list[float]] = {}
 
     def add(self, figures: Figures, count: int = 1) -> None:
-        """Add the sums of `count` values each."""
+        """Add the sums of `count` values each, to be averaged."""
         for tag, value in figures.items():
             total, seen = self._totals.get(tag, (0.0, 0))
             self._totals[tag] = (
@@ -22,6 +25,17 @@ class Metrics:
                 seen + count,
             )
 
+    def add_stat(self, stat: Stat) -> None:
+        if stat.aggregation == "latest":
+            self._totals.pop(stat.tag, None)
+        if stat.aggregation == "histogram":
+            self._histograms.setdefault(stat.tag, []).append(stat.value)
+        self.add({stat.tag: stat.value}, count=stat.aggregation != "sum")
+
     def take(self) -> dict[str, float]:
         totals, self._totals = self._totals, {}
-        return {tag: float(total) / seen for tag, (total, seen) in totals.items()}
+        return {tag: float(total) / max(seen, 1) for tag, (total, seen) in totals.items()}
+
+    def take_histograms(self) -> dict[str, list[float]]:
+        histograms, self._histograms = self._histograms, {}
+        return histograms

@@ -47,8 +47,12 @@ class PPO(ActorCritic):
     def critic_body(self) -> Body:
         return self.own_critic_body or self.policy.body
 
+    @property
+    def steps_until_update(self) -> int:
+        return self._rollout.capacity - len(self._rollout)
+
     def absorb(self, transitions: Transitions) -> None:
-        while len(transitions) >= (room := self._rollout.capacity - len(self._rollout)):
+        while len(transitions) >= (room := self.steps_until_update):
             self._rollout.add(transitions[:room])
             self._update()
             self._rollout.clear()
@@ -143,7 +147,7 @@ class PPO(ActorCritic):
         lambd = 1.0 if is_warming_up else self.settings.lambd
         horizon = len(rollout) if is_warming_up else self.context.settings.time_horizon
         ended = rollout.terminated | rollout.truncated
-        columns = (errors, rollout.agents, ended, self.signals.gammas * lambd)
+        columns = (errors, rollout.episodes, ended, self.signals.gammas * lambd)
         sums = generalized_advantages(horizon, *(column.cpu().numpy() for column in columns))
         per_signal = torch.from_numpy(sums).to(self.device)
 

@@ -33,7 +33,9 @@ class TransitionStore:
 
     def clear(self) -> None:
         self._added = 0
-        self._newest: dict[int, tuple[int, int]] = {}  # Per agent: its step's number, and depth.
+        self._newest: dict[
+            int, tuple[int, int]
+        ] = {}  # Per episode: its last step's number and depth.
         self._last_images: dict[int, list[Array]] = {}  # By row.
 
     def __len__(self) -> int:
@@ -68,8 +70,8 @@ class TransitionStore:
         self.successors[rows] = NO_ROW
         oldest = self._added + len(new) - self.capacity
         endings = (new.terminated | new.truncated).tolist()
-        for offset, agent in enumerate(new.agents.tolist()):
-            row, (previous, depth) = first + offset, self._newest.pop(agent, (NO_ROW, 0))
+        for offset, episode in enumerate(new.episodes.tolist()):
+            row, (previous, depth) = first + offset, self._newest.pop(episode, (NO_ROW, 0))
             if previous >= max(oldest, 0):
                 self.successors[previous % self.capacity] = row
                 self._last_images.pop(previous % self.capacity, None)
@@ -77,7 +79,7 @@ class TransitionStore:
                 depth = 0
             self.starts_chunk[row] = depth % self._sequence_length == 0
             if not endings[offset]:
-                self._newest[agent] = self._added + offset, depth + 1
+                self._newest[episode] = self._added + offset, depth + 1
             if self._cameras:
                 images = (new.next_observations[camera][offset] for camera in self._cameras)
                 self._last_images[row] = [image.copy() for image in images]

@@ -3,14 +3,14 @@
 import logging
 import secrets
 from collections.abc import Mapping
-from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 from demotools.config.behavior import DEFAULT_CLONING_UPDATES
 from demotools.config.loading import ConfigSource, config_label, load_config
+from demotools.config.run import RunConfig
 from demotools.config.support import warn_of_remarks
-from demotools.envs.agent_env import AgentEnv
-from demotools.envs.gym_env import EnvSource, GymAgentEnv
+from demotools.envs.recipe import EnvRecipe, EnvSource
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
 from demotools.format.demo_file import ActionLayout, Paths, as_paths
@@ -26,32 +26,50 @@ DEFAULT_AGENTS = 16
 
 def train(
     config: ConfigSource,
-    env: EnvSource | AgentEnv | None = None,
+    env: EnvSource | None = None,
     run_id: str | None = None,
     *,
     results_dir: StrPath | None = None,
     seed: int | None = None,
     agents: int | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    unity: Mapping[str, Any] | None = None,
+    num_envs: int | None = None,
+    ray: str | None = None,
     resume: bool = False,
     force: bool = False,
     initialize_from: StrPath | None = None,
+    inference: bool = False,
     device: str | None = None,
 ) -> dict[str, Any]:
     """Train as `config` says: a YAML file, or the same as a dict. Arguments override it.
 
-    `env` is a Gymnasium id, a function that makes an environment, one environment, or None for
-    `trainer_type: bc`. Returns the run's "folder", whether it was "interrupted", and a report
-    for each of its "behaviors".
+    `env` is a name as for `--env`, a function that makes an environment, one environment, or None
+    for `trainer_type: bc`. `unity` holds Unity's flags, such as {"no_graphics": True}. Returns the
+    run's "folder", whether it "saved" and was "interrupted", and reports on its "behaviors".
     """
-    run = _prepare(config, run_id, results_dir, seed, resume, force, initialize_from, device)
-    source = run.config.env_settings.env_path if env is None else env
-    if source is None or isinstance(source, AgentEnv):
-        return run.execute(source)
-    if agents is None:
-        agents = DEFAULT_AGENTS if isinstance(source, str) or callable(source) else 1
-    with closing(GymAgentEnv(source, agents, env_kwargs)) as copies:
-        return run.execute(copies)
+    settings, label = load_config(config), config_label(config)
+    source = settings.env_settings.env_path if env is None else env
+    recipe = None if source is None else EnvRecipe.of(source, agents, env_kwargs, DEFAULT_AGENTS)
+    settings.checkpoint_settings.inference |= inference
+    warn_of_remarks(settings, label, in_unity=bool(recipe and recipe.unity))
+    if num_envs is not None:
+        settings.env_settings.num_envs = num_envs
+    run = _prepare(
+        settings, label, run_id, results_dir, seed, resume, force, initialize_from, device
+    )
+    return run.execute(recipe and _configured(recipe, run).with_flags(unity), ray)
+
+
+def _configured(recipe: EnvRecipe, run: Run) -> EnvRecipe:
+    config = run.config
+    own = config.env_settings.model_dump(include={"env_args", "num_areas", "timeout_wait"})
+    # Saved configs all name the players' first port, which is not the Editor's.
+    own |= config.env_settings.model_dump(include={"base_port"}, exclude_defaults=True)
+    own |= config.engine_settings.model_dump()
+    in_teams = any(each.self_play for each in config.behavior_sections.values())
+    logs = run.folder.path.absolute() / "run_logs"
+    return replace(recipe, in_teams=in_teams).with_unity(log_folder=logs, **own)
 
 
 def clone(
@@ -75,8 +93,8 @@ def clone(
         "demo_actions": actions,
         "max_steps": updates,
     }
-    config = {"behaviors": {demos.behavior or "Behavior": behavior}}
-    run = _prepare(config, run_id, results_dir, seed, False, force, None, device)
+    config = load_config({"behaviors": {demos.behavior or "Behavior": behavior}})
+    run = _prepare(config, "The clone", run_id, results_dir, seed, False, force, None, device)
     (settings,) = run.config.behaviors.values()
     run.demos.get(settings.demo_paths["behavioral_cloning.demo_path"], actions, demos)
     return run.execute(None)
@@ -92,7 +110,8 @@ def _encoder_for(spec: BehaviorSpec) -> str:
 
 
 def _prepare(
-    source: ConfigSource,
+    config: RunConfig,
+    label: str,
     run_id: str | None,
     results_dir: StrPath | None,
     seed: int | None,
@@ -103,8 +122,6 @@ def _prepare(
 ) -> Run:
     if resume and (force or initialize_from is not None):
         raise DemotoolsError("resume continues a run, so it excludes force and initialize_from.")
-    config, label = load_config(source), config_label(source)
-    warn_of_remarks(config, label)
     options = config.checkpoint_settings
     given = {"run_id": run_id, "results_dir": results_dir, "initialize_from": initialize_from}
     for key, value in given.items():
@@ -114,11 +131,8 @@ def _prepare(
         options.resume = resume
     if options.resume and options.initialize_from:
         logger.warning("%s: the run is resumed, so initialize_from is skipped.", label)
-    if options.inference:
-        raise DemotoolsError(
-            f"{label}: checkpoint_settings.inference is set. Remove it to train, or use "
-            "`demotools eval` to watch a trained policy."
-        )
+    if options.inference and not options.initialize_from:
+        options.resume |= not any(each.init_path for each in config.behavior_sections.values())
     if options.force and not force:
         # ML-Agents writes `force: true` into the config that it leaves beside a forced run.
         logger.warning("%s: checkpoint_settings.force is not obeyed; pass --force.", label)

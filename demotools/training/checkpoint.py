@@ -25,7 +25,7 @@ VERSION = 1
 _UNSAVED_VALUES = 2**24  # Room for the tables that a policy derives from its spec.
 
 
-def save_checkpoint(path: Path, behavior: str, trainer: Trainer) -> None:
+def save_checkpoint(path: Path, behavior: str, trainer: Trainer, extras: dict[str, Any]) -> None:
     if not all(parameter.isfinite().all() for parameter in trainer.policy.parameters()):
         raise DemotoolsError(
             f"Training of '{behavior}' diverged: its weights are no longer finite, so they were "
@@ -40,6 +40,7 @@ def save_checkpoint(path: Path, behavior: str, trainer: Trainer) -> None:
         "spec": asdict(trainer.policy.spec),
         "architecture": asdict(architecture) | {"network": architecture.network.model_dump()},
         "state": dict(trainer.state_dict()),
+        "extras": extras,
         "numpy_rng": trainer.context.rng.bit_generator.state,
         "torch_rng": torch.get_rng_state(),
     }
@@ -56,6 +57,8 @@ class Checkpoint:
     trainer_type: str
     spec: BehaviorSpec
     architecture: Architecture
+    steps: int
+    extras: dict[str, Any]  # Of self-play and curricula.
     _content: dict[str, Any]
 
     @staticmethod
@@ -79,7 +82,9 @@ class Checkpoint:
             spec = BehaviorSpec(sensors, ActionSpec(**content["spec"]["action_spec"]))
             network = NetworkSettings.model_validate(content["architecture"]["network"])
             architecture = Architecture(**content["architecture"] | {"network": network})
-            return Checkpoint(path, content["trainer_type"], spec, architecture, content)
+            steps, extras = int(content["state"]["_extra_state"]["steps"]), dict(content["extras"])
+            kind = content["trainer_type"]
+            return Checkpoint(path, kind, spec, architecture, steps, extras, content)
 
     def policy(self) -> Policy:
         with _reading(self.path):

@@ -1,13 +1,24 @@
 """Joins each agent's decision with what later came of it."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from demotools.envs.agent_env import Decisions, Endings, Steps
 from demotools.errors import DemotoolsError
 from demotools.nn.policy import ActionInfo
 from demotools.rl.batch import Transitions
-from demotools.rl.metrics import Metrics
 from demotools.spec import Array
+
+
+class Outcome(NamedTuple):
+    """Of one agent's episode."""
+
+    total: float
+    length: int
+    last_reward: float
+    truncated: bool
 
 
 class Collector:
@@ -16,12 +27,14 @@ class Collector:
     Each agent that is in an episode holds one row (its slot) of the waiting columns.
     """
 
-    def __init__(self, behavior: str, metrics: Metrics) -> None:
-        self._behavior, self._metrics = behavior, metrics
+    def __init__(self, behavior: str, episode_numbers: Iterator[int]) -> None:
+        self._behavior, self._episode_numbers = behavior, episode_numbers
         self._slots: dict[int, int] = {}
         self._free_slots: list[int] = []
         self._waiting: list[Array] = []
         self._returns, self._lengths = np.zeros(0), np.zeros(0, np.int64)
+        self._episodes = np.zeros(0, np.int64)
+        self.outcomes: list[Outcome] = []
 
     def remember(self, decisions: Decisions, info: ActionInfo) -> None:
         columns = [
@@ -37,7 +50,8 @@ class Collector:
         if len(joining) > len(self._free_slots):
             self._grow(len(joining), columns)
         for agent in joining:
-            self._slots[agent] = self._free_slots.pop()
+            slot = self._slots[agent] = self._free_slots.pop()
+            self._episodes[slot] = next(self._episode_numbers)
         slots = np.array([self._slots[agent] for agent in agents])
         for waiting, column in zip(self._waiting, columns, strict=True):
             if column.size:
@@ -52,20 +66,14 @@ class Collector:
 
         self._waiting = [grown(column) for column in self._waiting or [new[:0] for new in columns]]
         self._returns, self._lengths = grown(self._returns), grown(self._lengths)
+        self._episodes = grown(self._episodes)
         self._free_slots += reversed(range(old_size, old_size + extra))
 
-    def complete(self, steps: Steps) -> Transitions | None:
+    def complete(self, steps: Steps) -> list[Transitions]:
         """The transitions that `steps` finishes."""
         # Endings first: an id in both has ended one episode, and its decision begins the next.
-        parts = [
-            part for news in (steps.endings, steps.decisions) if news and (part := self._join(news))
-        ]
-        if len(parts) < 2:
-            return parts[0] if parts else None
-        first, second = (part.flat() for part in parts)
-        return Transitions.from_flat(
-            [np.concatenate(pair) for pair in zip(first, second, strict=True)]
-        )
+        sides = (steps.endings, steps.decisions)
+        return [part for news in sides if news and (part := self._join(news))]
 
     def _join(self, news: Decisions | Endings) -> Transitions | None:
         self._require_finite(news)
@@ -86,8 +94,8 @@ class Collector:
         self._returns[slots] += rewards
         self._lengths[slots] += 1
         if isinstance(news, Endings):
-            self._finish_episodes(slots)
             truncated = news.truncated[rows]
+            self._finish_episodes(slots, rewards, truncated)
             terminated, next_masks = ~truncated, np.ones_like(masks)
         else:
             terminated = truncated = np.zeros(len(slots), bool)
@@ -103,16 +111,13 @@ class Collector:
             terminated,
             truncated,
             raw,
-            agents=slots,
+            episodes=self._episodes[slots],
             memories=memories,
         )
 
-    def _finish_episodes(self, slots: Array) -> None:
-        totals = {
-            "Environment/Cumulative Reward": float(self._returns[slots].sum()),
-            "Environment/Episode Length": float(self._lengths[slots].sum()),
-        }
-        self._metrics.add(totals, len(slots))
+    def _finish_episodes(self, slots: Array, rewards: Array, truncated: Array) -> None:
+        columns = self._returns[slots], self._lengths[slots], rewards, truncated
+        self.outcomes += map(Outcome, *(column.tolist() for column in columns))
         self._returns[slots] = self._lengths[slots] = 0
         self._free_slots += slots.tolist()
 

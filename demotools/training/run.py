@@ -1,9 +1,10 @@
 """One run: its folder, its behaviors' sessions, and their orderly end."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 import numpy as np
@@ -11,20 +12,31 @@ import numpy as np
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.loading import dump_config
 from demotools.config.run import RunConfig
-from demotools.envs.agent_env import AgentEnv
-from demotools.errors import DemotoolsError
+from demotools.envs.recipe import EnvRecipe
+from demotools.errors import DemotoolsError, Stopped
 from demotools.files import atomic_output
 from demotools.format.demo_file import as_paths
 from demotools.interrupts import stop_requests
 from demotools.nn.runtime import choose_device, seeded_torch
 from demotools.nn.vision import ImageTooSmallError
-from demotools.rl.interfaces import OnlineTrainer, Trainer
-from demotools.spec import BehaviorSpec
+from demotools.rl.interfaces import OnlineTrainer
+from demotools.rl.metrics import Metrics
+from demotools.spec import BehaviorSpec, require_fit
 from demotools.training.assembly import DemoLibrary, build_trainer, trainer_class
 from demotools.training.checkpoint import Checkpoint
-from demotools.training.loop import train_offline, train_online
-from demotools.training.run_folder import CONFIG_NAME, LATEST_NAME, RunFolder, find_checkpoint
-from demotools.training.session import Session
+from demotools.training.curriculum import Curriculum
+from demotools.training.loop import Loop
+from demotools.training.rollouts import RolloutWorker
+from demotools.training.run_folder import (
+    CONFIG_NAME,
+    LATEST_NAME,
+    RunFolder,
+    find_checkpoint,
+    folder_name,
+)
+from demotools.training.self_play import SelfPlay
+from demotools.training.session import Session, TrainingSession
+from demotools.workers.pool import RestartLimits, open_pool
 
 logger = logging.getLogger(__name__)
 
@@ -33,105 +45,129 @@ class Run:
     def __init__(self, config: RunConfig, label: str) -> None:
         self.config, self._label = config, label
         self._options = options = config.checkpoint_settings
+        may_exist = options.force or options.inference
         self.folder = RunFolder(
-            Path(options.results_dir), options.run_id, options.resume, options.force
+            Path(options.results_dir), options.run_id, options.resume, may_exist
         )
         self._device = choose_device(config.torch_settings.device)
         self._rng = np.random.default_rng(config.env_settings.seed)
         self.demos = DemoLibrary(self._device)
-        self._sessions: dict[str, Session] = {}
+        latest = sorted(self.folder.path.glob(f"*/{LATEST_NAME}")) if options.resume else []
+        self._resumed = {path.parent: Checkpoint.read(path) for path in latest}
+        self._sessions: list[Session] = []
         self._reports: dict[str, dict[str, Any]] = {}
         self._exits = ExitStack()
 
-    def execute(self, env: AgentEnv | None) -> dict[str, Any]:
+    def execute(self, recipe: EnvRecipe | None, ray: str | None = None) -> dict[str, Any]:
         # The sessions close inside the other two: they save torch's state, safe from Ctrl-C.
         with seeded_torch(self.config.env_settings.seed), stop_requests() as stop, self._exits:
-            if env is None:
-                self._clone(stop)
-            else:
-                self._train_in(env, stop)
+            try:
+                self._clone() if recipe is None else self._train_in(recipe, ray)
+            except Stopped as reason:
+                stop.set()
+                if reason.args:
+                    logger.info("%s", reason)
         return {
             "folder": str(self.folder.path),
+            "saved": bool(self._sessions) and not self._options.inference,
             "interrupted": stop.is_set(),
             "behaviors": self._reports,
         }
 
-    def _clone(self, stop: Event) -> None:
-        trainers: dict[str, tuple[str, Trainer]] = {}
-        for own_name, settings in self._sections_to_clone().items():
-            if issubclass(trainer_class(settings), OnlineTrainer) or not settings.demo_paths:
+    def _clone(self) -> None:
+        sessions: dict[str, Session] = {}
+        for own_name, settings in _sections_to_clone(self.config, self._label).items():
+            is_online = self._options.inference or issubclass(
+                trainer_class(settings), OnlineTrainer
+            )
+            if is_online or not settings.demo_paths:
                 raise DemotoolsError(
-                    f"{self._label}: '{own_name or 'default_settings'}' trains by "
-                    f"{settings.trainer_type}, which needs an environment. Name one with --env."
+                    f"{self._label}: '{own_name or 'default_settings'}' needs an environment. Name "
+                    "one with --env, such as `--env editor` for Unity."
                 )
             path = next(iter(settings.demo_paths.values()))
             demos = self.demos.get(path, settings.demo_actions).demos
             name = own_name or demos.behavior or "Behavior"
-            if name not in trainers:
-                trainers[name] = name, self._build(name, settings, demos.spec)
-        self._begin(trainers)
-        for session in self._sessions.values():
-            session.start_clock()
-            train_offline(session, stop)
+            sessions[name] = self._build(name, settings, demos.spec)
+        self._open(list(sessions.values()))
+        for session in sessions.values():
+            session.prepare()
 
-    def _sections_to_clone(self) -> dict[str | None, BehaviorSettings]:
-        """The behaviors, or if none of their demos exist, the defaults (under None).
+    def _train_in(self, recipe: EnvRecipe, ray: str | None) -> None:
+        env, saved = self.config.env_settings, self._resumed.values()
+        if is_remote := bool(ray) or env.num_envs > 1:
+            recipe.require_repeatable()
+        # A resumed run must not replay its first episodes.
+        entropy = np.random.SeedSequence([env.seed, sum(checkpoint.steps for checkpoint in saved)])
+        seed = int(entropy.generate_state(1)[0])
+        lessons: dict[str, int] = {}
+        for checkpoint in saved:
+            for name, lesson in checkpoint.extras.get("lessons", {}).items():
+                lessons[name] = max(lesson, lessons.get(name, 0))
+        curriculum = Curriculum(self.config.environment_parameters or {}, seed, lessons)
+        self_play = None if self._options.inference else SelfPlay(self._rng)
+        limits = RestartLimits(
+            env.max_lifetime_restarts, env.restarts_rate_limit_n, env.restarts_rate_limit_period_s
+        )
+        make_worker = partial(RolloutWorker, recipe, seed, is_remote)
+        with open_pool(make_worker, env.num_envs, ray, limits) as pool:
+            Loop(pool, self._sessions_for, curriculum, self_play).run()
 
-        Old configs came with a section for each of Unity's examples, and users filled in `default`.
-        """
+    def _sessions_for(self, specs: Mapping[str, BehaviorSpec]) -> dict[str, Session]:
+        is_the_only_one = len(specs) + len(self._sessions) == 1
+        sessions = {
+            name: self._build(*self.config.behavior_for(name, is_the_only_one), spec)
+            for name, spec in specs.items()
+        }
+        self._open(list(sessions.values()))
+        return sessions
 
-        def has_demos(settings: BehaviorSettings) -> bool:
-            paths = [path for each in settings.demo_paths.values() for path in as_paths(each)]
-            return any(path.exists() for path in paths)
-
-        behaviors, defaults = self.config.behaviors, self.config.default_settings
-        if not defaults or any(map(has_demos, behaviors.values())):
-            return dict(behaviors.items())
-        if behaviors and not has_demos(defaults):
-            return dict(behaviors.items())
-        if behaviors:
-            logger.warning(
-                f"{self._label}: the demos of {', '.join(behaviors)} do not exist, so only the "
-                "default section is cloned."
+    def _build(self, name: str, settings: BehaviorSettings, spec: BehaviorSpec) -> Session:
+        options, folder = self._options, self.folder.behavior_folder(name)
+        start = self._resumed.pop(folder, None)
+        # A behavior that appears late may not have appeared before the run was stopped.
+        if options.resume and not start and not self._sessions:
+            raise DemotoolsError(
+                f"{self.folder.path} has no checkpoint of the behavior '{name}'. Resume with "
+                "the run's own configuration.yaml, or use --initialize-from."
             )
-        return {None: defaults}
-
-    def _train_in(self, env: AgentEnv, stop: Event) -> None:
-        def build(behavior: str, is_the_only_one: bool) -> tuple[str, Trainer]:
-            name, settings = self.config.behavior_for(behavior, is_the_only_one)
-            return name, self._build(name, settings, env.behavior_specs[behavior])
-
-        def session_for(behavior: str) -> Session:
-            if behavior not in self._sessions:
-                self._open(behavior, *build(behavior, False))
-            return self._sessions[behavior]
-
-        known = list(env.behavior_specs)
-        self._begin({behavior: build(behavior, len(known) == 1) for behavior in known})
-        # Not the run's seed itself: a resumed run must not replay its first episodes.
-        train_online(env, env.reset(int(self._rng.integers(2**31))), session_for, stop)
-
-    def _build(self, name: str, settings: BehaviorSettings, spec: BehaviorSpec) -> Trainer:
-        latest = self.folder.behavior_folder(name) / LATEST_NAME
-        options, start = self._options, None
-        if options.resume:
-            if not latest.is_file():
-                raise DemotoolsError(
-                    f"{self.folder.path} has no checkpoint of the behavior '{name}'. Resume with "
-                    "the run's own configuration.yaml, or use --initialize-from."
-                )
-            start = Checkpoint.read(latest)
-        elif source := settings.init_path or options.initialize_from:
+        resumes = start is not None
+        if not resumes and (source := settings.init_path or options.initialize_from):
             start = Checkpoint.read(find_checkpoint(options.locate(source, name), name))
+        if options.inference:
+            return _playing_session(name, settings, spec, start)
         try:
-            return build_trainer(
-                settings, spec, self.demos, self._device, self._rng, start, options.resume
+            trainer = build_trainer(
+                settings, spec, self.demos, self._device, self._rng, start, resumes
             )
         except ImageTooSmallError as error:
             raise DemotoolsError(f"{self._label}: behaviors.{name}.{error}") from None
+        session = TrainingSession(name, trainer, folder)
+        if start and resumes:
+            session.resumed = start.extras
+            if session.is_finished:
+                logger.warning(
+                    f"'{name}' already has its {trainer.steps:,} steps. Raise max_steps to train "
+                    "on."
+                )
+        return session
 
-    def _begin(self, trainers: dict[str, tuple[str, Trainer]]) -> None:
-        """Nothing on disk changes before this, so a refused run costs no earlier one."""
+    def _open(self, sessions: list[Session]) -> None:
+        """Nothing in the folder changes before this, so a refused run costs no earlier one."""
+        folders = [folder_name(session.name) for session in (*self._sessions, *sessions)]
+        if shared := [name for name in folders if folders.count(name) > 1]:
+            raise DemotoolsError(
+                f"{self._label}: two behaviors would share the folder {shared[0]}. Give each its "
+                "own name under `behaviors:`."
+            )
+        if not (self._sessions or self._options.inference):
+            self._begin()
+        for session in sessions:
+            session.open()
+            self._sessions.append(session)
+            self._exits.callback(self._finish, session)
+
+    def _begin(self) -> None:
         if not self._options.resume:
             self.folder.clear()
         saved = self.config.model_copy(deep=True)
@@ -139,19 +175,39 @@ class Run:
         saved.checkpoint_settings.resume = saved.checkpoint_settings.force = False
         with atomic_output(self.folder.path / CONFIG_NAME) as scratch:
             scratch.write_text(dump_config(saved), encoding="utf-8")
-        for behavior, (name, trainer) in trainers.items():
-            self._open(behavior, name, trainer)
 
-    def _open(self, behavior: str, name: str, trainer: Trainer) -> None:
-        folder = self.folder.behavior_folder(name)
-        if any(other.folder == folder for other in self._sessions.values()):
-            raise DemotoolsError(
-                f"{self._label}: two behaviors would share the folder {folder}. Give each its "
-                "own name under `behaviors:`."
-            )
-        session = self._sessions[behavior] = Session(name, trainer, folder)
-        if self._options.resume and session.is_finished:
-            logger.warning(
-                f"'{name}' already has its {trainer.steps:,} steps. Raise max_steps to train on."
-            )
-        self._exits.callback(lambda: self._reports.update({name: session.finish()}))
+    def _finish(self, session: Session) -> None:
+        self._reports = {session.name: session.finish()} | self._reports
+
+
+def _playing_session(
+    name: str, settings: BehaviorSettings, spec: BehaviorSpec, start: Checkpoint | None
+) -> Session:
+    if start is None:
+        raise DemotoolsError(f"'{name}' has no trained policy to play. Train it first.")
+    require_fit(
+        start.spec, str(start.path), spec, "the environment", "Use the one it was trained in."
+    )
+    return Session(name, settings, start.policy(), Metrics())
+
+
+def _sections_to_clone(config: RunConfig, label: str) -> Mapping[Any, BehaviorSettings]:
+    """The behaviors, or if none of their demos exist, the defaults (under None).
+
+    Old configs came with a section for each of Unity's examples, and users filled in `default`.
+    """
+
+    def has_demos(settings: BehaviorSettings) -> bool:
+        return any(p.exists() for each in settings.demo_paths.values() for p in as_paths(each))
+
+    behaviors, defaults = config.behaviors, config.default_settings
+    if not defaults or any(map(has_demos, behaviors.values())):
+        return behaviors
+    if behaviors and not has_demos(defaults):
+        return behaviors
+    if behaviors:
+        logger.warning(
+            f"{label}: the demos of {', '.join(behaviors)} do not exist, so only the default "
+            "section is cloned."
+        )
+    return {None: defaults}

@@ -1,18 +1,27 @@
-"""One behavior's trainer, with its summaries and checkpoints."""
+"""One behavior in a run: its policy, and if it is trained, its summaries and checkpoints."""
 
 import json
 import logging
+import math
 import shutil
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
+from demotools.config.behavior import BehaviorSettings
 from demotools.files import atomic_output
-from demotools.nn.sampler import sampler_for
-from demotools.rl.interfaces import Trainer
+from demotools.interrupts import stop_event
+from demotools.nn.policy import Policy
+from demotools.progress import progress_bar
+from demotools.rl.batch import Transitions
+from demotools.rl.interfaces import OnlineTrainer, Trainer
+from demotools.rl.metrics import Metrics
 from demotools.training.checkpoint import save_checkpoint
+from demotools.training.collector import Outcome
 from demotools.training.exporting import try_export, write_model
 from demotools.training.run_folder import LATEST_NAME, REPORT_NAME, model_path, numbered_checkpoints
 
@@ -22,50 +31,145 @@ _RETURN = "Environment/Cumulative Reward"
 
 
 class Session:
-    def __init__(self, name: str, trainer: Trainer, folder: Path) -> None:
-        self.name, self.trainer, self.folder = name, trainer, folder
-        self.settings = trainer.context.settings
-        self.sample = sampler_for(trainer.policy)
-        self._is_exportable = try_export(trainer.policy, f"'{name}'")
-        self.mean_return: float | None = None
-        self._summarized_at = self._saved_at = self._first_step = trainer.steps
+    """By itself it only plays, for `--inference`, and writes nothing."""
+
+    def __init__(
+        self,
+        name: str,
+        settings: BehaviorSettings,
+        policy: Policy,
+        metrics: Metrics,
+        steps: int = 0,
+    ) -> None:
+        self.name, self.settings, self.policy, self.metrics = name, settings, policy, metrics
+        self.steps = self._summarized_at = self._first_step = steps
+        # The state of self-play and curricula: what the checkpoint had, and what the next gets.
+        self.resumed: dict[str, Any] = {}
+        self.also_saves: dict[str, Callable[[], Any]] = {}
+        self._mean_return: float | None = None
         self._began = time.perf_counter()
-        # Hides what a crashed run logged after its last checkpoint.
-        self._board = SummaryWriter(
-            str(folder), purge_step=trainer.steps + 1 if trainer.steps else None
-        )
 
     @property
     def is_finished(self) -> bool:
-        return self.trainer.steps >= self.settings.max_steps
+        return self.steps >= self.settings.max_steps
 
-    def start_clock(self) -> None:
+    @property
+    def wants_each_step_at_once(self) -> bool:
+        return False
+
+    @property
+    def steps_until_due(self) -> int:
+        """Until something must happen, such as an update or a summary."""
+        every = self.settings.summary_freq
+        return min(self.settings.max_steps - self.steps, every - self.steps % every)
+
+    def open(self) -> None:
+        """From here on, it may write."""
+
+    def prepare(self) -> None:
+        """All that comes before the first step."""
         self._began = time.perf_counter()
 
-    def after_progress(self) -> None:
-        """Write whichever of a summary and a checkpoint is due."""
-        steps, settings = self.trainer.steps, self.settings
-        if steps // settings.summary_freq > self._summarized_at // settings.summary_freq:
-            self.summarize()
-        if steps // settings.checkpoint_interval > self._saved_at // settings.checkpoint_interval:
-            self.save()
+    def learn(self, transitions: Transitions) -> None:
+        self._advance_to(self.steps + len(transitions))
 
-    def summarize(self) -> None:
-        steps, figures = self.trainer.steps, self.trainer.context.metrics.take()
-        for tag, value in figures.items():
-            self._board.add_scalar(tag, value, steps)
-        self._summarized_at = steps
+    def count_episodes(self, outcomes: Sequence[Outcome]) -> None:
+        if outcomes:
+            totals, lengths, *_ = zip(*outcomes, strict=True)
+            sums = {_RETURN: sum(totals), "Environment/Episode Length": sum(lengths)}
+            self.metrics.add(sums, len(outcomes))
+
+    def _advance_to(self, steps: int) -> None:
+        self.steps = steps
+        if steps // self.settings.summary_freq > self._summarized_at // self.settings.summary_freq:
+            self._summarize()
+
+    def _summarize(self) -> dict[str, float]:
+        figures, self._summarized_at = self.metrics.take(), self.steps
         if _RETURN in figures:
-            self.mean_return = figures[_RETURN]
+            self._mean_return = figures[_RETURN]
             seconds = time.perf_counter() - self._began
+            elo = f", Elo {figures['Self-play/ELO']:.0f}" if "Self-play/ELO" in figures else ""
             logger.info(
-                f"{self.name}: step {steps:,}, {seconds:.0f} s, mean return {self.mean_return:.3f}"
+                f"{self.name}: step {self.steps:,}, {seconds:.0f} s, mean return "
+                f"{self._mean_return:.3f}{elo}"
             )
+        return figures
 
-    def save(self) -> None:
+    def finish(self) -> dict[str, Any]:
+        """The behavior's report."""
+        rate = (self.steps - self._first_step) / max(time.perf_counter() - self._began, 1e-9)
+        self._summarize()
+        figures = {"steps_per_second": rate, "mean_return": self._mean_return}
+        return {"steps": self.steps, **figures, "model": None}
+
+
+class TrainingSession(Session):
+    def __init__(self, name: str, trainer: Trainer, folder: Path) -> None:
+        context = trainer.context
+        super().__init__(name, context.settings, trainer.policy, context.metrics, trainer.steps)
+        self.trainer, self.folder = trainer, folder
+        self._saved_at = trainer.steps
+        self._is_exportable = try_export(trainer.policy, f"'{name}'")
+
+    @property
+    def _steps_until_update(self) -> int | None:
+        return self.trainer.steps_until_update if isinstance(self.trainer, OnlineTrainer) else None
+
+    @property
+    def wants_each_step_at_once(self) -> bool:
+        return self._steps_until_update is None
+
+    @property
+    def steps_until_due(self) -> int:
+        every = self.settings.checkpoint_interval
+        due = min(super().steps_until_due, every - self.steps % every)
+        return min(due, self._steps_until_update or due)
+
+    def open(self) -> None:
+        # Hides what a crashed run logged after its last checkpoint.
+        purge_step = self.steps + 1 if self.steps else None
+        self._board = SummaryWriter(str(self.folder), purge_step=purge_step)
+
+    def prepare(self) -> None:
+        """Cloning, or the pretraining before RL."""
+        super().prepare()
+        trainer = self.trainer
+        if not trainer.offline_updates_left:
+            return
+        with progress_bar(f"Cloning {self.name}", trainer.offline_updates_left, "update") as bar:
+            while trainer.offline_updates_left and not stop_event().is_set():
+                trainer.update_offline()
+                self._advance_to(trainer.steps)
+                bar.update()
+        self._summarize()
+        if isinstance(trainer, OnlineTrainer):
+            super().prepare()
+
+    def learn(self, transitions: Transitions) -> None:
+        assert isinstance(self.trainer, OnlineTrainer)
+        self.trainer.learn(transitions)
+        self._advance_to(self.trainer.steps)
+
+    def _advance_to(self, steps: int) -> None:
+        super()._advance_to(steps)
+        every = self.settings.checkpoint_interval
+        if steps // every > self._saved_at // every:
+            self._save()
+
+    def _summarize(self) -> dict[str, float]:
+        for tag, value in (figures := super()._summarize()).items():
+            self._board.add_scalar(tag, value, self.steps)
+        for tag, values in self.metrics.take_histograms().items():
+            if finite := list(filter(math.isfinite, values)):
+                self._board.add_histogram(f"{tag}_hist", np.array(finite), self.steps)
+        return figures
+
+    def _save(self) -> None:
         self._saved_at = self.trainer.steps
         latest = self.folder / LATEST_NAME
-        save_checkpoint(latest, self.name, self.trainer)
+        extras = self.resumed | {key: state() for key, state in self.also_saves.items()}
+        save_checkpoint(latest, self.name, self.trainer, extras)
         if keep := self.settings.keep_checkpoints:
             with atomic_output(self.folder / f"checkpoint-{self._saved_at}.pt") as scratch:
                 shutil.copyfile(latest, scratch)
@@ -73,20 +177,13 @@ class Session:
                 old.unlink()
 
     def finish(self) -> dict[str, Any]:
-        """Save everything, and return the behavior's report."""
-        seconds = time.perf_counter() - self._began
-        report: dict[str, Any] = {
-            "steps": self.trainer.steps,
-            "steps_per_second": (self.trainer.steps - self._first_step) / max(seconds, 1e-9),
-        }
         try:
-            self.save()
-            self.summarize()
+            report = super().finish() | self.trainer.report()
         finally:
             self._board.close()
-        report |= {"mean_return": self.mean_return, "model": None, **self.trainer.report()}
+            self._save()
         if self._is_exportable:
-            write_model(self.trainer.policy, f"'{self.name}'", model_path(self.folder))
+            write_model(self.policy, f"'{self.name}'", model_path(self.folder))
             report["model"] = str(model_path(self.folder))
         with atomic_output(self.folder / REPORT_NAME) as scratch:
             scratch.write_text(json.dumps(report, indent=2) + "\n")

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -15,9 +16,9 @@ from demotools.nn.critics import TwinQNetwork, ValueHeads
 from demotools.nn.distribution import Branches, HybridDistribution
 from demotools.nn.inputs import Inputs
 from demotools.nn.policy import ActionInfo, Architecture, Policy
-from demotools.nn.sampler import sampler_for
+from demotools.nn.sampler import quick_sampler
 from demotools.rl.advantages import generalized_advantages
-from demotools.rl.metrics import Metrics
+from demotools.rl.batch import concatenate
 from demotools.rl.schedules import scheduled
 from demotools.training.collector import Collector
 
@@ -173,8 +174,7 @@ def test_schedules():
 
 
 def test_the_collector_follows_agents_that_skip_leave_and_return():
-    metrics = Metrics()
-    collector = Collector("Task", metrics)
+    collector = Collector("Task", itertools.count())
 
     def columns(seen):
         values = np.array(list(seen.values()), "f4")
@@ -191,23 +191,17 @@ def test_the_collector_follows_agents_that_skip_leave_and_return():
         collector.remember(
             decisions, ActionInfo(actions, actions.continuous, actions.continuous[:, :0])
         )
-        rows = (
-            []
-            if done is None
-            else [
-                done.observations[0],
-                done.continuous,
-                done.next_observations[0],
-                done.truncated[:, None],
-            ]
-        )
-        return np.hstack(rows).tolist() if rows else []
+        if not done:
+            return []
+        done = concatenate(done)
+        parts = done.observations[0], done.continuous, done.next_observations[0]
+        return np.column_stack([*parts, done.truncated, done.episodes]).tolist()
 
     assert step({70: 1, 5: 2}) == []
-    assert step({5: 3, 900: 4}) == [[2, -2, 3, False]]
-    assert step({70: 6, 900: 7}, ending={70: 5}) == [[1, -1, 5, True], [4, -4, 7, False]]
-    assert step({70: 8}, ending={123: 0}) == [[6, -6, 8, False]]
-    assert metrics.take() == {"Environment/Cumulative Reward": 5, "Environment/Episode Length": 1}
+    assert step({5: 3, 900: 4}) == [[2, -2, 3, False, 1]]
+    assert step({70: 6, 900: 7}, ending={70: 5}) == [[1, -1, 5, True, 0], [4, -4, 7, False, 2]]
+    assert step({70: 8}, ending={123: 0}) == [[6, -6, 8, False, 3]]
+    assert collector.outcomes == [(5, 1, 5, True)]
 
 
 @pytest.mark.parametrize("squash", ["clip", "tanh"])
@@ -215,7 +209,7 @@ def test_the_quick_sampler_draws_as_the_policy_does_and_follows_its_training(squ
     policy = Policy(
         spec(2, (3, 2), sizes=(2, 1)), architecture(squash, "clip", num_layers=2, normalize=True)
     )
-    sample = sampler_for(policy)
+    sample = quick_sampler(policy)
     with torch.no_grad():
         for parameter in policy.parameters():
             parameter.normal_(std=0.4)

@@ -16,7 +16,7 @@ from toys import Echo, Toy
 import demotools
 from demotools import DemotoolsError
 from demotools.config.loading import load_config
-from demotools.envs.agent_env import Decisions, Endings, Steps
+from demotools.envs.agent_env import AgentEnv, Decisions, Endings, Steps
 
 TASK = "Goal1DHybrid-v0"
 
@@ -230,7 +230,9 @@ def test_a_failing_environment_leaves_a_checkpoint():
 
     with pytest.raises(DemotoolsError, match="NaN or infinite reward"):
         demotools.train(config(), Poisoned, "r")
-    assert saved_state({"folder": "results/r"})["_extra_state"]["steps"] == 50 * 16
+    assert (
+        saved_state({"folder": "results/r"})["_extra_state"]["steps"] == 512
+    )  # Its one whole block.
 
 
 def test_checkpoints_that_are_newer_damaged_or_carry_code_are_refused():
@@ -256,7 +258,7 @@ def test_checkpoints_that_are_newer_damaged_or_carry_code_are_refused():
         demotools.evaluate("results/r", TASK)
 
 
-class Crowd:
+class Crowd(AgentEnv):
     """An AgentEnv like Unity's: ids never repeat, agents answer late, and a behavior joins late."""
 
     def __init__(self):

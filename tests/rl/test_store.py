@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from demotools.rl.batch import Transitions
+from demotools.rl.batch import Transitions, concatenate
 from demotools.rl.store import TransitionStore, split_chunks
 
 # Per tick, the agents that step, and whether that ends each one's episode.
@@ -28,7 +28,7 @@ def play(ticks, side=2):
             terminated=ended,
             truncated=np.zeros_like(ended),
             raw_continuous=nothing,
-            agents=np.array(list(tick)),
+            episodes=np.array(list(tick)),
             memories=nothing[:, None],
         )
 
@@ -43,8 +43,7 @@ def filled(ticks, capacity, sequence_length=1):
     store, parts = TransitionStore(capacity, sequence_length), list(play(ticks))
     for steps in parts:
         store.add(steps)
-    columns = zip(*(steps.flat() for steps in parts), strict=True)
-    return store, Transitions.from_flat(list(map(np.concatenate, columns)))[-capacity:]
+    return store, concatenate(parts)[-capacity:]
 
 
 def assert_same_frames(store, expected):

@@ -1,0 +1,55 @@
+"""Python environments' own values, gathered into a behavior's steps."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from demotools.envs.agent_env import Decisions, Endings, Steps
+from demotools.envs.spaces import ActionCodec, ObservationCodec, Space
+from demotools.spec import BehaviorSpec
+
+
+class NativeBehavior:
+    """Is told of each agent that decides or ends, and then gives them all as `Steps`."""
+
+    def __init__(self, observation_space: Space, action_space: Space) -> None:
+        self._observations, self.actions = (
+            ObservationCodec(observation_space),
+            ActionCodec(action_space),
+        )
+        self.spec = BehaviorSpec(self._observations.specs, self.actions.spec)
+        self._deciding: list[tuple[int, Any, float, Mapping[str, Any]]] = []
+        self._ended: list[tuple[int, Any, float, bool]] = []
+
+    def decide(self, agent: int, observation: Any, reward: Any, info: Mapping[str, Any]) -> None:
+        self._deciding.append((agent, observation, _scalar(reward), info))
+
+    def end(self, agent: int, observation: Any, reward: Any, truncated: bool) -> None:
+        # Copied, since some environments reuse one array for every observation.
+        self._ended.append((agent, deepcopy(observation), _scalar(reward), truncated))
+
+    def take_steps(self) -> Steps:
+        deciding, ended, self._deciding, self._ended = self._deciding, self._ended, [], []
+        agents, observations, rewards, natives, infos = self._columns(deciding)
+        decisions = Decisions(agents, observations, rewards, self.actions.masks(infos), natives)
+        if not ended:
+            return Steps(decisions)
+        agents, observations, rewards, _, truncated = self._columns(ended)
+        return Steps(decisions, Endings(agents, observations, rewards, np.array(truncated)))
+
+    def _columns(self, rows: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
+        agents, natives, rewards, last = zip(*rows, strict=True) if rows else [()] * 4
+        observations = self._observations.encode(natives) if rows else []
+        return (
+            np.array(agents, np.int64),
+            observations,
+            np.array(rewards, np.float32),
+            natives,
+            last,
+        )
+
+
+def _scalar(reward: Any) -> float:
+    return reward.item() if isinstance(reward, np.ndarray) else reward

@@ -1,0 +1,1 @@
+"""The live link to the Unity Editor and to player builds."""

@@ -1,0 +1,75 @@
+"""One behavior's agents, from Unity's messages and back."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from demotools.envs.agent_env import Decisions, Endings, Steps
+from demotools.format.generated import demo_pb2 as pb
+from demotools.format.generated.unity_pb2 import UnityRLInputProto
+from demotools.format.images import decode_frame
+from demotools.format.limits import FormatError
+from demotools.format.specs import StoredSensor, read_action_spec, read_sensors
+from demotools.spec import ActionBuffers, Array, BehaviorSpec
+
+Infos = Sequence[pb.AgentInfoProto]
+
+
+class UnityBehavior:
+    def __init__(self, brain: pb.BrainParametersProto, first_agent: pb.AgentInfoProto) -> None:
+        self._sensors = read_sensors(first_agent)
+        sensors = tuple(sensor.spec for sensor in self._sensors)
+        self.spec = BehaviorSpec(sensors, read_action_spec(brain))
+
+    def steps(self, infos: Infos) -> Steps:
+        deciding = [info for info in infos if not info.done]
+        masks = np.ones((len(deciding), self.spec.action_spec.mask_size), bool)
+        for row, info in enumerate(deciding):
+            if forbidden := info.action_mask[: masks.shape[1]]:
+                masks[row, : len(forbidden)] = np.logical_not(forbidden)
+        decisions = Decisions(*self._columns(deciding), masks)
+        if len(deciding) == len(infos):
+            return Steps(decisions)
+        # An agent can end again before its next decision, in an episode that has no steps.
+        ended = list({info.id: info for info in reversed(infos) if info.done}.values())
+        truncated = np.array([info.max_step_reached for info in ended])
+        return Steps(decisions, Endings(*self._columns(ended), truncated))
+
+    def _columns(self, infos: Infos) -> tuple[Array, list[Array], Array]:
+        seen = [info.observations[:] for info in infos]
+        if any(len(own) != len(self._sensors) for own in seen):
+            raise FormatError("the agents of one behavior have different sensors")
+        observations = [
+            _rows(sensor, [own[index] for own in seen])
+            for index, sensor in enumerate(self._sensors)
+        ]
+        # As under ML-Agents' PPO and SAC, each member earns its group's reward.
+        rewards = np.array([info.reward + info.group_reward for info in infos], np.float32)
+        return np.array([info.id for info in infos], np.int64), observations, rewards
+
+
+def _rows(sensor: StoredSensor, messages: list[pb.ObservationProto]) -> Array:
+    shape = sensor.spec.shape
+    if sensor.is_png:
+        frames = [decode_frame(m.compressed_data, shape, sensor.channel_mapping) for m in messages]
+        return np.array(frames, np.uint8).reshape(len(messages), *shape)
+    if any(len(message.float_data.data) != sensor.spec.size for message in messages):
+        raise FormatError(f"an agent's sensor does not have its {sensor.spec.size} values")
+    # Packed floats end their message, and are far quicker to take from there than one by one.
+    packed = (message.float_data.SerializeToString() for message in messages)
+    joined = bytearray().join(each[len(each) - 4 * sensor.spec.size :] for each in packed)
+    values = np.frombuffer(joined, "<f4")
+    if sensor.channels_last:
+        return np.moveaxis(values.reshape(len(messages), *shape[1:], shape[0]), 3, 1).copy()
+    return values.reshape(len(messages), *shape)
+
+
+def write_actions(actions: ActionBuffers, target: UnityRLInputProto.ListAgentActionProto) -> None:
+    for continuous, discrete in zip(
+        actions.continuous.tolist(), actions.discrete.tolist(), strict=True
+    ):
+        target.value.add(
+            continuous_actions=continuous,
+            discrete_actions=discrete,
+            vector_actions_deprecated=continuous + discrete,  # All that older packages read.
+        )

@@ -1,0 +1,178 @@
+"""The Unity Editor or a player, as an AgentEnv. It connects at the first reset."""
+
+import logging
+import time
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from demotools.envs.agent_env import AgentEnv, Stat, Steps
+from demotools.envs.parameters import Distribution
+from demotools.envs.unity import channels
+from demotools.envs.unity.agents import UnityBehavior, write_actions
+from demotools.envs.unity.link import GOES_ON, Link
+from demotools.envs.unity.options import UnityOptions
+from demotools.envs.unity.player import Player
+from demotools.errors import DemotoolsError, EnvironmentLostError, Stopped
+from demotools.format.generated import unity_pb2 as pb
+from demotools.format.limits import FormatError
+from demotools.interrupts import stop_event
+from demotools.spec import ActionBuffers
+
+logger = logging.getLogger(__name__)
+
+COMMUNICATION_VERSION = "1.5.0"
+_POLL_SECONDS = 0.1
+_CAPABILITIES = pb.UnityRLCapabilitiesProto(
+    baseRLCapabilities=True,
+    concatenatedPngObservations=True,
+    compressedChannelMapping=True,
+    hybridActions=True,
+    variableLengthObservation=True,
+    multiAgentGroups=True,
+)
+
+
+class UnityEnv(AgentEnv):
+    def __init__(self, options: UnityOptions, worker: int = 0) -> None:
+        self._options, self._worker = options, worker
+        self._label = f"The player {options.player}" if options.player else "The Unity Editor"
+        self.behavior_specs = {}
+        self._behaviors: dict[str, UnityBehavior] = {}
+        self._brains: dict[str, Any] = {}
+        self._side_messages = channels.engine_messages(options)
+        self._stats: list[Stat] = []
+        self._has_connected = self._is_answering = False
+        self._player: Player | None = None
+        self._link = Link(options.listen, options.port(worker))
+
+    def reset(self, seed: int | None = None) -> Mapping[str, Steps]:
+        if not self._has_connected:
+            self._shake_hands(seed or 0)
+        message = pb.UnityMessageProto()
+        message.unity_input.rl_input.command = pb.RESET
+        return self._exchange(message)
+
+    def step(self, actions: Mapping[str, ActionBuffers]) -> Mapping[str, Steps]:
+        message = pb.UnityMessageProto()
+        for behavior, own in actions.items():
+            write_actions(own, message.unity_input.rl_input.agent_actions[behavior])
+        return self._exchange(message)
+
+    def _shake_hands(self, seed: int) -> None:
+        if self._options.player:
+            self._player = Player(self._options, self._worker)
+        else:
+            logger.info(f"Listening on port {self._options.port(0)}. Press Play in the Editor.")
+        hello = self._receive().rl_initialization_output
+        message = pb.UnityMessageProto()
+        message.unity_input.rl_initialization_input.CopyFrom(
+            pb.UnityRLInitializationInputProto(
+                seed=seed % 2**31,
+                communication_version=COMMUNICATION_VERSION,
+                package_version=version("demotools"),
+                capabilities=_CAPABILITIES,
+                num_areas=self._options.num_areas,
+            )
+        )
+        self._link.answer(message)  # Whatever its version, so that Unity can report that too.
+        if hello.communication_version.split(".")[0] != COMMUNICATION_VERSION.split(".")[0]:
+            raise DemotoolsError(
+                f"{self._label} speaks communication version {hello.communication_version} "
+                "(package "
+                f"{hello.package_version}), and demotools speaks {COMMUNICATION_VERSION}. Use a "
+                "com.unity.ml-agents package from 1.0 to 4.x."
+            )
+        self._receive()  # An empty call, which waits for our first command.
+        self._has_connected = True
+        self._brains |= {brain.brain_name: brain for brain in hello.brain_parameters}
+
+    def _exchange(self, message: pb.UnityMessageProto) -> Mapping[str, Steps]:
+        message.unity_input.rl_input.side_channel, self._side_messages = self._side_messages, b""
+        if not self._link.answer(message):
+            raise self._loss("closed its connection")
+        output = self._receive()
+        for brain in output.rl_initialization_output.brain_parameters:
+            self._brains[brain.brain_name] = brain
+        try:
+            self._stats += channels.read_stats(output.rl_output.side_channel)
+            infos = output.rl_output.agentInfos
+            # Sorted, since a map's order changes from run to run.
+            return {
+                name: self._steps(name, infos[name].value)
+                for name in sorted(infos)
+                if infos[name].value
+            }
+        except FormatError as error:
+            raise DemotoolsError(
+                f"{self._label} sent what cannot be used: {error}. Check the agents' Behavior "
+                "Parameters and sensors."
+            ) from None
+
+    def _steps(self, name: str, infos: Any) -> Steps:
+        if name not in self._behaviors:
+            if name not in self._brains:
+                raise FormatError(f"the behavior '{name}' came without its parameters")
+            self._behaviors[name] = UnityBehavior(self._brains[name], infos[0])
+            self.behavior_specs[name] = self._behaviors[name].spec
+        return self._behaviors[name].steps(infos[:])
+
+    def _receive(self) -> pb.UnityOutputProto:
+        self._is_answering = False
+        deadline = time.monotonic() + self._options.timeout_wait
+        while (request := self._link.receive(_POLL_SECONDS)) is None:
+            if stop_event().is_set():
+                raise Stopped
+            if fate := self._player and self._player.fate():
+                raise self._loss(fate)
+            if time.monotonic() > deadline:
+                raise self._silence()
+        try:
+            message = pb.UnityMessageProto.FromString(request)
+        except DecodeError:
+            raise self._loss("sent a message that is not ML-Agents'") from None
+        self._is_answering = True
+        if message.header.status != GOES_ON:
+            raise self._loss("was stopped")
+        return message.unity_output
+
+    def _silence(self) -> Exception:
+        wait = f"{self._options.timeout_wait:g} s"
+        if self._behaviors:
+            return self._loss(f"has not answered for {wait} (--timeout-wait)")
+        what = "had no agent ask for a decision" if self._has_connected else "did not connect"
+        return DemotoolsError(
+            f"{self._label} {what} on port {self._options.port(self._worker)} within {wait}. Its "
+            "scene must be playing, and have an agent whose Behavior Type is Default. If it starts "
+            f"slowly, raise --timeout-wait.{self._log_hint}"
+        )
+
+    def _loss(self, what: str) -> Exception:
+        if not self._player:
+            return Stopped(f"{self._label} {what}.")
+        if self._has_connected:
+            return EnvironmentLostError(f"{self._label} {what}.{self._log_hint}")
+        return DemotoolsError(
+            f"{self._label} {what} before it connected. Check that it is a build for this system, "
+            f"and on a machine without a display pass --no-graphics.{self._log_hint}"
+        )
+
+    @property
+    def _log_hint(self) -> str:
+        return f" Its log is {self._player.log}." if self._player and self._player.log else ""
+
+    def set_parameters(self, changed: Mapping[str, Distribution]) -> None:
+        self._side_messages += b"".join(map(channels.parameter_message, changed, changed.values()))
+
+    def take_stats(self) -> list[Stat]:
+        stats, self._stats = self._stats, []
+        return stats
+
+    def close(self) -> None:
+        try:
+            self._link.close()
+        finally:
+            if self._player:
+                self._player.close(was_told_to_quit=self._is_answering)

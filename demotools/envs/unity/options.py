@@ -1,0 +1,37 @@
+"""How to reach Unity. Names and defaults are those of ML-Agents' flags."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+EDITOR_PORT, FIRST_PLAYER_PORT = 5004, 5005
+FLAGS = (
+    "no_graphics",
+    "time_scale",
+    "base_port",
+    "timeout_wait",
+    "env_args",
+    "num_areas",
+    "listen",
+)
+
+
+@dataclass(frozen=True)
+class UnityOptions:
+    player: Path | None  # None: the Editor.
+    listen: str = "127.0.0.1"
+    base_port: int | None = None
+    timeout_wait: float = 60
+    env_args: list[str] | None = None
+    num_areas: int = 1
+    log_folder: Path | None = None
+    no_graphics: bool = False
+    no_graphics_monitor: bool = False  # Only the first player has graphics.
+    width: int = 84
+    height: int = 84
+    quality_level: int = 5
+    time_scale: float = 20.0
+    target_frame_rate: int = -1
+    capture_frame_rate: int = 60
+
+    def port(self, worker: int) -> int:
+        return (self.base_port or (FIRST_PLAYER_PORT if self.player else EDITOR_PORT)) + worker

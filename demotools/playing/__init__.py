@@ -1,0 +1,1 @@
+"""Playing without learning: `record` and `evaluate`. Only a checkpoint needs torch."""

@@ -1,0 +1,97 @@
+"""Who acts for each behavior, given what the user named as the policy."""
+
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+
+from demotools.envs.agent_env import AgentEnv
+from demotools.errors import DemotoolsError
+from demotools.files import StrPath
+from demotools.recording import actors
+from demotools.recording.actors import Actor
+from demotools.spec import BehaviorSpec, require_fit, split_team
+
+logger = logging.getLogger(__name__)
+
+# "expert", "random", "module:function", the function itself, or a run, checkpoint or .onnx file.
+PolicySource = StrPath | actors.Script
+
+_MISFIT_REMEDY = "Use the environment and --env-kwargs that it was trained for."
+
+
+class Cast:
+    """The policy plays the behavior `lead`. Others play their own from its run, or at random."""
+
+    def __init__(
+        self, policy: PolicySource, env: AgentEnv, lead: str, seed: int, stochastic: bool
+    ) -> None:
+        self._policy, self._env, self._lead = policy, env, lead
+        self._seed, self._stochastic = seed, stochastic
+        self._actors: dict[str, Actor] = {}
+        self._exits = ExitStack()
+
+    def actor_for(self, behavior: str) -> Actor:
+        if behavior not in self._actors:
+            is_lead = split_team(behavior)[0] == self._lead
+            self._actors[behavior] = (self._leading if is_lead else self._supporting)(behavior)
+        return self._actors[behavior]
+
+    def close(self) -> None:
+        self._exits.close()
+
+    def _leading(self, behavior: str) -> Actor:
+        policy, name, spec = self._policy, str(self._policy), self._env.behavior_specs[behavior]
+        if callable(policy):
+            return actors.script_actor(policy, self._env.action_codec(behavior))
+        if policy == "expert":
+            return actors.expert_actor(self._env, behavior)
+        if policy == "random":
+            return self._random(spec)
+        if name.lower().endswith(".onnx"):
+            return self._from_model(Path(name), spec)
+        if Path(name).exists():
+            return self._from_checkpoint(Path(name), behavior)
+        if name.rpartition(":")[2].isidentifier() and ":" in name:
+            return actors.script_actor(actors.import_script(name), self._env.action_codec(behavior))
+        raise DemotoolsError(
+            f"'{name}' is no policy. Give `expert`, `random`, `module:function`, an .onnx file, or "
+            "a run's folder that exists, such as results/ID."
+        )
+
+    def _supporting(self, behavior: str) -> Actor:
+        from demotools.training.run_folder import LATEST_NAME, folder_name
+
+        name = split_team(behavior)[0]
+        own = Path(str(self._policy), folder_name(name), LATEST_NAME)
+        if own.is_file():
+            return self._from_checkpoint(own, behavior)
+        if self._policy != "random":
+            logger.warning("The policy plays '%s', so '%s' acts at random.", self._lead, name)
+        return self._random(self._env.behavior_specs[behavior])
+
+    def _random(self, spec: BehaviorSpec) -> Actor:
+        return actors.random_actor(spec.action_spec, self._seed, stream=len(self._actors))
+
+    def _from_model(self, path: Path, spec: BehaviorSpec) -> Actor:
+        from demotools.recording.onnx_model import OnnxModel
+
+        model = OnnxModel.read(path, self._seed + len(self._actors))
+        require_fit(model.spec, str(path), spec, "the environment", _MISFIT_REMEDY)
+        if not (self._stochastic or model.has_deterministic_outputs):
+            logger.warning("%s has no deterministic outputs, so its actions are sampled.", path)
+        return actors.model_actor(model, deterministic=not self._stochastic)
+
+    def _from_checkpoint(self, path: Path, behavior: str) -> Actor:
+        from demotools.nn.runtime import seeded_torch
+        from demotools.training.checkpoint import Checkpoint
+        from demotools.training.run_folder import find_checkpoint
+
+        checkpoint = Checkpoint.read(find_checkpoint(path, split_team(behavior)[0]))
+        spec = self._env.behavior_specs[behavior]
+        require_fit(checkpoint.spec, str(path), spec, "the environment", _MISFIT_REMEDY)
+        self._exits.enter_context(seeded_torch(self._seed))
+        policy = checkpoint.policy()
+        return Actor(
+            lambda asked: policy.get_action(asked, deterministic=not self._stochastic).actions,
+            policy.memories,
+        )

@@ -1,0 +1,92 @@
+"""Recording on several workers. They send whole episodes, which join in one file."""
+
+import tempfile
+from collections import deque
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from demotools.errors import Stopped
+from demotools.format.generated.demo_pb2 import BrainParametersProto
+from demotools.format.writer import Counts, LiveWriter
+from demotools.interrupts import stop_event
+from demotools.playing.stage import Outcomes, Stage
+from demotools.workers.pool import RestartLimits, open_pool, worker_seed
+
+_STEPS_PER_PARCEL = 500
+
+
+class _Episode(NamedTuple):
+    records: bytes
+    counts: Counts
+    total: float
+    length: int
+
+
+class _Shard:
+    def __init__(self, stage: Stage, seed: int, index: int, life: int) -> None:
+        self._play = partial(stage.play, seed=worker_seed(seed, index, life), worker=index)
+        self._outcomes: Outcomes | None = None
+        self._brain = b""
+
+    def record(self, episodes_left: int) -> tuple[bytes, list[_Episode]]:
+        """The file's parameters, and the next few episodes."""
+        self._outcomes = self._outcomes or self._play(episodes_left, open_writer=self._open_writer)
+        parcel: list[_Episode] = []
+        for total, length in islice(self._outcomes, episodes_left):
+            parcel.append(_Episode(*self._writer.newest, total, length))
+            if sum(episode.length for episode in parcel) >= _STEPS_PER_PARCEL:
+                break
+        return self._brain, parcel
+
+    def _open_writer(self, brain: BrainParametersProto) -> "_Outbox":
+        self._brain, self._writer = brain.SerializeToString(), _Outbox()
+        return self._writer
+
+    def close(self) -> None:
+        if self._outcomes:
+            self._outcomes.close()
+
+
+class _Outbox:
+    def __init__(self) -> None:
+        self.path = Path(tempfile.gettempdir(), "episodes")  # Long ones wait beside it.
+        self.newest = b"", Counts()
+
+    def append(self, blocks: Iterable[bytes], counts: Counts) -> None:
+        self.newest = b"".join(blocks), counts
+
+    def close(self) -> None:
+        pass
+
+
+def record_shards(
+    stage: Stage, episodes: int, seed: int, path: Path, force: bool, workers: int, ray: str | None
+) -> Outcomes:
+    """Yield each episode's return and length, once it is in the file."""
+    stage.recipe.require_repeatable()
+    workers = min(workers, max(episodes, 1))
+    left = [len(range(index, episodes, workers)) for index in range(workers)]
+    with ExitStack() as exits:
+        make_shard = partial(_Shard, stage, seed)
+        pool = exits.enter_context(open_pool(make_shard, workers, ray, RestartLimits()))
+        # In turn and not as they come, so that a seed gives the same file each time.
+        pending = deque((i, pool.submit(i, "record", count)) for i, count in enumerate(left))
+        writer = None
+        while pending:
+            index, result = pending.popleft()
+            brain, parcel = result()
+            if stop_event().is_set():
+                raise Stopped
+            left[index] -= len(parcel)
+            if left[index]:
+                pending.append((index, pool.submit(index, "record", left[index])))
+            if writer is None:
+                writer = LiveWriter(path, BrainParametersProto.FromString(brain), force)
+                exits.enter_context(closing(writer))
+            for episode in parcel:
+                writer.append([episode.records], episode.counts)
+                yield episode.total, episode.length

@@ -1,0 +1,61 @@
+"""What holds a worker on the far side, in a process and in a Ray actor alike."""
+
+import os
+import pickle
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from demotools.errors import DemotoolsError, Stopped, describe_fault
+
+
+def pack(make_worker: Callable[[], Any]) -> bytes:
+    """With our folder and import path, which a worker needs before it can unpickle the rest."""
+    try:
+        return pickle.dumps((str(Path.cwd()), sys.path, cloudpickle.dumps(make_worker)))
+    except (pickle.PicklingError, TypeError) as error:
+        raise DemotoolsError(
+            f"The environment or policy cannot be sent to a worker ({error}). Name it as "
+            "`module:name`, so that each worker imports its own."
+        ) from error
+
+
+def unpack_answer(answer: bytes) -> Any:
+    result, error = pickle.loads(answer)
+    if error:
+        raise error
+    return result
+
+
+class Host:
+    """Its messages are pickles, and come only from the program that started it."""
+
+    def __init__(self, packed: bytes) -> None:
+        self._packed = packed
+        self._worker: Any = None
+
+    def call(self, request: bytes) -> bytes:
+        try:
+            if self._worker is None:
+                folder, paths, make_worker = pickle.loads(self._packed)
+                with suppress(OSError):  # Another node may lack it.
+                    os.chdir(folder)
+                sys.path += [path for path in paths if path not in sys.path]
+                self._worker = pickle.loads(make_worker)()
+            method, arguments = pickle.loads(request)
+            return pickle.dumps((getattr(self._worker, method)(*arguments), None))
+        except (DemotoolsError, Stopped) as error:
+            return pickle.dumps((None, error))
+        except Exception as error:
+            described = DemotoolsError(describe_fault(error))
+            described.add_note(f"In a worker:\n{traceback.format_exc()}")
+            return pickle.dumps((None, described))
+
+    def close(self) -> None:
+        if self._worker is not None:
+            self._worker.close()

@@ -1,0 +1,212 @@
+"""Stands in for a Unity player: a process that calls the trainer over gRPC, as Unity's C# does.
+
+Its agents play the hybrid 1-D task, with a third key that is always masked.
+`benchmarks/unity_speed.py` trains it with the real `mlagents-learn`.
+"""
+
+import argparse
+import io
+import json
+import os
+import random
+import shlex
+import struct
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import grpc
+import numpy as np
+from PIL import Image
+
+from demotools.envs.tasks.goal import Goal1D
+from demotools.format.generated import demo_pb2 as agents_pb
+from demotools.format.generated import unity_pb2 as pb
+
+ENGINE = uuid.UUID("e951342c-4f7e-11ea-b238-784f4387d1f7")
+PARAMETERS = uuid.UUID("534c891e-810f-11ea-a9d0-822485860400")
+STATS = uuid.UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520")
+TIME_LIMIT = 30
+
+
+def build(path, *arguments):
+    """Write an executable that starts this player."""
+    path = Path(path).absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    command = shlex.join([sys.executable, __file__, *map(str, arguments)])
+    path.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    path.chmod(0o755)
+    return path
+
+
+def parse():
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("--mlagents-port", type=int, default=5004)
+    parser.add_argument("--agents", type=int, default=16, help="per area")
+    parser.add_argument("--teams", type=int, default=1)
+    parser.add_argument("--camera", choices=["hwc", "chw", "hwc-floats"])
+    parser.add_argument("--crowd", action="store_true", help="agents skip, leave and come late")
+    parser.add_argument("--version", default="1.5.0")
+    parser.add_argument("--stop-after", type=int, help="steps, as the Editor's Play button does")
+    parser.add_argument("--hang-after", type=int, help="steps; 0 never connects")
+    parser.add_argument("--reports", type=Path, help="a folder for what the trainer has told us")
+    return parser.parse_known_args()[0]
+
+
+class Agent:
+    def __init__(self, number, behavior, camera, rng):
+        self.number, self.behavior, self.camera = number, behavior, camera
+        self.task = Goal1D(cameras=int(bool(camera)), size=20)
+        self.task.reset(seed=rng.randrange(2**31))
+        self.begin()
+
+    def begin(self):
+        self.seen, self.reward, self.steps, self.is_over = self.task.reset()[0], 0.0, 0, False
+
+    def act(self, action):
+        (key,) = action.discrete_actions
+        assert key in (0, 1) and abs(action.continuous_actions[0]) <= 1, "a forbidden action"
+        self.seen, self.reward, self.is_over, *_ = self.task.step(
+            (action.continuous_actions, [key])
+        )
+        self.steps += 1
+
+    def tell(self, output, done=False):
+        info = output.agentInfos[self.behavior].value.add(id=self.number, done=done)
+        # Half is paid to its group, which is the same to PPO and SAC.
+        info.reward = info.group_reward = self.reward / 2
+        info.max_step_reached = done and not self.is_over
+        info.action_mask.extend([False, False, True])
+        if not self.camera:
+            sensor = info.observations.add(shape=[3], dimension_properties=[1], name="vector")
+            sensor.float_data.data.extend(self.seen.tolist())
+            return
+        picture, is_chw = self.seen, self.camera == "chw"
+        sensor = info.observations.add(
+            shape=[3, 20, 20] if is_chw else [20, 20, 3],
+            dimension_properties=[1, 2, 2] if is_chw else [2, 2, 1],
+        )
+        if self.camera == "hwc-floats":
+            sensor.float_data.data.extend((np.ravel(picture) / 255).tolist())
+        else:
+            Image.fromarray(picture).save(png := io.BytesIO(), "PNG")
+            sensor.compression_type, sensor.compressed_data = agents_pb.PNG, png.getvalue()
+
+
+class Player:
+    def __init__(self, options):
+        self.options, self.announced, self.agents, self.numbers = options, set(), [], 0
+        self.report = {"pid": os.getpid(), "argv": sys.argv[1:], "engine": {}, "parameters": []}
+        self.report["resets"] = 0
+        channel = grpc.insecure_channel(f"127.0.0.1:{options.mlagents_port}")
+        self.call = channel.unary_unary(
+            "/communicator_objects.UnityToExternalProto/Exchange",
+            pb.UnityMessageProto.SerializeToString,
+            pb.UnityMessageProto.FromString,
+        )
+
+    def exchange(self, message, status=200):
+        message.header.status = status
+        answer = self.call(message)
+        if status != 200 or answer.header.status != 200:
+            sys.exit(0)
+        return answer.unity_input
+
+    def run(self):
+        self.save_report()
+        if self.options.hang_after == 0:
+            time.sleep(600)
+        hello = pb.UnityMessageProto()
+        about = hello.unity_output.rl_initialization_output
+        about.communication_version, about.package_version = self.options.version, "3.0.0"
+        about.capabilities.baseRLCapabilities = about.capabilities.hybridActions = True
+        welcome = self.exchange(hello).rl_initialization_input
+        self.rng = random.Random(welcome.seed)
+        self.report |= {"seed": welcome.seed, "areas": welcome.num_areas}
+        for index in range(self.options.agents * welcome.num_areas):
+            self.spawn(f"Goal?team={index % self.options.teams}")
+        orders, asking = self.exchange(pb.UnityMessageProto()).rl_input, []
+        for step in range(1, 2**62):
+            self.obey(orders, asking)
+            if step == self.options.hang_after:
+                time.sleep(600)
+            if self.options.crowd and step == 20:
+                for _ in range(4):
+                    self.spawn("Late?team=0")
+            message = pb.UnityMessageProto()
+            asking = self.observe(message.unity_output)
+            orders = self.exchange(
+                message, 400 if step == self.options.stop_after else 200
+            ).rl_input
+
+    def spawn(self, behavior):
+        self.numbers += 1
+        self.agents.append(Agent(self.numbers, behavior, self.options.camera, self.rng))
+        return self.agents[-1]
+
+    def obey(self, orders, asking):
+        if orders.command == pb.RESET:
+            self.report["resets"] += 1
+            for agent in self.agents:
+                agent.begin()
+        else:
+            for behavior in {agent.behavior for agent in asking}:
+                own = [agent for agent in asking if agent.behavior == behavior]
+                for agent, action in zip(own, orders.agent_actions[behavior].value, strict=True):
+                    agent.act(action)
+        if orders.side_channel or orders.command == pb.RESET:
+            self.read_side_channels(orders.side_channel)
+
+    def observe(self, output):
+        asking, rl_output, crowd = [], output.rl_output, self.options.crowd
+        for agent in list(self.agents):
+            if agent.is_over or agent.steps >= TIME_LIMIT:
+                agent.tell(rl_output, done=True)
+                rl_output.side_channel += stat("Goal/Steps", agent.steps, 0) + stat(
+                    "Goal/Ends", 1, 2
+                )
+                agent.begin()
+                if crowd and self.rng.random() < 0.3:
+                    agent.tell(rl_output, done=True)  # Disabled, which ends an empty episode.
+                    rl_output.side_channel += uuid.UUID(int=7).bytes_le + struct.pack("<ib", 1, 0)
+                    self.agents.remove(agent)
+                    agent = self.spawn(agent.behavior)
+            if not crowd or self.rng.random() < 0.7:
+                agent.tell(rl_output)
+                asking.append(agent)
+        for behavior in set(rl_output.agentInfos) - self.announced:
+            self.announced.add(behavior)
+            brain = output.rl_initialization_output.brain_parameters.add(brain_name=behavior)
+            brain.action_spec.num_continuous_actions = brain.action_spec.num_discrete_actions = 1
+            brain.action_spec.discrete_branch_sizes.append(3)
+        return asking
+
+    def read_side_channels(self, data):
+        while data:
+            channel, size = uuid.UUID(bytes_le=data[:16]), struct.unpack_from("<i", data, 16)[0]
+            body, data = data[20 : 20 + size], data[20 + size :]
+            (first,) = struct.unpack_from("<i", body) if channel in (ENGINE, PARAMETERS) else [0]
+            if channel == ENGINE:
+                layout = {0: "<ii", 2: "<f"}.get(first, "<i")
+                self.report["engine"][first] = struct.unpack(layout, body[4:])
+            elif channel == PARAMETERS:
+                self.report["parameters"].append(
+                    [body[4 : 4 + first].decode(), body[4 + first :].hex()]
+                )
+        self.save_report()
+
+    def save_report(self):
+        if folder := self.options.reports:
+            folder.mkdir(exist_ok=True)
+            (scratch := folder / f"{os.getpid()}.partial").write_text(json.dumps(self.report))
+            scratch.replace(scratch.with_suffix(".json"))
+
+
+def stat(tag, value, aggregation):
+    body = struct.pack(f"<i{len(tag)}sfi", len(tag), tag.encode(), value, aggregation)
+    return STATS.bytes_le + struct.pack("<i", len(body)) + body
+
+
+if __name__ == "__main__":
+    Player(parse()).run()
