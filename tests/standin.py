@@ -74,8 +74,9 @@ class Agent:
 
     def tell(self, output, done=False):
         info = output.agentInfos[self.behavior].value.add(id=self.number, done=done)
-        # Half is paid to its group, which is the same to PPO and SAC.
-        info.reward = info.group_reward = self.reward / 2
+        info.reward = self.reward
+        if self.behavior.startswith("Late"):  # Paid as a group, which is the same to PPO and SAC.
+            info.reward, info.group_reward = 0, self.reward
         info.max_step_reached = done and not self.is_over
         info.action_mask.extend([False, False, True])
         if not self.camera:
