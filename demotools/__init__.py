@@ -7,6 +7,7 @@ from demotools.errors import DemotoolsError
 from demotools.registration import register_tasks
 
 if TYPE_CHECKING:
+    from bc.dagger import dagger
     from demotools.config.behavior import RewardSettings
     from demotools.dataset.conversion import convert
     from demotools.dataset.editing import edit
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from demotools.playing.api import evaluate, record
     from demotools.quickstart import run_quickstart
     from demotools.recording.wrappers import DemoRecorder
+    from demotools.report.api import write_report
     from demotools.rl.interfaces import RewardSignal
     from demotools.spec import ActionBuffers, ActionSpec, BehaviorSpec, ObservationSpec
     from demotools.training.api import clone, train
@@ -49,6 +51,7 @@ __all__ = [
     "RewardSignal",
     "clone",
     "convert",
+    "dagger",
     "demo_to_buffer",
     "edit",
     "evaluate",
@@ -66,6 +69,7 @@ __all__ = [
     "validate",
     "write_delimited",
     "write_demo",
+    "write_report",
 ]
 
 # Imported on first use, so that reading a file never waits for Gymnasium or torch.
@@ -90,6 +94,7 @@ _NAMES_BY_MODULE = {
     "playing.api": ["evaluate", "record"],
     "quickstart": ["run_quickstart"],
     "recording.wrappers": ["DemoRecorder"],
+    "report.api": ["write_report"],
     "rl.interfaces": ["RewardSignal"],
     "spec": ["ActionBuffers", "ActionSpec", "BehaviorSpec", "ObservationSpec"],
     "training.api": ["clone", "train"],
@@ -98,6 +103,9 @@ _NAMES_BY_MODULE = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "dagger":
+        plugins = import_module(f"{__name__}.plugins")
+        return plugins.load_plugin(plugins.FUNCTIONS, name)
     for module, names in _NAMES_BY_MODULE.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{module}"), name)

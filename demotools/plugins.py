@@ -9,6 +9,7 @@ from demotools.errors import DemotoolsError
 TRAINERS = "demotools.trainers"
 REWARD_SIGNALS = "demotools.reward_signals"
 AUXILIARY_UPDATES = "demotools.auxiliary_updates"
+FUNCTIONS = "demotools.functions"
 
 
 @cache

@@ -10,6 +10,7 @@ import click
 from demotools.cli import (
     clone,
     convert,
+    dagger,
     edit,
     eval,
     export,
@@ -70,5 +71,5 @@ def main() -> None:
 
 
 _TOOLBOX = (inspect, validate, repair, merge, select, split, edit, convert)
-for _module in (record, *_TOOLBOX, clone, train, eval, export, quickstart):
+for _module in (record, *_TOOLBOX, clone, dagger, train, eval, export, quickstart):
     main.add_command(_module.command)

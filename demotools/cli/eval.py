@@ -15,6 +15,8 @@ from demotools.cli.unity import UnityCommand
 @options.seed
 @options.env_kwargs
 @options.stochastic
+@click.option("--video", metavar="FILE", help="Write a .gif or .mp4 of the episodes.")
+@options.force
 @options.as_json
 def command(as_json: bool, **arguments: Any) -> None:
     """Measure a policy's return.

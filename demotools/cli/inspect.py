@@ -10,15 +10,33 @@ from demotools.dataset.text import render_summary
 @click.command("inspect")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--episodes", "list_episodes", is_flag=True, help="Also list each episode.")
+@click.option("--html", metavar="FILE", help="Write a page with charts and an episode player.")
+@click.option("--model", metavar="MODEL", help="For --html: compare with a run or an .onnx file.")
 @options.actions
+@options.force
 @options.as_json
-def command(paths: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+def command(
+    paths: tuple[str, ...],
+    html: str | None,
+    model: str | None,
+    force: bool,
+    as_json: bool,
+    **arguments: Any,
+) -> None:
     """Show what recordings contain.
 
     Each PATH is a .demo file, or a folder that is summarized as one set. With several, --json
-    prints a list.
+    prints a list, and --html treats them all as one set.
     """
+    if model and not html:
+        raise click.UsageError("--model needs --html.")
     summaries = [demotools.inspect(path, **arguments) for path in paths]
+    if html:
+        whole = demotools.write_report(
+            paths, html, model=model, actions=arguments["actions"], force=force
+        )
+        summaries[0] |= whole if len(paths) == 1 else {}
+        click.echo(f"Wrote {html}", err=True)
     if as_json:
         output.print_json(summaries if len(paths) > 1 else summaries[0])
     else:

@@ -52,3 +52,4 @@ num_envs = click.option(
     "--num-envs", type=COUNT, metavar="N", help="Workers, each with its own ENV."
 )
 ray = click.option("--ray", metavar="ADDRESS", help="Run the workers on a Ray cluster, or `local`.")
+bindings = click.option("--bindings", metavar="FILE", help="A YAML file of keys, for a human.")

@@ -15,9 +15,11 @@ from demotools.cli.unity import UnityCommand
     "--policy",
     required=True,
     metavar="P",
-    help="expert, random, module:function, a run's folder or an .onnx file.",
+    help="human, expert, random, module:function, a run's folder or an .onnx file.",
 )
-@click.option("--episodes", type=options.COUNT, default=10, show_default=True, metavar="N")
+@click.option(
+    "--episodes", type=options.COUNT, metavar="N", help="[default: 10; human: until you quit]"
+)
 @click.option("--agents", type=options.COUNT, default=1, metavar="N", help="Copies of ENV to run.")
 @options.num_envs
 @options.ray
@@ -25,6 +27,8 @@ from demotools.cli.unity import UnityCommand
 @options.seed
 @options.env_kwargs
 @options.stochastic
+@options.bindings
+@click.option("--append", is_flag=True, help="Add to FILE, if it exists.")
 @options.force
 def command(**arguments: Any) -> None:
     """Record a policy's episodes to a .demo file.

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from demotools.config import behavior, legacy
 from demotools.config.messages import explain
@@ -18,6 +18,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 100_000  # With aliases expanded.
 
 ConfigSource = StrPath | Mapping[str, Any]
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def config_label(source: ConfigSource) -> str:
@@ -26,24 +27,28 @@ def config_label(source: ConfigSource) -> str:
 
 def load_config(source: ConfigSource) -> RunConfig:
     label = config_label(source)
-    data = dict(source) if isinstance(source, Mapping) else _read_yaml(Path(source))
+    data = dict(source) if isinstance(source, Mapping) else read_yaml(Path(source))
     is_nested = isinstance(data, dict) and (data.get("behaviors") or data.get("default_settings"))
     if not (is_nested or legacy.is_flat(data)):
         raise DemotoolsError(f"{label} {_why_no_behaviors(data)}")
+    return validated(RunConfig, data, label, _homes())
+
+
+def validated(
+    model: type[Model], data: Any, label: str, homes: dict[str, list[str]] | None = None
+) -> Model:
     try:
-        return RunConfig.model_validate(data)
+        return model.model_validate(data)
     except ValidationError as error:
-        faults = explain(error, _homes())
-        raise DemotoolsError(
-            f"{label}:" + "".join(f"\n  {fault}" for fault in faults[:20])
-        ) from None
+        faults = "".join(f"\n  {fault}" for fault in explain(error, homes or {})[:20])
+        raise DemotoolsError(f"{label}:{faults}") from None
 
 
 def dump_config(config: RunConfig) -> str:
     return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
 
 
-def _read_yaml(path: Path) -> Any:
+def read_yaml(path: Path) -> Any:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

@@ -21,7 +21,7 @@ def render_summary(summary: dict[str, Any]) -> str:
     if listed := summary.get("episode_list"):
         lines += ["", f"  {'episode':>7}{'length':>10}{'return':>12}  ending"]
         lines += [
-            f"  {index:>7}{each['length']:>10,}{_number(each['return']):>12}  {each['ending']}"
+            f"  {index:>7}{each['length']:>10,}{number(each['return']):>12}  {each['ending']}"
             for index, each in enumerate(listed)
         ]
     return _joined(lines)
@@ -36,7 +36,7 @@ def render_written(result: dict[str, Any]) -> str:
         whole = result.get(f"input_{key}", result[key])
         return f"{result[key]:,}{f' of {whole:,}' * (whole != result[key])} {key}"
 
-    mean = _number(result["mean_return"])
+    mean = number(result["mean_return"])
     return printable(
         f"Wrote {result['path']}: {part('episodes')}, {part('steps')}, mean return {mean}"
     )
@@ -104,12 +104,12 @@ def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def spread(figures: dict[str, Any], suffix: str = "") -> str:
     mean, std, low, high = (
-        _number(figures[name + suffix]) for name in ("mean", "std", "min", "max")
+        number(figures[name + suffix]) for name in ("mean", "std", "min", "max")
     )
     return f"mean {mean}, std {std}, from {low} to {high}"
 
 
-def _number(value: float | None) -> str:
+def number(value: float | None) -> str:
     if value is None:
         return "n/a"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"

@@ -66,6 +66,7 @@ class AgentEnv(ABC):
     """
 
     behavior_specs: dict[str, BehaviorSpec]  # Those seen so far.
+    frame_rate: float = 30
 
     @abstractmethod
     def reset(self, seed: int | None = None) -> Mapping[str, Steps]:
@@ -87,6 +88,10 @@ class AgentEnv(ABC):
     def action_codec(self, behavior: str) -> ActionCodec:
         """Between actions and the form in which a script gives them."""
         return ActionCodec(space_of(self.behavior_specs[behavior].action_spec))
+
+    def render(self) -> Array | None:
+        """The first copy's picture, as uint8 [H, W, 3], if it draws one."""
+        return None
 
     def provenance(self, behavior: str) -> dict[str, Any]:
         """What a recording says of its source."""

@@ -6,10 +6,10 @@ from typing import Any
 import gymnasium as gym
 
 from demotools.envs.agent_env import AgentEnv, Steps, copy_seeds
-from demotools.envs.native import NativeBehavior
+from demotools.envs.native import NativeBehavior, frame_rate_of, picture_of
 from demotools.envs.parameters import Distribution, ResetOptions
 from demotools.envs.spaces import ActionCodec
-from demotools.spec import ActionBuffers
+from demotools.spec import ActionBuffers, Array
 
 Env = gym.Env[Any, Any]
 
@@ -31,7 +31,7 @@ class GymAgentEnv(AgentEnv):
         self._name = behavior_name(envs[0])
         self._behavior = NativeBehavior(envs[0].observation_space, envs[0].action_space)
         self.behavior_specs = {self._name: self._behavior.spec}
-        self._options = ResetOptions()
+        self._options, self.frame_rate = ResetOptions(), frame_rate_of(envs[0])
 
     def reset(self, seed: int | None = None) -> Mapping[str, Steps]:
         for agent, own_seed in enumerate(copy_seeds(seed, len(self.envs))):
@@ -55,6 +55,9 @@ class GymAgentEnv(AgentEnv):
 
     def action_codec(self, behavior: str) -> ActionCodec:
         return self._behavior.actions
+
+    def render(self) -> Array | None:
+        return picture_of(self.envs[0])
 
     def provenance(self, behavior: str) -> dict[str, Any]:
         return describe_source(self.envs[0], self._behavior.actions)

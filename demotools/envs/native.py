@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from demotools.envs.agent_env import Decisions, Endings, Steps
+from demotools.envs.agent_env import AgentEnv, Decisions, Endings, Steps
 from demotools.envs.spaces import ActionCodec, ObservationCodec, Space
-from demotools.spec import BehaviorSpec
+from demotools.spec import Array, BehaviorSpec
 
 
 class NativeBehavior:
@@ -53,3 +53,12 @@ class NativeBehavior:
 
 def _scalar(reward: Any) -> float:
     return reward.item() if isinstance(reward, np.ndarray) else reward
+
+
+def frame_rate_of(env: Any) -> float:
+    return getattr(env, "metadata", {}).get("render_fps") or AgentEnv.frame_rate
+
+
+def picture_of(env: Any) -> Array | None:
+    mode = getattr(getattr(env, "unwrapped", env), "render_mode", None)
+    return env.render() if mode == "rgb_array" else None

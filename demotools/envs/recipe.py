@@ -3,7 +3,9 @@
 import logging
 import re
 import sys
+import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
@@ -36,6 +38,7 @@ class EnvRecipe:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     unity: UnityOptions | None = None  # Set if it is the Editor or a player.
     in_teams: bool = False  # For self-play.
+    rendered: bool = False  # Asks it for pictures, if it can give them.
 
     @staticmethod
     def of(
@@ -105,13 +108,20 @@ class EnvRecipe:
             return UnityEnv(self.unity, worker)
         if isinstance(self.source, AgentEnv):
             return self.source
-        first = self.source if self.is_borrowed else self._make()
+        first = self.source if self.is_borrowed else self._make_first()
         if isinstance(first, AgentEnv):
             return first
         envs = [first, *(self._make() for _ in range(self.copies - 1))]
         if is_pettingzoo(first):
             return ZooAgentEnv(envs, self.in_teams, self.is_borrowed)
         return GymAgentEnv(envs, self.is_borrowed)
+
+    def _make_first(self) -> Any:
+        if self.rendered:
+            drawing = replace(self, kwargs={**self.kwargs, "render_mode": "rgb_array"})
+            with suppress(TypeError, DemotoolsError), warnings.catch_warnings(action="ignore"):
+                return drawing._make()
+        return self._make()
 
     def _make(self) -> Any:
         if callable(self.source):

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from demotools.envs.agent_env import AgentEnv, Steps, copy_seeds
-from demotools.envs.native import NativeBehavior
+from demotools.envs.native import NativeBehavior, frame_rate_of, picture_of
 from demotools.envs.parameters import Distribution, ResetOptions
 from demotools.envs.spaces import ActionCodec
 from demotools.errors import DemotoolsError
-from demotools.spec import ActionBuffers
+from demotools.spec import ActionBuffers, Array
 
 
 def is_pettingzoo(env: object) -> bool:
@@ -53,7 +53,7 @@ class ZooAgentEnv(AgentEnv):
             for agent, name in self._names.items()
         }
         self.behavior_specs = {name: each.spec for name, each in self._behaviors.items()}
-        self._options = ResetOptions()
+        self._options, self.frame_rate = ResetOptions(), frame_rate_of(first)
         self._news: dict[str, Steps] = {}
 
     def reset(self, seed: int | None = None) -> Mapping[str, Steps]:
@@ -110,6 +110,9 @@ class ZooAgentEnv(AgentEnv):
 
     def action_codec(self, behavior: str) -> ActionCodec:
         return self._behaviors[behavior].actions
+
+    def render(self) -> Array | None:
+        return picture_of(self._envs[0])
 
     def provenance(self, behavior: str) -> dict[str, Any]:
         name = getattr(self._envs[0], "metadata", {}).get("name")

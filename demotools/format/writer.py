@@ -1,6 +1,6 @@
 """Writing .demo files as Unity does: api_version 1, true counts, and the trailer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
@@ -105,21 +105,28 @@ def write_messages(
 class LiveWriter:
     """Appends whole episodes to a file that is valid after each of them."""
 
-    def __init__(self, path: Path, brain: pb.BrainParametersProto, force: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path,
+        brain: pb.BrainParametersProto,
+        force: bool = False,
+        earlier: tuple[Sequence[bytes | memoryview], Counts] | None = None,
+    ) -> None:
+        """`earlier` are framed records to begin with."""
         refuse_overwrite(path, force)
         self.path = path
         self._brain = brain
         self._name = file_name_for_header(path)
-        self._counts = Counts()
+        self._earlier, self._counts = earlier or ((), Counts())
         self._size = 0
         # The file being replaced stays until there is an episode to replace it with.
         self._file = None if path.exists() else self._create()
 
     def _create(self) -> FileIO:
         header = _meta_slot(self._meta()) + delimited(self._brain.SerializeToString())
-        with atomic_output(self.path) as scratch:
-            scratch.write_bytes(header)
-        self._size = len(header)
+        with atomic_output(self.path) as scratch, scratch.open("wb") as file:
+            file.writelines([header, *self._earlier])
+            self._size, self._earlier = file.tell(), ()
         return self.path.open("rb+", buffering=0)
 
     def _meta(self) -> bytes:

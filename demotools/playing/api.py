@@ -1,10 +1,11 @@
 """The functions under `demotools record` and `demotools eval`."""
 
 import logging
+import math
 import secrets
 from collections.abc import Mapping
-from contextlib import closing
-from functools import partial
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,16 @@ import numpy as np
 
 from demotools.dataset.summary import statistics
 from demotools.envs.recipe import EnvRecipe, EnvSource
-from demotools.errors import Stopped
+from demotools.errors import DemotoolsError, Stopped
 from demotools.files import StrPath, refuse_overwrite
-from demotools.format.writer import LiveWriter
 from demotools.interrupts import stop_requests
-from demotools.playing.cast import PolicySource
+from demotools.playing.by_hand import record_by_hand
+from demotools.playing.cast import HUMAN, PolicySource
 from demotools.playing.shards import record_shards
 from demotools.playing.stage import Outcomes, Stage
+from demotools.playing.video import filming
 from demotools.progress import progress_bar
+from demotools.recording.output import Output
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +31,7 @@ def record(
     env: EnvSource,
     path: StrPath,
     policy: PolicySource,
-    episodes: int,
+    episodes: int | None = None,
     *,
     seed: int | None = None,
     agents: int = 1,
@@ -38,17 +41,30 @@ def record(
     num_envs: int = 1,
     ray: str | None = None,
     stochastic: bool = False,
+    bindings: StrPath | None = None,
+    append: bool = False,
     force: bool = False,
 ) -> dict[str, Any]:
-    """Record `policy` in `env` to a .demo file. Returns what `evaluate` does."""
-    path, seed = Path(path), _chosen(seed)
-    refuse_overwrite(path, force)
-    stage = Stage(_recipe(env, agents, episodes, env_kwargs, unity), policy, behavior, stochastic)
+    """Record `policy` in `env` to a .demo file. Returns what `evaluate` does.
+
+    Without `episodes` that is 10, or for "human" as many as the person plays.
+    """
+    if append and force:
+        raise DemotoolsError("append keeps the file and force replaces it. Choose one.")
+    output, seed = Output(Path(path), force, append), chosen_seed(seed)
+    refuse_overwrite(output.path, force or append)
+    count = 10 if episodes is None else episodes
+    stage = Stage(_recipe(env, agents, count, env_kwargs, unity), policy, behavior, stochastic)
     if num_envs != 1 or ray:
-        outcomes = record_shards(stage, episodes, seed, path, force, num_envs, ray)
+        outcomes = record_shards(stage, count, seed, output, num_envs, ray)
+    elif policy == HUMAN:
+        stage = replace(stage, recipe=replace(stage.recipe, rendered=True))
+        keys = None if bindings is None else Path(bindings)
+        outcomes = record_by_hand(stage, episodes or math.inf, seed, output, keys)
+        count = episodes or 0
     else:
-        outcomes = stage.play(episodes, seed, partial(LiveWriter, path, force=force))
-    return _summary(outcomes, "Recording", episodes, seed)
+        outcomes = stage.play(count, seed, output.open)
+    return _summary(outcomes, "Recording", count, seed)
 
 
 def evaluate(
@@ -62,14 +78,24 @@ def evaluate(
     unity: Mapping[str, Any] | None = None,
     behavior: str | None = None,
     stochastic: bool = False,
+    video: StrPath | None = None,
+    force: bool = False,
 ) -> dict[str, Any]:
-    """Play `model` in `env`. Returns the mean, std, min and max of the returns and lengths."""
-    seed = _chosen(seed)
-    stage = Stage(_recipe(env, agents, episodes, env_kwargs, unity), model, behavior, stochastic)
-    return _summary(stage.play(episodes, seed), "Evaluating", episodes, seed)
+    """Play `model` in `env`. Returns the mean, std, min and max of the returns and lengths.
+
+    `video` is a .gif or .mp4 to write, of the first copy of the environment.
+    """
+    seed, recipe = chosen_seed(seed), _recipe(env, agents, episodes, env_kwargs, unity)
+    stage = Stage(replace(recipe, rendered=video is not None), model, behavior, stochastic)
+    with ExitStack() as exits:
+        watch = None
+        if video is not None:
+            refuse_overwrite(Path(video), force)
+            watch = exits.enter_context(filming(Path(video)))
+        return _summary(stage.play(episodes, seed, watch=watch), "Evaluating", episodes, seed)
 
 
-def _chosen(seed: int | None) -> int:
+def chosen_seed(seed: int | None) -> int:
     return secrets.randbelow(10**6) if seed is None or seed < 0 else seed
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from demotools.errors import Stopped
-from demotools.format.generated.demo_pb2 import BrainParametersProto
-from demotools.format.writer import Counts, LiveWriter
+from demotools.format.writer import Counts
 from demotools.interrupts import stop_event
 from demotools.playing.stage import Outcomes, Stage
+from demotools.recording.output import Heading, Output
 from demotools.workers.pool import RestartLimits, open_pool, worker_seed
 
 _STEPS_PER_PARCEL = 500
@@ -30,20 +30,19 @@ class _Shard:
     def __init__(self, stage: Stage, seed: int, index: int, life: int) -> None:
         self._play = partial(stage.play, seed=worker_seed(seed, index, life), worker=index)
         self._outcomes: Outcomes | None = None
-        self._brain = b""
 
-    def record(self, episodes_left: int) -> tuple[bytes, list[_Episode]]:
-        """The file's parameters, and the next few episodes."""
+    def record(self, episodes_left: int) -> tuple[Heading, list[_Episode]]:
+        """What is recorded, and the next few episodes."""
         self._outcomes = self._outcomes or self._play(episodes_left, open_writer=self._open_writer)
         parcel: list[_Episode] = []
         for total, length in islice(self._outcomes, episodes_left):
             parcel.append(_Episode(*self._writer.newest, total, length))
             if sum(episode.length for episode in parcel) >= _STEPS_PER_PARCEL:
                 break
-        return self._brain, parcel
+        return self._heading, parcel
 
-    def _open_writer(self, brain: BrainParametersProto) -> "_Outbox":
-        self._brain, self._writer = brain.SerializeToString(), _Outbox()
+    def _open_writer(self, heading: Heading) -> "_Outbox":
+        self._heading, self._writer = heading, _Outbox()
         return self._writer
 
     def close(self) -> None:
@@ -64,7 +63,7 @@ class _Outbox:
 
 
 def record_shards(
-    stage: Stage, episodes: int, seed: int, path: Path, force: bool, workers: int, ray: str | None
+    stage: Stage, episodes: int, seed: int, output: Output, workers: int, ray: str | None
 ) -> Outcomes:
     """Yield each episode's return and length, once it is in the file."""
     stage.recipe.require_repeatable()
@@ -78,15 +77,14 @@ def record_shards(
         writer = None
         while pending:
             index, result = pending.popleft()
-            brain, parcel = result()
+            heading, parcel = result()
             if stop_event().is_set():
                 raise Stopped
             left[index] -= len(parcel)
             if left[index]:
                 pending.append((index, pool.submit(index, "record", left[index])))
             if writer is None:
-                writer = LiveWriter(path, BrainParametersProto.FromString(brain), force)
-                exits.enter_context(closing(writer))
+                writer = exits.enter_context(closing(output.open(heading)))
             for episode in parcel:
                 writer.append([episode.records], episode.counts)
                 yield episode.total, episode.length

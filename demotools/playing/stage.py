@@ -1,18 +1,19 @@
 """An environment with its actors, and with a recorder if one is wanted."""
 
 import time
-from collections.abc import Callable, Generator, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+
+import numpy as np
 
 from demotools.envs.agent_env import AgentEnv, Steps
 from demotools.envs.recipe import EnvRecipe
 from demotools.errors import DemotoolsError, Stopped
-from demotools.format.generated.demo_pb2 import BrainParametersProto
-from demotools.format.specs import brain_parameters
 from demotools.interrupts import stop_event
-from demotools.playing.cast import Cast, PolicySource
-from demotools.recording.episodes import EpisodePlayer
+from demotools.playing.cast import HUMAN, Cast, PolicySource
+from demotools.recording.episodes import EpisodeLog
+from demotools.recording.output import Heading
 from demotools.recording.recorder import EpisodeWriter, Recorder
 from demotools.spec import split_team
 
@@ -20,36 +21,65 @@ Outcomes = Generator[tuple[float, int], None, None]
 
 
 @dataclass(frozen=True)
+class Scene:
+    """An environment that is open and reset, with the behavior to follow in it."""
+
+    env: AgentEnv
+    news: Mapping[str, Steps]
+    lead: str  # With its team.
+    cast: Cast
+    heading: Heading
+
+
+@dataclass(frozen=True)
 class Stage:
     recipe: EnvRecipe
     policy: PolicySource
-    behavior: str | None
-    stochastic: bool
+    behavior: str | None = None
+    stochastic: bool = False
+
+    @contextmanager
+    def open(self, seed: int, worker: int = 0) -> Iterator[Scene]:
+        with closing(self.recipe.open(worker)) as env:
+            news = env.reset(seed)
+            while not env.behavior_specs:
+                news = env.step({})
+            name = self.behavior or _the_only_name(env)
+            with closing(Cast(self.policy, env, name, seed, self.stochastic)) as cast:
+                lead, news = self._wait_for(name, env, news, cast)
+                if self.policy != HUMAN:  # One that does not fit is refused before a file is made.
+                    cast.actor_for(lead)
+                are_png = [rows.dtype == np.uint8 for rows in news[lead].decisions.observations]
+                source = env.provenance(lead) | {"env_kwargs": self.recipe.kwargs, "seed": seed}
+                heading = Heading(name, env.behavior_specs[lead], are_png, source)
+                yield Scene(env, news, lead, cast, heading)
 
     def play(
         self,
         episodes: int,
         seed: int,
-        open_writer: Callable[[BrainParametersProto], EpisodeWriter] | None = None,
+        open_writer: Callable[[Heading], EpisodeWriter] | None = None,
         worker: int = 0,
+        watch: Callable[[AgentEnv, Mapping[str, Steps]], None] | None = None,
     ) -> Outcomes:
         """Yield each episode's return and length. Closing the iterator closes everything."""
-        with ExitStack() as exits:
-            env = exits.enter_context(closing(self.recipe.open(worker)))
-            news = env.reset(seed)
-            while not env.behavior_specs:
-                news = env.step({})
-            name = self.behavior or _the_only_name(env)
-            cast = exits.enter_context(closing(Cast(self.policy, env, name, seed, self.stochastic)))
-            lead, news = self._wait_for(name, env, news, cast)
-            cast.actor_for(lead)  # A policy that does not fit is refused before a file is made.
-            recorder = None
+        with self.open(seed, worker) as scene, ExitStack() as exits:
+            env, news, heading, recorder = scene.env, scene.news, scene.heading, None
             if open_writer:
-                spec = env.behavior_specs[lead]
-                source = env.provenance(lead) | {"env_kwargs": self.recipe.kwargs, "seed": seed}
-                writer = open_writer(brain_parameters(name, spec.action_spec, source))
-                recorder = exits.enter_context(closing(Recorder(writer, spec)))
-            yield from EpisodePlayer(name, episodes, recorder).play(env, news, cast.actor_for)
+                recorder = exits.enter_context(
+                    closing(Recorder(open_writer(heading), heading.spec))
+                )
+            log = EpisodeLog(heading.behavior, episodes, recorder)
+            while True:
+                yield from log.observe(news)
+                if log.is_complete or stop_event().is_set():
+                    return
+                if watch:
+                    watch(env, news)
+                for behavior, own in (actions := scene.cast.act(news)).items():
+                    log.note(behavior, news[behavior].decisions, own)
+                news = env.step(actions)
+                env.take_stats()
 
     def _wait_for(
         self, name: str, env: AgentEnv, news: Mapping[str, Steps], cast: Cast
@@ -57,16 +87,17 @@ class Stage:
         """In Unity, a behavior may appear only after others have played for a while."""
         unity = self.recipe.unity
         deadline = time.monotonic() + (unity.timeout_wait if unity else 0)
-        while not (teams := [each for each in env.behavior_specs if split_team(each)[0] == name]):
+        while not (
+            teams := [each for each in news if split_team(each)[0] == name and news[each].decisions]
+        ):
             if stop_event().is_set():
                 raise Stopped
-            if time.monotonic() >= deadline:
+            if name not in _names(env) and time.monotonic() >= deadline:
                 raise DemotoolsError(
                     f"The environment has no behavior '{name}'. Give --behavior one of "
                     f"{', '.join(_names(env))}."
                 )
-            asking = {each: steps.decisions for each, steps in news.items() if steps.decisions}
-            news = env.step({each: cast.actor_for(each).act(own) for each, own in asking.items()})
+            news = env.step(cast.act(news))
         return teams[0], news
 
 

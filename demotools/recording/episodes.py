@@ -1,12 +1,10 @@
-"""Plays a fixed number of episodes, for recording and for evaluation."""
+"""Counts and records the episodes that are played."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from demotools.envs.agent_env import AgentEnv, Decisions, Endings, Steps
+from demotools.envs.agent_env import Decisions, Endings, Steps
 from demotools.episode import Ending
-from demotools.interrupts import stop_event
-from demotools.recording.actors import Actor
 from demotools.recording.recorder import Recorder
 from demotools.spec import ActionBuffers, Array, split_team
 
@@ -20,36 +18,48 @@ class _Running:
     action: tuple[Array, ...] = ()  # That awaits its outcome.
 
 
-class EpisodePlayer:
-    """Follows the agents of one behavior, in all its teams. Those of others only act.
+class EpisodeLog:
+    """Follows the agents of one behavior, in all its teams, and records them if it is given how.
 
     The first `episodes` to begin are the ones that count. Taking the first to end would favor
     short ones.
     """
 
-    def __init__(self, name: str, episodes: int, recorder: Recorder | None) -> None:
+    def __init__(self, name: str, episodes: float, recorder: Recorder | None) -> None:
         self._name, self._to_begin, self._recorder = name, episodes, recorder
         self._running: dict[Agent, _Running] = {}
+        self.steps = 0
 
-    def play(
-        self, env: AgentEnv, news: Mapping[str, Steps], actor_for: Callable[[str], Actor]
-    ) -> Iterator[tuple[float, int]]:
-        """Yield each episode's return and length."""
-        while True:
-            for behavior, steps in news.items():
-                if steps.endings:
-                    actor_for(behavior).memories.forget(steps.endings.agent_ids)
-                    yield from self._end(behavior, steps.endings)
-                self._continue(behavior, steps.decisions)
-            if stop_event().is_set() or not (self._running or self._to_begin):
-                return
-            actions = {}
-            for behavior, steps in news.items():
-                if steps.decisions:
-                    actions[behavior] = actor_for(behavior).act(steps.decisions)
-                    self._note(behavior, steps.decisions, actions[behavior])
-            news = env.step(actions)
-            env.take_stats()
+    @property
+    def is_complete(self) -> bool:
+        return not (self._running or self._to_begin)
+
+    @property
+    def current_return(self) -> float:
+        return sum(episode.total for episode in self._running.values())
+
+    def observe(self, news: Mapping[str, Steps]) -> Iterator[tuple[float, int]]:
+        """Take in what the noted actions led to. Yields each ended episode's return and length."""
+        for behavior, steps in news.items():
+            if steps.endings:
+                yield from self._end(behavior, steps.endings)
+            self.follow(behavior, steps.decisions)
+
+    def cut(self) -> None:
+        """Keep the episodes under way as unfinished ones."""
+        if self._recorder:
+            for agent in self._running:
+                self._recorder.end(agent, Ending.UNFINISHED)
+        self._running.clear()
+
+    def discard(self) -> None:
+        """Forget the episodes under way. Others take their places."""
+        for agent, episode in self._running.items():
+            self._to_begin += 1
+            self.steps -= episode.length
+            if self._recorder:
+                self._recorder.discard(agent)
+        self._running.clear()
 
     def _end(self, behavior: str, endings: Endings) -> Iterator[tuple[float, int]]:
         for row, agent_id in enumerate(endings.agent_ids.tolist()):
@@ -61,7 +71,7 @@ class EpisodePlayer:
                 episode = self._running.pop(agent)
                 yield episode.total, episode.length
 
-    def _continue(self, behavior: str, decisions: Decisions) -> None:
+    def follow(self, behavior: str, decisions: Decisions) -> None:
         for row, agent_id in enumerate(decisions.agent_ids.tolist()):
             agent, mask = (behavior, agent_id), decisions.action_masks[row]
             if agent in self._running:
@@ -72,7 +82,7 @@ class EpisodePlayer:
                 if self._recorder:
                     self._recorder.begin(agent, _sensors(decisions, row), mask)
 
-    def _note(self, behavior: str, decisions: Decisions, actions: ActionBuffers) -> None:
+    def note(self, behavior: str, decisions: Decisions, actions: ActionBuffers) -> None:
         for row, agent_id in enumerate(decisions.agent_ids.tolist()):
             if episode := self._running.get((behavior, agent_id)):
                 episode.action = actions.continuous[row], actions.discrete[row]
@@ -83,6 +93,7 @@ class EpisodePlayer:
         episode, reward = self._running[agent], float(source.rewards[row])
         episode.total += reward
         episode.length += 1
+        self.steps += 1
         if self._recorder:
             continuous, discrete = episode.action
             self._recorder.add(agent, continuous, discrete, reward, _sensors(source, row), mask)

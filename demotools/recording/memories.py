@@ -9,6 +9,7 @@ class AgentMemories:
     """An agent that is new, or was forgotten, has zeros."""
 
     def __init__(self, size: int) -> None:
+        self.size = size
         self._blank = np.zeros(size, np.float32)
         self._by_agent: dict[int, Array] = {}
 

@@ -88,6 +88,9 @@ class Recorder:
         mark_ending(self._open[agent].newest, ending)
         self._save(self._open.pop(agent))
 
+    def discard(self, agent: Hashable) -> None:
+        self._open.pop(agent).discard()
+
     def close(self) -> None:
         """Finish the file, keeping the episodes in progress as unfinished ones."""
         self._is_closed = True

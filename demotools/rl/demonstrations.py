@@ -72,6 +72,12 @@ class DemoSet:
         return [np.asarray(column) for column in columns]
 
     @property
+    def mean_return(self) -> float:
+        """Of the episodes that ran to their end, if there are any."""
+        is_whole = np.array([ending is not Ending.UNFINISHED for ending in self.demos.endings])
+        return float(self.demos.returns[is_whole | ~is_whole.any()].mean())
+
+    @property
     def steps_at_once(self) -> int:
         """How many steps fit in a batch of a few megabytes."""
         values = sum(sensor.size for sensor in self.demos.spec.observation_specs)

@@ -58,7 +58,7 @@ class Checkpoint:
     spec: BehaviorSpec
     architecture: Architecture
     steps: int
-    extras: dict[str, Any]  # Of self-play and curricula.
+    extras: dict[str, Any]  # Curves, lessons and self-play.
     _content: dict[str, Any]
 
     @staticmethod

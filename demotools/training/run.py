@@ -25,10 +25,12 @@ from demotools.spec import BehaviorSpec, require_fit
 from demotools.training.assembly import DemoLibrary, build_trainer, trainer_class
 from demotools.training.checkpoint import Checkpoint
 from demotools.training.curriculum import Curriculum
+from demotools.training.curves import draw_charts
 from demotools.training.loop import Loop
 from demotools.training.rollouts import RolloutWorker
 from demotools.training.run_folder import (
     CONFIG_NAME,
+    CURVE_NAME,
     LATEST_NAME,
     RunFolder,
     find_checkpoint,
@@ -142,14 +144,11 @@ class Run:
             )
         except ImageTooSmallError as error:
             raise DemotoolsError(f"{self._label}: behaviors.{name}.{error}") from None
-        session = TrainingSession(name, trainer, folder)
-        if start and resumes:
-            session.resumed = start.extras
-            if session.is_finished:
-                logger.warning(
-                    f"'{name}' already has its {trainer.steps:,} steps. Raise max_steps to train "
-                    "on."
-                )
+        session = TrainingSession(name, trainer, folder, start.extras if start and resumes else {})
+        if resumes and session.is_finished:
+            logger.warning(
+                f"'{name}' already has its {trainer.steps:,} steps. Raise max_steps to train on."
+            )
         return session
 
     def _open(self, sessions: list[Session]) -> None:
@@ -162,6 +161,7 @@ class Run:
             )
         if not (self._sessions or self._options.inference):
             self._begin()
+            self._exits.callback(self._draw_curves)
         for session in sessions:
             session.open()
             self._sessions.append(session)
@@ -175,6 +175,11 @@ class Run:
         saved.checkpoint_settings.resume = saved.checkpoint_settings.force = False
         with atomic_output(self.folder.path / CONFIG_NAME) as scratch:
             scratch.write_text(dump_config(saved), encoding="utf-8")
+
+    def _draw_curves(self) -> None:
+        charts = [each.chart() for each in self._sessions if isinstance(each, TrainingSession)]
+        if charts:
+            draw_charts(charts, self.folder.path / CURVE_NAME)
 
     def _finish(self, session: Session) -> None:
         self._reports = {session.name: session.finish()} | self._reports

@@ -6,6 +6,7 @@ from pathlib import Path
 from demotools.errors import DemotoolsError
 
 CONFIG_NAME = "configuration.yaml"
+CURVE_NAME = "learning_curve.png"
 LATEST_NAME = "checkpoint.pt"
 REPORT_NAME = "report.json"
 
@@ -69,7 +70,13 @@ class RunFolder:
         return self.path / folder_name(behavior)
 
     def _own_files(self) -> list[Path]:
-        patterns = [CONFIG_NAME, f"*/{LATEST_NAME}", f"*/{REPORT_NAME}", "*/events.out.tfevents.*"]
+        patterns = [
+            CONFIG_NAME,
+            CURVE_NAME,
+            f"*/{LATEST_NAME}",
+            f"*/{REPORT_NAME}",
+            "*/events.out.tfevents.*",
+        ]
         files = [file for pattern in patterns for file in self.path.glob(pattern)]
         for folder in self.path.glob("*/"):
             files += numbered_checkpoints(folder)

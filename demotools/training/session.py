@@ -6,6 +6,7 @@ import math
 import shutil
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,14 @@ from demotools.rl.interfaces import OnlineTrainer, Trainer
 from demotools.rl.metrics import Metrics
 from demotools.training.checkpoint import save_checkpoint
 from demotools.training.collector import Outcome
+from demotools.training.curves import Chart, Series
 from demotools.training.exporting import try_export, write_model
 from demotools.training.run_folder import LATEST_NAME, REPORT_NAME, model_path, numbered_checkpoints
 
 logger = logging.getLogger(__name__)
 
 _RETURN = "Environment/Cumulative Reward"
+_LOSSES = {"Losses/Pretraining Loss": "training", "Losses/Validation Loss": "held out"}
 
 
 class Session:
@@ -43,7 +46,7 @@ class Session:
     ) -> None:
         self.name, self.settings, self.policy, self.metrics = name, settings, policy, metrics
         self.steps = self._summarized_at = self._first_step = steps
-        # The state of self-play and curricula: what the checkpoint had, and what the next gets.
+        # State beside the trainer's: what the checkpoint had, and what the next gets.
         self.resumed: dict[str, Any] = {}
         self.also_saves: dict[str, Callable[[], Any]] = {}
         self._mean_return: float | None = None
@@ -105,11 +108,13 @@ class Session:
 
 
 class TrainingSession(Session):
-    def __init__(self, name: str, trainer: Trainer, folder: Path) -> None:
+    def __init__(self, name: str, trainer: Trainer, folder: Path, resumed: dict[str, Any]) -> None:
         context = trainer.context
         super().__init__(name, context.settings, trainer.policy, context.metrics, trainer.steps)
         self.trainer, self.folder = trainer, folder
-        self._saved_at = trainer.steps
+        self._saved_at, self.resumed = trainer.steps, resumed
+        self._curves = {tag: Series(**own) for tag, own in resumed.get("curves", {}).items()}
+        self.also_saves["curves"] = lambda: {tag: asdict(s) for tag, s in self._curves.items()}
         self._is_exportable = try_export(trainer.policy, f"'{name}'")
 
     @property
@@ -151,6 +156,24 @@ class TrainingSession(Session):
         self.trainer.learn(transitions)
         self._advance_to(self.trainer.steps)
 
+    def count_episodes(self, outcomes: Sequence[Outcome]) -> None:
+        super().count_episodes(outcomes)
+        if outcomes:
+            self._plot(_RETURN, sum(outcome.total for outcome in outcomes), len(outcomes))
+
+    def _plot(self, tag: str, total: float, count: int = 1) -> None:
+        seconds = round(time.perf_counter() - self._began, 2)
+        self._curves.setdefault(tag, Series()).add(self.steps, seconds, total, count)
+
+    def chart(self) -> Chart:
+        if not isinstance(self.trainer, OnlineTrainer):
+            losses = {label: self._curves.get(tag, Series()) for tag, label in _LOSSES.items()}
+            return Chart(self.name, "updates", "cloning loss", losses)
+        returns = {"agent, while exploring": self._curves.get(_RETURN, Series())}
+        paths = list(self.settings.demo_paths.values())
+        demonstrator = self.trainer.context.demos(paths[0]).mean_return if paths else None
+        return Chart(self.name, "steps", "mean return", returns, demonstrator)
+
     def _advance_to(self, steps: int) -> None:
         super()._advance_to(steps)
         every = self.settings.checkpoint_interval
@@ -160,6 +183,8 @@ class TrainingSession(Session):
     def _summarize(self) -> dict[str, float]:
         for tag, value in (figures := super()._summarize()).items():
             self._board.add_scalar(tag, value, self.steps)
+            if tag in _LOSSES:
+                self._plot(tag, value)
         for tag, values in self.metrics.take_histograms().items():
             if finite := list(filter(math.isfinite, values)):
                 self._board.add_histogram(f"{tag}_hist", np.array(finite), self.steps)
@@ -186,5 +211,6 @@ class TrainingSession(Session):
             write_model(self.policy, f"'{self.name}'", model_path(self.folder))
             report["model"] = str(model_path(self.folder))
         with atomic_output(self.folder / REPORT_NAME) as scratch:
-            scratch.write_text(json.dumps(report, indent=2) + "\n")
+            curve = {"curve": self._curves.get(_RETURN, Series()).points()}
+            scratch.write_text(json.dumps(report | curve) + "\n")
         return report

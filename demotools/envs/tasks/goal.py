@@ -25,9 +25,17 @@ class Goal1D(gym.Env[Any, Any]):
     memory: the goal shows only at first, and the agent is held until it has gone.
     """
 
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 5}  # noqa: RUF012
+
     def __init__(
-        self, actions: str = "hybrid", cameras: int = 0, size: int = 36, memory: bool = False
+        self,
+        actions: str = "hybrid",
+        cameras: int = 0,
+        size: int = 36,
+        memory: bool = False,
+        render_mode: str | None = None,
     ) -> None:
+        self.render_mode = render_mode
         velocity = spaces.Box(-1, 1, (1,), np.float32)
         kinds: dict[str, spaces.Space[Any]] = {
             "continuous": velocity,
@@ -72,8 +80,12 @@ class Goal1D(gym.Env[Any, Any]):
             return 1.0 if action else -1.0
         return min(max(float(action[0]), -1), 1)
 
+    @property
+    def _shown_goal(self) -> float:
+        return 0.0 if self._memory and self._steps >= _CUE_STEPS else self._goal
+
     def _observe(self) -> Any:
-        goal = 0.0 if self._memory and self._steps >= _CUE_STEPS else self._goal
+        goal = self._shown_goal
         if not self._cameras:
             return np.array([self._position, goal, self._lamp], np.float32)
         lamp_and_position = [self._stripe(self._lamp), self._stripe(self._position)]
@@ -86,6 +98,15 @@ class Goal1D(gym.Env[Any, Any]):
         """An upright stripe, from the left edge at -1 to the right one at 1."""
         is_lit = np.abs(np.linspace(-1, 1, self._size) - 0.75 * place) <= 0.25
         return np.tile(is_lit * np.uint8(255), (self._size, 1))
+
+    def render(self) -> Any:
+        """Three bands: the lamp in red, the agent in green, and the goal in blue."""
+        if self.render_mode != "rgb_array":
+            return None
+        goal = self._stripe(self._shown_goal) * bool(self._shown_goal)
+        bands = [self._stripe(self._lamp), self._stripe(self._position), goal]
+        colors = np.eye(3, dtype=np.uint8)
+        return np.vstack([b[::3, :, None] * c for b, c in zip(bands, colors, strict=True)])
 
     def expert_action(self, observation: Any) -> Any:
         if self._actions == "discrete":

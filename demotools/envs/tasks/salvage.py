@@ -65,7 +65,7 @@ class Salvage(gym.Env[Array, Any]):
             docked = abs(self._dock - self._ship) < _DOCK_RADIUS
             return self._observe(), float(docked), True, False, self._info()
         self._carrying |= bool(tool == GRAB and self._can_grab())
-        self._heading *= cmath.rect(1, _TURN_RATE * _clip(steer))
+        self._heading *= cmath.rect(1, -_TURN_RATE * _clip(steer))  # Positive is to the right.
         self._velocity += _THRUST * _clip(thrust) * self._heading - _DRAG * self._velocity
         moved = self._ship + self._velocity
         inside = complex(_clip(moved.real), _clip(moved.imag))
@@ -92,7 +92,7 @@ class Salvage(gym.Env[Array, Any]):
     def expert_action(self, observation: Array) -> Any:
         carrying = observation[8] > 0.5
         ahead, left, distance = observation[3:6] if carrying else observation[:3]
-        steer = _clip(2 * math.atan2(left, ahead))
+        steer = _clip(-2 * math.atan2(left, ahead))
         thrust = max(ahead, 0) * min(1, 0.4 + 1.5 * distance)
         if carrying:
             tool = RELEASE if distance < 0.6 * _DOCK_RADIUS else WAIT

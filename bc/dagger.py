@@ -1,0 +1,91 @@
+"""DAgger (Ross et al., 2011): the student acts, the teacher labels, and the labels accumulate."""
+
+import math
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bc.lessons import HumanTeacher, Lesson, PolicyTeacher
+from demotools.config.behavior import DEFAULT_CLONING_UPDATES
+from demotools.envs.recipe import EnvRecipe, EnvSource
+from demotools.errors import DemotoolsError, Stopped
+from demotools.files import StrPath, require_free
+from demotools.format.demo_file import Paths, find_demo_files
+from demotools.format.reader import load_files
+from demotools.interrupts import stop_requests
+from demotools.playing.api import chosen_seed
+from demotools.playing.by_hand import open_console, require_one_player
+from demotools.playing.cast import HUMAN, Cast, PolicySource
+from demotools.playing.stage import Stage
+from demotools.recording.output import Output
+from demotools.recording.recorder import Recorder
+from demotools.spec import require_fit
+from demotools.training.api import clone
+from demotools.training.run_folder import RunFolder
+
+LABELS_NAME = "labels.demo"
+_ROUNDS = 10
+_UPDATES_BETWEEN_ROUNDS = 600
+
+
+def dagger(
+    env: EnvSource,
+    teacher: PolicySource,
+    steps: int,
+    run_id: str,
+    *,
+    demo: Paths | None = None,
+    results_dir: StrPath = "results",
+    seed: int | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    unity: Mapping[str, Any] | None = None,
+    behavior: str | None = None,
+    bindings: StrPath | None = None,
+    updates: int = DEFAULT_CLONING_UPDATES,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Clone `teacher` from `steps` of its labels on the student's own play, and from `demo`.
+
+    Returns what `clone` does, with the number of "labels" and their "labels_file".
+    """
+    folder, seed = RunFolder(Path(results_dir), run_id, False, force).path, chosen_seed(seed)
+    output, given = Output(folder / LABELS_NAME, force), find_demo_files(demo) if demo else []
+    require_free([output.path], given, force)
+    recipe = replace(EnvRecipe.of(env, 1, env_kwargs).with_flags(unity), rendered=teacher == HUMAN)
+    if teacher == HUMAN:
+        require_one_player(recipe)
+
+    def learn(paths: list[Path], count: int) -> dict[str, Any]:
+        return clone(paths, run_id, results_dir=results_dir, seed=seed, updates=count, force=True)
+
+    with ExitStack() as exits:
+        stop = exits.enter_context(stop_requests())
+        scene = exits.enter_context(Stage(recipe, teacher, behavior).open(seed))
+        name, spec = scene.heading.behavior, scene.heading.spec
+        if given:
+            recorded, remedy = load_files(given, keep_sensors=False), "Correct --demo or --env."
+            require_fit(recorded.spec, str(given[0]), spec, "the environment", remedy)
+        guide: PolicyTeacher | HumanTeacher = PolicyTeacher(scene)
+        if teacher == HUMAN:
+            keys = None if bindings is None else Path(bindings)
+            console = open_console(scene, keys, ["take_over", "pause", "quit"])
+            guide = HumanTeacher(scene, exits.enter_context(closing(console)), steps)
+        recorder = exits.enter_context(closing(Recorder(output.open(scene.heading), spec)))
+        lesson = Lesson(scene, guide, recorder)
+        with suppress(Stopped):
+            for round_ in range(1, _ROUNDS + 1):
+                if lesson.labels >= (goal := math.ceil(steps * round_ / _ROUNDS)):
+                    continue
+                student = None
+                if paths := given + [output.path] * bool(lesson.labels):
+                    guide.announce("Learning")
+                    if learn(paths, min(updates, _UPDATES_BETWEEN_ROUNDS))["interrupted"]:
+                        stop.set()
+                    student = Cast(folder, scene.env, name, seed, stochastic=False)
+                lesson.run(student, goal)
+    if not lesson.labels:
+        raise DemotoolsError(f"No step was labelled, so {output.path} has nothing to learn from.")
+    labels = {"labels": lesson.labels, "labels_file": str(output.path)}
+    return learn([*given, output.path], updates) | labels

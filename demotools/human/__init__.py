@@ -1,0 +1,1 @@
+"""A window in which a person plays. It needs pygame-ce."""

@@ -1,0 +1,1 @@
+"""`inspect --html`: one page that shows a recording, and works offline."""

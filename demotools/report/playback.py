@@ -1,0 +1,121 @@
+"""The episodes that the page can play, thinned to a budget."""
+
+import base64
+import warnings
+from typing import Any
+
+import numpy as np
+
+from demotools.episode import Demonstrations
+from demotools.report.overview import MOST_ACTIONS, most_telling, plain, spread_out
+from demotools.report.thumbnails import data_url
+from demotools.spec import ActionBuffers, Array, SensorKind
+
+_TRACE_BYTES, _FRAME_BYTES = 5 * 10**6, 11 * 10**6
+_BYTES_PER_NUMBER = 8
+_MOST_EPISODES, _MOST_EPISODES_WITH_FRAMES = 300, 60
+_MOST_STEPS = 4000  # Of one episode.
+_MOST_CAMERAS, _MOST_SENSOR_VALUES = 4, 96
+
+
+class Playback:
+    def __init__(
+        self, demos: Demonstrations, predicted: ActionBuffers | None, listed: Array, badness: Array
+    ) -> None:
+        self._demos, self._predicted = demos, predicted
+        self._rows, self._first_steps = demos.observation_rows, demos.first_steps
+        self.cameras = list(demos.spec.sensors_of(SensorKind.IMAGE))[:_MOST_CAMERAS]
+        self._find_changing_values()
+        spec = demos.spec.action_spec
+        traces = min(spec.continuous_size, MOST_ACTIONS) + min(spec.discrete_size, MOST_ACTIONS)
+        step_bytes = _BYTES_PER_NUMBER * (3 + traces * (2 if predicted else 1)) + 2 * len(self._low)
+        frame_bytes = self._choose_image_kind()
+        fits_whole = demos.steps * frame_bytes <= _FRAME_BYTES
+        most = _MOST_EPISODES if fits_whole else _MOST_EPISODES_WITH_FRAMES
+        self.episodes = most_telling(listed, badness, most)
+        lengths = demos.lengths[self.episodes]
+        self._most_steps = _level(lengths, _TRACE_BYTES // step_bytes)
+        self._most_frames = min(_level(lengths, _FRAME_BYTES // frame_bytes), self._most_steps)
+        self.is_thinned = bool((lengths > self._most_frames).any())
+
+    def _find_changing_values(self) -> None:
+        """The first of the vector sensors' values that ever change, and their ranges."""
+        self._values: list[tuple[int, Array]] = []
+        self.value_labels: list[str] = []
+        lows, spans = [np.zeros(0)], [np.zeros(0)]
+        for index, sensor in self._demos.spec.sensors_of(SensorKind.VECTOR).items():
+            rows = np.asarray(self._demos.observations[index]).reshape(-1, sensor.size)
+            with warnings.catch_warnings(action="ignore"):
+                low, high = np.nanmin(rows, axis=0), np.nanmax(rows, axis=0).astype(float)
+            columns = np.flatnonzero(high > low)[: _MOST_SENSOR_VALUES - len(self.value_labels)]
+            self._values.append((index, columns))
+            self.value_labels += [f"sensor {index}, value {column}" for column in columns]
+            lows.append(low[columns])
+            spans.append(high[columns] - low[columns])
+        self._low, self._span = np.concatenate(lows), np.concatenate(spans)
+
+    def _choose_image_kind(self) -> int:
+        """Exact PNG if all frames fit so. Returns the bytes of a step's frames."""
+        sample, sizes = self._rows[spread_out(self._demos.steps, 16)], {}
+        for kind in ("PNG", "JPEG"):
+            sizes[kind] = 1 + sum(
+                max(map(len, self._frames(c, sample, kind))) for c in self.cameras
+            )
+        fits = sizes["PNG"] * self._demos.steps <= _FRAME_BYTES
+        self._image_kind = "PNG" if fits else min(sizes, key=sizes.__getitem__)
+        return sizes[self._image_kind]
+
+    def _frames(self, camera: int, rows: Array, kind: str) -> list[str]:
+        return [data_url(self._demos.observations[camera][row], kind) for row in rows.tolist()]
+
+    def content(self) -> dict[int, dict[str, Any]]:
+        episodes = {index: self._episode(index) for index in self.episodes.tolist()}
+        # The frames' size was only estimated.
+        cameras = [frames for episode in episodes.values() for frames in episode["frames"]]
+        if (excess := sum(len(url) for own in cameras for url in own) / _FRAME_BYTES) > 1.1:
+            self.is_thinned, stride = True, int(excess) + 1
+            for episode in episodes.values():
+                episode["frame_steps"] = episode["frame_steps"][::stride]
+                episode["frames"] = [frames[::stride] for frames in episode["frames"]]
+        return episodes
+
+    def _episode(self, index: int) -> dict[str, Any]:
+        demos, first, length = self._demos, self._first_steps[index], self._demos.lengths[index]
+        ages, frame_ages = (
+            spread_out(length, most) for most in (self._most_steps, self._most_frames)
+        )
+        steps = first + ages
+        with np.errstate(invalid="ignore"):
+            earned = np.cumsum(demos.rewards[first : first + length], dtype=float)[ages]
+        sides = [demos.actions, *([self._predicted] if self._predicted else [])]
+        return {
+            "steps": ages.tolist(),
+            "reward": plain(demos.rewards[steps]),
+            "earned": plain(earned),
+            "actions": [_traces(side[steps]) for side in sides],
+            "values": base64.b64encode(self._shades(self._rows[steps]).T.tobytes()).decode(),
+            "frame_steps": frame_ages.tolist() if self.cameras else [],
+            "frames": [
+                self._frames(camera, self._rows[first + frame_ages], self._image_kind)
+                for camera in self.cameras
+            ],
+        }
+
+    def _shades(self, rows: Array) -> Array:
+        """Each value's place in its own range, as a byte."""
+        columns = self._demos.observations
+        parts = [columns[i][rows].reshape(len(rows), -1)[:, own] for i, own in self._values]
+        with np.errstate(invalid="ignore"):
+            places = (np.hstack([np.zeros((len(rows), 0)), *parts]) - self._low) / self._span
+        return (255 * np.nan_to_num(places).clip(0, 1)).round().astype(np.uint8)
+
+
+def _traces(actions: ActionBuffers) -> list[list[Any]]:
+    continuous = [plain(column) for column in actions.continuous.T[:MOST_ACTIONS]]
+    return continuous + actions.discrete.T[:MOST_ACTIONS].tolist()
+
+
+def _level(lengths: Array, budget: int) -> int:
+    """The most steps of each episode, so that all together stay within the budget."""
+    totals = np.minimum(lengths, np.arange(1, _MOST_STEPS + 1)[:, None]).sum(axis=1)
+    return max(int(np.searchsorted(totals, budget, "right")), 1)
