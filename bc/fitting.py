@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from bc.loss import cloning_loss
 from bc.pools import pool_of
@@ -50,7 +51,8 @@ class CloneFit(Stateful):
             settings.batch_size or size,
         )
         self._all_steps = pool_of(context, demos, demos.steps)
-        self.optimizer = Adam([*policy.body.parameters(), *policy.head.parameters()], _WEIGHT_DECAY)
+        fitted = nn.ModuleList(filter(None, [policy.body, policy.head, policy.mixture]))
+        self.optimizer = Adam(fitted.parameters(), _WEIGHT_DECAY)
         _, held_out = split_by_episode(demos, settings.validation_fraction, context.rng)
         self.held_out = torch.from_numpy(held_out)
         self._apply_split()

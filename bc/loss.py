@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from demotools.nn.distribution import HybridDistribution
+from demotools.nn.mixture import MixtureDistribution
 from demotools.nn.policy import Policy
 from demotools.rl.batch import Batch, before
 from demotools.rl.demonstrations import NO_LABEL
@@ -18,10 +19,15 @@ def cloning_loss(policy: Policy, batch: Batch) -> Tensor:
 def loss_of(distribution: HybridDistribution, policy: Policy, batch: Batch) -> Tensor:
     """Squared error of the action that the policy would play, plus cross-entropy under the mask.
 
-    It fits the mean and not a sample, so it leaves the policy's spread to RL.
+    It fits the mean and not a sample, so it leaves the policy's spread to RL. A mixture is fitted
+    by likelihood instead.
     """
-    errors = policy.action_errors(distribution.mean, batch.continuous)
+    if policy.mixture and isinstance(distribution, MixtureDistribution):
+        errors = policy.action_errors(distribution.means, batch.continuous[:, None])
+        continuous = policy.mixture.surprise(errors, distribution.log_weights).sum()
+    else:
+        errors = policy.action_errors(distribution.mean, batch.continuous)
+        continuous = _SQUARED_ERROR_WEIGHT * errors.square().sum()
     log_probs = policy.branches.pick(distribution.choice_log_probs, batch.discrete.clamp_min(0))
     cross_entropy = -(log_probs * (batch.discrete != NO_LABEL)).sum()
-    actions = errors.shape[1] + log_probs.shape[1]
-    return (_SQUARED_ERROR_WEIGHT * errors.square().sum() + cross_entropy) / (len(batch) * actions)
+    return (continuous + cross_entropy) / (len(batch) * (errors.shape[-1] + log_probs.shape[1]))

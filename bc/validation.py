@@ -7,6 +7,7 @@ import torch
 
 from bc.loss import loss_of
 from bc.pools import pool_of
+from demotools.nn.mixture import MixtureDistribution
 from demotools.rl.batch import before
 from demotools.rl.demonstrations import NO_LABEL, DemoSet
 from demotools.rl.interfaces import TrainingContext
@@ -75,7 +76,11 @@ class Validator:
             distribution = policy(*before(batch))
             loss += float(loss_of(distribution, policy, batch)) * len(batch) / len(self._steps)
             action = distribution.mode()
-            continuous.append(policy.squash(action.continuous).cpu().numpy())
+            raw = action.continuous
+            if isinstance(distribution, MixtureDistribution):  # Another way round is no error.
+                misses = policy.squash(distribution.means) - batch.continuous[:, None]
+                raw = distribution.mean_of(misses.square().sum(dim=2).argmin(dim=1))
+            continuous.append(policy.squash(raw).cpu().numpy())
             discrete.append(action.discrete.cpu().numpy())
         errors, accuracies = self._compare(np.concatenate(continuous), np.concatenate(discrete))
         return {

@@ -15,6 +15,7 @@ TASKS: dict[str, tuple[str, int, dict[str, object]]] = {
     "Goal1DHybrid-v0": (_GOAL, 30, {"actions": "hybrid"}),
     "Goal1DCamera-v0": (_GOAL, 30, {"cameras": 1}),
     "Goal1DMemory-v0": (_GOAL, 30, {"memory": True}),
+    "Obstacle-v0": ("demotools.envs.tasks.obstacle:Obstacle", 20, {}),
     "Salvage-v0": ("demotools.envs.tasks.salvage:Salvage", 200, {}),
 }
 

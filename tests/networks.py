@@ -15,11 +15,11 @@ HYBRID = ActionSpec(2, (3, 1, 2))
 MEMORY = {"memory": {"memory_size": 12, "sequence_length": 4}}
 
 
-def policy_of(sensors, actions=HYBRID, squash="clip", learned_squash=None, **network):
+def policy_of(sensors, actions=HYBRID, squash="clip", learned_squash=None, mixture=1, **network):
     torch.manual_seed(0)
     settings = NetworkSettings(**{"hidden_units": 18, "normalize": True} | network)
     spec = BehaviorSpec(tuple(sensors), actions)
-    policy = Policy(spec, Architecture(settings, squash, learned_squash or squash))
+    policy = Policy(spec, Architecture(settings, squash, learned_squash or squash, mixture))
     with torch.no_grad():
         for parameter in policy.parameters():
             parameter += (0.3 if parameter.ndim == 1 else 0.02) * torch.randn_like(parameter)

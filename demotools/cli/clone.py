@@ -13,6 +13,12 @@ from demotools.cli import options, output
 @click.option(
     "--updates", type=options.COUNT, metavar="N", help="Gradient updates [default: 5000]."
 )
+@click.option(
+    "--mixture",
+    type=options.COUNT,
+    metavar="K",
+    help="Gaussians, for a demonstrator who goes one way or another [default: 1].",
+)
 @options.actions
 @options.seed
 @options.device

@@ -100,6 +100,7 @@ class OfflineCloningSettings(Settings):
     batch_size: PositiveCount | None = None  # None, here and below: suited to the network.
     learning_rate: Positive | None = None
     validation_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    mixture: Annotated[PositiveCount, Field(le=64)] = 1
 
 
 class RewardSettings(Settings):

@@ -8,6 +8,7 @@ from demotools.nn.attention import ABSENT_SCORE, HEADS, EntityAttention
 from demotools.nn.distribution import FORBIDDEN_LOGIT
 from demotools.nn.inputs import NORMALIZED_LIMIT
 from demotools.nn.memory import Memory
+from demotools.nn.mixture import MixtureHead
 from demotools.nn.onnx_graph import BATCH, FLOAT, INT64, Graph
 from demotools.nn.policy import CLIP_RANGE, LOG_STD_RANGE, TANH_EDGE, Policy
 from demotools.recording.onnx_model import MODEL_VERSION
@@ -126,7 +127,9 @@ def _remember(graph: Graph, memory: Memory, features: str, memories: str) -> tup
 def _continuous_outputs(graph: Graph, policy: Policy, hidden: str) -> None:
     op, size = graph.op, policy.spec.action_spec.continuous_size
     mean = graph.dense(hidden, policy.head.weight[:size], policy.head.bias[:size])
-    mean = _converted(graph, policy, mean)
+    mean = drawn = _converted(graph, policy, mean)
+    if policy.mixture:
+        mean, drawn = _component_means(graph, policy.mixture, hidden, mean)
     if policy.log_std_weights is None:
         noise = op("Mul", op("RandomNormalLike", mean), policy.log_std.exp())
     else:
@@ -139,9 +142,29 @@ def _continuous_outputs(graph: Graph, policy: Policy, hidden: str) -> None:
             return op("Tanh", raw)
         return graph.clip(op("Div", raw, CLIP_RANGE), -1, 1)
 
-    graph.output("continuous_actions", squashed(op("Add", mean, noise)), [BATCH, size])
+    graph.output("continuous_actions", squashed(op("Add", drawn, noise)), [BATCH, size])
     graph.output("continuous_action_output_shape", size, [1])
     graph.output("deterministic_continuous_actions", squashed(mean), [BATCH, size])
+
+
+def _component_means(graph: Graph, mixture: MixtureHead, hidden: str, mean: str) -> list[str]:
+    """That of the likeliest component, and that of a drawn one."""
+    op, count = graph.op, mixture.shape[0]
+    offsets = graph.reshape(graph.layer(mixture.offsets, hidden), *mixture.shape)
+    logits, means = graph.layer(mixture.weights, hidden), []
+    for component in _likeliest(graph, logits), _drawn(graph, logits):
+        is_chosen = op("Equal", component, np.arange(count, dtype=np.int64)[None])
+        kept = op("Mul", offsets, graph.reshape(op("Cast", is_chosen, to=FLOAT), count, 1))
+        means.append(op("Add", mean, op("ReduceSum", kept, axes=[1], keepdims=0)))
+    return means
+
+
+def _likeliest(graph: Graph, logits: str) -> str:
+    return graph.op("ArgMax", logits, axis=1, keepdims=1)
+
+
+def _drawn(graph: Graph, logits: str) -> str:
+    return graph.op("Multinomial", logits, dtype=INT64, sample_size=1)
 
 
 def _converted(graph: Graph, policy: Policy, mean: str) -> str:
@@ -161,8 +184,8 @@ def _discrete_outputs(graph: Graph, policy: Policy, hidden: str, masks: str) -> 
     logits = graph.dense(hidden, policy.head.weight[rows], policy.head.bias[rows])
     logits = op("Add", op("Mul", logits, masks), op("Mul", op("Sub", 1, masks), FORBIDDEN_LOGIT))
     branches = [graph.columns(logits, part.start, part.stop) for part in actions.branch_slices]
-    sampled = graph.join([op("Multinomial", part, dtype=INT64, sample_size=1) for part in branches])
-    likeliest = graph.join([op("ArgMax", part, axis=1, keepdims=1) for part in branches])
+    sampled = graph.join([_drawn(graph, part) for part in branches])
+    likeliest = graph.join([_likeliest(graph, part) for part in branches])
     count = actions.discrete_size
     graph.output("discrete_actions", sampled, [BATCH, count], INT64)
     graph.output("discrete_action_output_shape", [actions.discrete_branches], [1, count])

@@ -17,6 +17,7 @@ from demotools.nn.distribution import Branches, HybridDistribution
 from demotools.nn.inputs import Inputs
 from demotools.nn.layers import linear
 from demotools.nn.memory import Past
+from demotools.nn.mixture import MixtureDistribution, MixtureHead
 from demotools.recording.memories import AgentMemories
 from demotools.spec import ActionBuffers, Array, BehaviorSpec
 
@@ -35,6 +36,7 @@ class Architecture:
     # The squash that the weights first learned under. Where it differs, the mean is converted,
     # so that a clone keeps its actions when SAC takes it over.
     learned_squash: Squash
+    mixture: int = 1  # Gaussians for the continuous actions.
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,9 @@ class Policy(nn.Module):
             if architecture.squash == "tanh"
             else None
         )
+        self.mixture = None
+        if architecture.mixture > 1:
+            self.mixture = MixtureHead(self.body.width, architecture.mixture, self._head_sizes[0])
 
     @property
     def device(self) -> torch.device:
@@ -74,8 +79,15 @@ class Policy(nn.Module):
         return self.distribution(self.body.forward(self.inputs.forward(observations), past), masks)
 
     def distribution(self, hidden: Tensor, masks: Tensor) -> HybridDistribution:
-        mean, logits = self.head.forward(hidden).split_with_sizes(self._head_sizes, dim=1)
+        logits = self.head.forward(hidden)
+        if self._head_sizes[0]:
+            mean, logits = logits.split_with_sizes(self._head_sizes, dim=1)
+        else:  # Spares the backward pass a join.
+            mean = logits.new_empty(len(logits), 0)
         log_std = self._log_std(hidden)
+        if self.mixture:
+            components = self.mixture.forward(hidden, mean)
+            return MixtureDistribution(*components, log_std, logits, masks, self.branches)
         return HybridDistribution(self._converted(mean), log_std, logits, masks, self.branches)
 
     def sample_raw(self, hidden: Tensor, head_output: Tensor) -> Tensor:

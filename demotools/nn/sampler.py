@@ -15,10 +15,14 @@ from demotools.nn.inputs import NORMALIZED_LIMIT
 from demotools.nn.policy import ActionInfo, Policy
 from demotools.spec import ActionBuffers, Array
 
+# NumPy takes these in half the time of Python's floats.
+_LOW, _HIGH, _HALF = (np.array(n, np.float32) for n in (-NORMALIZED_LIMIT, NORMALIZED_LIMIT, 0.5))
+
 
 def quick_sampler(policy: Policy) -> Callable[[Decisions], ActionInfo] | None:
     """It samples as `policy.get_action` does. There is one for plain networks on the CPU."""
-    return _NumpySampler(policy) if policy.device.type == "cpu" and policy.body.is_plain else None
+    is_plain = policy.body.is_plain and not policy.mixture
+    return _NumpySampler(policy) if is_plain and policy.device.type == "cpu" else None
 
 
 def _view(tensor: Tensor) -> Array:
@@ -53,11 +57,16 @@ class _NumpySampler:
             [observations[i].reshape(count, -1) for i in inputs.vectors], axis=1
         )
         if inputs.normalize:
-            hidden = (hidden - self._shift) * self._scale
-            hidden = np.minimum(np.maximum(hidden, -NORMALIZED_LIMIT), NORMALIZED_LIMIT)
+            hidden -= self._shift
+            hidden *= self._scale
+            np.minimum(np.maximum(hidden, _LOW, out=hidden), _HIGH, out=hidden)
         for weight, bias in self._layers:
-            half = (hidden @ weight + bias) * 0.5
-            hidden = half * np.tanh(half) + half  # Swish, in a form that cannot overflow.
+            half = hidden @ weight
+            half += bias
+            half *= _HALF
+            hidden = np.tanh(half)  # Swish, in a form that cannot overflow.
+            hidden *= half
+            hidden += half
         return hidden
 
     def _choose(self, logits: Array, masks: Array) -> Array:

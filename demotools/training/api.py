@@ -79,15 +79,20 @@ def clone(
     results_dir: StrPath = "results",
     seed: int | None = None,
     updates: int = DEFAULT_CLONING_UPDATES,
+    mixture: int = 1,
     actions: ActionLayout | None = None,
     force: bool = False,
     device: str | None = None,
 ) -> dict[str, Any]:
-    """Learn a policy from .demo files alone. Returns what `train` does."""
+    """Learn a policy from .demo files alone. Returns what `train` does.
+
+    A `mixture` of several Gaussians keeps a demonstrator's different ways apart.
+    """
     paths = [str(each) for each in as_paths(path)]
     demos = load(paths, actions)
     behavior = {
         "trainer_type": "bc",
+        "hyperparameters": {"mixture": mixture},
         "network_settings": {"normalize": True, "vis_encode_type": _encoder_for(demos.spec)},
         "behavioral_cloning": {"demo_path": paths[0] if len(paths) == 1 else paths},
         "demo_actions": actions,

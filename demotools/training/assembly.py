@@ -66,7 +66,11 @@ def build_trainer(
     resume: bool = False,
 ) -> Trainer:
     kind = trainer_class(settings)
-    wanted = Architecture(settings.network_settings, kind.squash, kind.squash)
+    mixture = getattr(settings.hyperparameters, "mixture", 1)
+    if mixture > 1 and not spec.action_spec.continuous_size:
+        logger.warning("`mixture` has no effect: discrete actions need none.")
+        mixture = 1
+    wanted = Architecture(settings.network_settings, kind.squash, kind.squash, mixture)
     if start is None:
         policy = Policy(spec, wanted)
     else:
@@ -93,6 +97,11 @@ def _require_match(
         raise DemotoolsError(
             f"{start.path} was trained by {start.trainer_type}, so {trainer_type} cannot resume "
             "it. Use another --run-id, with --initialize-from."
+        )
+    if start.architecture.mixture != wanted.mixture:
+        raise DemotoolsError(
+            f"{start.path} has `mixture: {start.architecture.mixture}`, but this run has "
+            f"{wanted.mixture}. PPO and SAC take no mixture: for them, clone again without it."
         )
     saved = start.architecture.network
     has, wants = (_weight_shaping(network, start.spec) for network in (saved, wanted.network))

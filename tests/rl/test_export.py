@@ -35,6 +35,7 @@ BUILDS = {name: ([COLOR, VECTOR, GRAY], {"vis_encode_type": name}) for name in L
     "sac": ([VECTOR], {"squash": "tanh"}),
     "sac from a clone": ([VECTOR], {"squash": "tanh", "learned_squash": "clip"}),
     "ppo from sac": ([VECTOR], {"learned_squash": "tanh"}),
+    "mixture": ([VECTOR], {"mixture": 3}),
     "memory": ([VECTOR], MEMORY),
     "attention": ([ENTITIES, VECTOR, MORE], {}),
     "attention alone": ([ENTITIES], {}),
@@ -65,9 +66,9 @@ def test_an_export_plays_as_torch_does_within_unitys_limits(build):
     assert all(np.isfinite(values).all() for values in on_zeros(content).values())
 
 
-@pytest.mark.parametrize("squash", ["clip", "tanh"])
-def test_sampled_outputs_follow_the_policy_and_its_masks(squash):
-    policy = policy_of([VECTOR], squash=squash)
+@pytest.mark.parametrize("options", [{}, {"squash": "tanh"}, {"mixture": 3}])
+def test_sampled_outputs_follow_the_policy_and_its_masks(options):
+    policy = policy_of([VECTOR], **options)
     asked = decisions(policy.spec, 20_000)
     asked.observations[0][:] = asked.observations[0][0]
     asked.action_masks[:] = [True, False, True, True, True, True]
