@@ -10,6 +10,7 @@ from demotools.nn.layers import linear
 _BOTTLENECK_SIZE = 128
 _INFORMATION_LIMIT = 0.5  # Nats through the bottleneck.
 _BETA_RATE = 5e-4
+_PENALIZED_ROWS = 128
 
 
 class Bottleneck(nn.Module):
@@ -50,12 +51,16 @@ class Discriminator(nn.Module):
         return self.head(self._code(inputs))[:, 0]
 
     def loss(
-        self, expert: list[Tensor], policy: list[Tensor]
+        self, expert: list[Tensor], policy: list[Tensor], penalty_weight: float
     ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         """The loss, the logits of the policy's steps, and figures for the log."""
         code = self._code([torch.cat(sides) for sides in zip(expert, policy, strict=True)])
-        loss = self.gradient_penalty(expert, policy)
-        figures = {"Policy/GAIL Grad Mag Loss": loss}
+        loss: Tensor | float = 0.0
+        figures = {}
+        if penalty_weight:
+            some = ([rows[:_PENALIZED_ROWS] for rows in side] for side in (expert, policy))
+            penalty = self.gradient_penalty(*some)
+            loss, figures["Policy/GAIL Grad Mag Loss"] = penalty_weight * penalty, penalty
         if self.bottleneck:
             code, divergence = self.bottleneck.perturb(code)
             loss = loss + self.bottleneck.beta * divergence

@@ -28,6 +28,10 @@ _ENDING_RATE_FLOOR = 1e-3  # Keeps the ratio finite for a side that never ends.
 _ENDING_RATE_WINDOW = 12_000  # Steps, for this running mean and the next.
 _LOGIT_WINDOW = 2500
 
+# A stronger penalty flattens the logit until the pay for an ending drowns it. It costs more time
+# than the rest of an update, so it is applied now and then, and so much harder.
+_PENALTY_WEIGHT, _PENALTY_INTERVAL = 0.1, 4
+
 
 def _rest_steps(gamma: float, ending_rate: float) -> float:
     """For how many steps an ending is paid: the discounted horizon, or an episode if shorter.
@@ -37,13 +41,13 @@ def _rest_steps(gamma: float, ending_rate: float) -> float:
     """
     episode = 1 / (ending_rate + _ENDING_RATE_FLOOR)
     horizon = 1 / max(1 - gamma, 1 / episode)
-    return horizon * episode / (episode + _SHORT_EPISODE)
+    return max(horizon * episode / (episode + _SHORT_EPISODE), 1)
 
 
 class GailReward(RewardSignal):
     settings_type = GailSettings
 
-    judged_steps: Tensor
+    updates: Tensor
     policy_logit: Tensor
     policy_ending_rate: Tensor
 
@@ -65,7 +69,8 @@ class GailReward(RewardSignal):
                 )
         body = reward_body(settings, context, extra_inputs=action_width)
         self.discriminator = Discriminator(body, settings.use_vail)
-        for name in ("judged_steps", "policy_logit", "policy_ending_rate"):
+        self.register_buffer("updates", torch.zeros((), dtype=torch.int64))
+        for name in ("policy_logit", "policy_ending_rate"):
             self.register_buffer(name, torch.zeros(()))
         self.to(context.policy.device)
         self.optimizer = Adam(self.discriminator.parameters())
@@ -85,7 +90,7 @@ class GailReward(RewardSignal):
         return [vector, *others]
 
     def rewards(self, batch: Batch) -> Tensor:
-        if not self.judged_steps:
+        if not self.updates:
             return torch.zeros_like(batch.rewards)
         expert_rate = self._expert_ending_rate + _ENDING_RATE_FLOOR
         absorbing = (expert_rate / (self.policy_ending_rate + _ENDING_RATE_FLOOR)).log()
@@ -95,17 +100,17 @@ class GailReward(RewardSignal):
     def update(self, batch: Batch) -> Figures:
         chosen = self._context.rng.integers(len(self._steps), size=len(batch))
         expert = self._demos.batch(self._steps[chosen])
+        updates = int(self.updates)
+        weight = _PENALTY_WEIGHT * _PENALTY_INTERVAL * (updates % _PENALTY_INTERVAL == 0)
         loss, policy_logits, figures = self.discriminator.loss(
-            self.features(expert), self.features(batch)
+            self.features(expert), self.features(batch), weight
         )
         self.optimizer.minimize(loss, self._settings.learning_rate)
 
-        self.judged_steps += len(batch)
+        self.updates += 1
         for mean, values, window in [
             (self.policy_logit, policy_logits, _LOGIT_WINDOW),
             (self.policy_ending_rate, batch.terminated.float(), _ENDING_RATE_WINDOW),
         ]:
-            mean.lerp_(
-                values.mean(), len(batch) / self.judged_steps.clamp_max(max(window, len(batch)))
-            )
+            mean.lerp_(values.mean(), min(max(1 / (updates + 1), len(batch) / window), 1))
         return figures
