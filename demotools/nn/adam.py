@@ -1,13 +1,13 @@
-"""Adam, through torch's fused function.
+"""Adam, through torch's fused kernel.
 
-`torch.optim.Adam` imports the compiler stack, which takes longer than a small task does to learn.
+`torch.optim.Adam` imports the compiler stack, which takes longer than a small task does to learn,
+and its checks take longer than the kernel.
 """
 
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adamw import adamw
 
 
 class Adam(nn.Module):
@@ -35,19 +35,19 @@ class Adam(nn.Module):
         ]
         parameters, used_gradients, means, squares, steps = map(list, zip(*rows, strict=True))
         with torch.no_grad():
-            adamw(
+            torch._foreach_add_(steps, torch.ones(()), alpha=1.0)
+            torch._fused_adamw_(
                 parameters,
                 used_gradients,
                 means,
                 squares,
-                max_exp_avg_sqs=[],
-                state_steps=steps,
-                fused=True,
-                amsgrad=False,
+                [],
+                steps,
+                lr=learning_rate,
                 beta1=0.9,
                 beta2=0.999,
-                lr=learning_rate,
                 weight_decay=self._weight_decay,
                 eps=1e-8,
+                amsgrad=False,
                 maximize=False,
             )

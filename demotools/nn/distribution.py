@@ -23,7 +23,7 @@ class ActionLogProbs(NamedTuple):
     discrete: Tensor  # [N, B]
 
     def joined(self) -> Tensor:
-        return torch.cat(self, dim=1)
+        return torch.cat(self, dim=1) if self.continuous.shape[1] else self.discrete
 
 
 class Branches(nn.Module):
@@ -75,7 +75,8 @@ class HybridDistribution:
         self, mean: Tensor, log_std: Tensor, logits: Tensor, masks: Tensor, branches: Branches
     ) -> None:
         self.mean, self.log_std = mean, log_std
-        self._logits = logits.masked_fill(~masks, FORBIDDEN_LOGIT) if branches.choices else logits
+        is_free = not branches.choices or (masks.is_cpu and masks.all())
+        self._logits = logits if is_free else logits.masked_fill(~masks, FORBIDDEN_LOGIT)
         self._branches = branches
 
     @cached_property
@@ -85,7 +86,7 @@ class HybridDistribution:
     def sample_continuous(self) -> Tensor:
         """Reparameterized: gradients flow through it."""
         if not self.mean.shape[1]:
-            return self.mean
+            return self.mean.detach()
         return torch.addcmul(self.mean, self.log_std.exp(), torch.randn_like(self.mean))
 
     def sample(self) -> AgentAction:
@@ -114,14 +115,14 @@ class HybridDistribution:
         return ((self.mean - other.mean).square().sum() + divergence) / len(self.mean)
 
     def branch_entropies(self) -> Tensor:
-        return self._branches.total(self._choice_entropies())
+        return -self._branches.total(self._weighted_log_probs())
 
-    def _choice_entropies(self) -> Tensor:
-        return -self.choice_log_probs.exp() * self.choice_log_probs
+    def _weighted_log_probs(self) -> Tensor:
+        return self.choice_log_probs.exp() * self.choice_log_probs
 
     def mean_entropy(self) -> Tensor:
         """As ML-Agents weighs it: the mean over continuous values, plus the sum over branches."""
-        entropy = self._choice_entropies().sum() / len(self.mean)
+        entropy = self._weighted_log_probs().sum() / -len(self.mean)
         if not self.mean.shape[1]:
             return entropy
         return entropy + self.log_std.mean() + (_HALF_LOG_TWO_PI + 0.5)

@@ -22,6 +22,7 @@ from demotools.spec import Array
 
 _FINAL_BETA = 1e-5
 _FINAL_EPSILON = 0.1
+_ROWS_AT_ONCE = 4096
 
 # A policy that starts out trained waits for the critic, and is then let go of gradually.
 _WARM_UP_UPDATES = 2
@@ -81,24 +82,27 @@ class PPO(ActorCritic):
 
         epochs = max(_WARM_UP_EPOCHS, settings.num_epoch) if is_warming_up else settings.num_epoch
         for rows, batch in self._minibatches(epochs, in_sequences=self.policy.memory_size > 0):
-            inputs = self.policy.inputs(batch.observations)
-            features = self.critic_body(inputs, before(batch, CRITIC).past)
+            inputs = self.policy.inputs.forward(batch.observations)
+            features = self.critic_body.forward(inputs, before(batch, CRITIC).past)
             if settings.shared_critic and not trains_policy:
                 features = features.detach()
             value_loss = nn.functional.mse_loss(self.critic.standardized(features), targets[rows])
+            figures = {"Losses/Value Loss": value_loss}
             loss = 0.5 * value_loss
             if trains_policy:
                 if not settings.shared_critic:
-                    features = self.policy.body(inputs, before(batch).past)
+                    features = self.policy.body.forward(inputs, before(batch).past)
                 distribution = self.policy.distribution(features, batch.action_masks)
-                log_ratios = _log_probs(distribution, batch) - old_log_probs[rows]
-                policy_loss = _clipped_loss(log_ratios, advantages[rows, None], epsilon)
-                entropy = distribution.mean_entropy()
-                tether = self.tether(batch, distribution, self.steps / _TETHERED_STEPS)
-                loss = loss + policy_loss - beta * entropy + _TETHER_STIFFNESS * tether
-                metrics.add({"Losses/Policy Loss": policy_loss.abs(), "Policy/Entropy": entropy})
+                log_probs, entropy = _log_probs(distribution, batch), distribution.mean_entropy()
+                log_ratios = log_probs.detach() - old_log_probs[rows]
+                gain, slopes = _clipped_gain(log_ratios, advantages[rows, None], epsilon)
+                loss = (loss - (slopes * log_probs).sum()).sub(entropy, alpha=beta)
+                if self.began_trained:
+                    tether = self.tether(batch, distribution, self.steps / _TETHERED_STEPS)
+                    loss = loss + _TETHER_STIFFNESS * tether
+                figures |= {"Losses/Policy Loss": gain.abs(), "Policy/Entropy": entropy}
             self.optimizer.minimize(loss, rate)
-            metrics.add({"Losses/Value Loss": value_loss})
+            metrics.add(figures)
 
         if self.cloning:
             metrics.add(self.cloning.update(progress[0]))
@@ -119,16 +123,20 @@ class PPO(ActorCritic):
         rollout, rng = self._rollout, self.context.rng
         size = min(self.settings.batch_size, len(rollout))
         for _ in range(epochs):
-            groups: Iterator[tuple[Array, Array | None]]
             if in_sequences:
                 starts = rng.permutation(np.flatnonzero(rollout.starts_chunk))
-                groups = split_chunks(*rollout.chunks(starts), size)
-            else:
-                order = rng.permutation(len(rollout))[len(rollout) % size :]
-                groups = ((rows, None) for rows in order.reshape(-1, size))
-            for rows, lengths in groups:
-                batch = to_batch(rollout.take(rows), self.device, lengths)
-                yield torch.from_numpy(rows).to(self.device), batch
+                for rows, lengths in split_chunks(*rollout.chunks(starts), size):
+                    batch = to_batch(rollout.take(rows), self.device, lengths)
+                    yield torch.from_numpy(rows).to(self.device), batch
+                continue
+            order = rng.permutation(len(rollout))[len(rollout) % size :]
+            # Gathering costs about the same for one small minibatch as for several.
+            at_once = size * (1 if self.policy.inputs.images else max(_ROWS_AT_ONCE // size, 1))
+            for rows in np.split(order, range(at_once, len(order), at_once)):
+                gathered = to_batch(rollout.take(rows), self.device).flat()
+                columns = torch.from_numpy(rows).to(self.device), *gathered
+                for own, *flat in zip(*(column.split(size) for column in columns), strict=True):
+                    yield own, Batch.from_flat(flat)
 
     def values(self, view: View) -> Tensor:
         return self.critic(self.critic_body(self.policy.inputs(view.observations), view.past))
@@ -162,10 +170,12 @@ def _log_probs(distribution: HybridDistribution, batch: Batch) -> Tensor:
     return distribution.log_probs(AgentAction(batch.raw_continuous, batch.discrete)).joined()
 
 
-def _clipped_loss(log_ratios: Tensor, advantages: Tensor, epsilon: float) -> Tensor:
-    """One ratio per action dimension, as in ML-Agents, to which users' epsilon is tuned."""
-    ratios = log_ratios.clamp_max(10).exp()
-    with torch.no_grad():
-        clipped_gains = ratios.clamp(1 - epsilon, 1 + epsilon) * advantages
-    gains = ratios * advantages
-    return -torch.where(gains <= clipped_gains, gains, clipped_gains).mean()
+def _clipped_gain(log_ratios: Tensor, advantages: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    """PPO's objective, and its slope by each log probability, which is cheaper than autograd's.
+
+    One ratio per action dimension, as in ML-Agents, to which users' epsilon is tuned.
+    """
+    ratios = log_ratios.clamp_max(10).exp_()
+    gains, clipped_gains = ratios * advantages, ratios.clamp_(1 - epsilon, 1 + epsilon) * advantages
+    slopes = gains.masked_fill(gains > clipped_gains, 0).div_(gains.numel())
+    return gains.minimum(clipped_gains).mean(), slopes

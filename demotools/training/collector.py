@@ -123,7 +123,7 @@ class Collector:
 
     def _require_finite(self, news: Decisions | Endings) -> None:
         for index, column in enumerate([news.rewards, *news.observations]):
-            if column.dtype != np.uint8 and not np.isfinite(column).all():
+            if column.dtype != np.uint8 and np.count_nonzero(np.isfinite(column)) < column.size:
                 what = f"value in sensor {index - 1}" if index else "reward"
                 raise DemotoolsError(
                     f"The environment gave '{self._behavior}' a NaN or infinite {what}. "
