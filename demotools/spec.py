@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from itertools import accumulate, pairwise, zip_longest
 from typing import Any
 
@@ -170,6 +171,7 @@ def require_fit(
     raise DemotoolsError("\n".join([f"{label} does not fit {other_label}:", *lines, remedy]))
 
 
+@lru_cache
 def split_team(behavior: str) -> tuple[str, int]:
     """Unity's `Name?team=1` as the name and the team."""
     name, _, team = behavior.partition("?team=")

@@ -1,6 +1,7 @@
 """Proximal policy optimization."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import starmap
 from typing import cast
 
 import numpy as np
@@ -81,12 +82,15 @@ class PPO(ActorCritic):
         self._update_signals(novelty=True)
 
         epochs = max(_WARM_UP_EPOCHS, settings.num_epoch) if is_warming_up else settings.num_epoch
-        for rows, batch in self._minibatches(epochs, in_sequences=self.policy.memory_size > 0):
+        minibatches = self._minibatches(
+            epochs, self.policy.memory_size > 0, old_log_probs, advantages[:, None], targets
+        )
+        for batch, (old_log_prob, advantage, target) in minibatches:
             inputs = self.policy.inputs.forward(batch.observations)
             features = self.critic_body.forward(inputs, before(batch, CRITIC).past)
             if settings.shared_critic and not trains_policy:
                 features = features.detach()
-            value_loss = nn.functional.mse_loss(self.critic.standardized(features), targets[rows])
+            value_loss = nn.functional.mse_loss(self.critic.standardized(features), target)
             figures = {"Losses/Value Loss": value_loss}
             loss = 0.5 * value_loss
             if trains_policy:
@@ -94,9 +98,8 @@ class PPO(ActorCritic):
                     features = self.policy.body.forward(inputs, before(batch).past)
                 distribution = self.policy.distribution(features, batch.action_masks)
                 log_probs, entropy = _log_probs(distribution, batch), distribution.mean_entropy()
-                log_ratios = log_probs.detach() - old_log_probs[rows]
-                gain, slopes = _clipped_gain(log_ratios, advantages[rows, None], epsilon)
-                loss = (loss - (slopes * log_probs).sum()).sub(entropy, alpha=beta)
+                gain, slopes = _clipped_gain(log_probs.detach() - old_log_prob, advantage, epsilon)
+                loss = loss.sub((slopes * log_probs).sum()).sub(entropy, alpha=beta)
                 if self.began_trained:
                     tether = self.tether(batch, distribution, self.steps / _TETHERED_STEPS)
                     loss = loss + _TETHER_STIFFNESS * tether
@@ -110,7 +113,7 @@ class PPO(ActorCritic):
 
     def _update_signals(self, novelty: bool) -> None:
         if signals := self.signals.learning(novelty):
-            for _, batch in self._minibatches(self.settings.num_epoch, in_sequences=False):
+            for batch, _ in self._minibatches(self.settings.num_epoch, in_sequences=False):
                 for signal in signals:
                     self.context.metrics.add(signal.update(batch))
 
@@ -118,25 +121,29 @@ class PPO(ActorCritic):
         rows = np.arange(len(self._rollout)) if rows is None else rows
         return (to_batch(block, self.device) for block in self._rollout.blocks(rows))
 
-    def _minibatches(self, epochs: int, in_sequences: bool) -> Iterator[tuple[Tensor, Batch]]:
-        """Each with the rollout's rows that it holds."""
+    def _minibatches(
+        self, epochs: int, in_sequences: bool, *columns: Tensor
+    ) -> Iterator[tuple[Batch, Sequence[Tensor]]]:
+        """Each with its own rows of `columns`."""
         rollout, rng = self._rollout, self.context.rng
         size = min(self.settings.batch_size, len(rollout))
+        # Gathering costs about the same for one small minibatch as for several.
+        at_once = size * (1 if self.policy.inputs.images else max(_ROWS_AT_ONCE // size, 1))
+
+        def gathered(rows: Array, lengths: Array | None = None) -> tuple[Batch, list[Tensor]]:
+            batch = to_batch(rollout.take(rows), self.device, lengths)
+            return batch, [column[rows] for column in columns]
+
         for _ in range(epochs):
             if in_sequences:
                 starts = rng.permutation(np.flatnonzero(rollout.starts_chunk))
-                for rows, lengths in split_chunks(*rollout.chunks(starts), size):
-                    batch = to_batch(rollout.take(rows), self.device, lengths)
-                    yield torch.from_numpy(rows).to(self.device), batch
+                yield from starmap(gathered, split_chunks(*rollout.chunks(starts), size))
                 continue
             order = rng.permutation(len(rollout))[len(rollout) % size :]
-            # Gathering costs about the same for one small minibatch as for several.
-            at_once = size * (1 if self.policy.inputs.images else max(_ROWS_AT_ONCE // size, 1))
-            for rows in np.split(order, range(at_once, len(order), at_once)):
-                gathered = to_batch(rollout.take(rows), self.device).flat()
-                columns = torch.from_numpy(rows).to(self.device), *gathered
-                for own, *flat in zip(*(column.split(size) for column in columns), strict=True):
-                    yield own, Batch.from_flat(flat)
+            for batch, own in map(gathered, np.split(order, range(at_once, len(order), at_once))):
+                pieces = (column.split(size) for column in (*own, *batch.flat()))
+                for parts in zip(*pieces, strict=True):
+                    yield Batch.from_flat(parts[len(own) :]), parts[: len(own)]
 
     def values(self, view: View) -> Tensor:
         return self.critic(self.critic_body(self.policy.inputs(view.observations), view.past))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from demotools.rl.batch import Transitions
 from demotools.spec import Array
 
 NO_ROW = -1
+_NO_LINK = NO_ROW, 0
 _ROWS_AT_ONCE = 512
 
 
@@ -33,9 +35,8 @@ class TransitionStore:
 
     def clear(self) -> None:
         self._added = 0
-        self._newest: dict[
-            int, tuple[int, int]
-        ] = {}  # Per episode: its last step's number and depth.
+        # Per episode: its last step's number, and the depth of its next.
+        self._newest: dict[int, tuple[int, int]] = {}
         self._last_images: dict[int, list[Array]] = {}  # By row.
 
     def __len__(self) -> int:
@@ -68,22 +69,26 @@ class TransitionStore:
             orphans = self.successors[rows]
             self.starts_chunk[orphans[orphans != NO_ROW]] = True
         self.successors[rows] = NO_ROW
-        oldest = self._added + len(new) - self.capacity
+        oldest, newest = max(self._added + len(new) - self.capacity, 0), self._newest
         endings = (new.terminated | new.truncated).tolist()
+        links = []  # For each step, the number of the one before it, and its depth.
         for offset, episode in enumerate(new.episodes.tolist()):
-            row, (previous, depth) = first + offset, self._newest.pop(episode, (NO_ROW, 0))
-            if previous >= max(oldest, 0):
-                self.successors[previous % self.capacity] = row
-                self._last_images.pop(previous % self.capacity, None)
-            else:
-                depth = 0
-            self.starts_chunk[row] = depth % self._sequence_length == 0
+            link = newest.pop(episode, _NO_LINK)
+            links.append(link := link if link[0] >= oldest else _NO_LINK)
             if not endings[offset]:
-                self._newest[episode] = self._added + offset, depth + 1
-            if self._cameras:
-                images = (new.next_observations[camera][offset] for camera in self._cameras)
-                self._last_images[row] = [image.copy() for image in images]
+                newest[episode] = self._added + offset, link[1] + 1
+        previous, depths = np.fromiter(chain(*links), np.int64).reshape(-1, 2).T
+        followers = np.flatnonzero(previous != NO_ROW)
+        followed = previous[followers] % self.capacity
+        self.successors[followed] = first + followers
+        self.starts_chunk[rows] = depths % self._sequence_length == 0
         self._added += len(new)
+        if self._cameras:
+            for row in chain(followed.tolist(), range(rows.start, rows.stop)):
+                self._last_images.pop(row, None)
+            for offset in np.flatnonzero(self.successors[rows] == NO_ROW).tolist():
+                images = (new.next_observations[camera][offset] for camera in self._cameras)
+                self._last_images[first + offset] = [image.copy() for image in images]
 
     def take(self, rows: Array) -> Transitions:
         assert self._columns is not None
