@@ -25,6 +25,9 @@ def swing(observation: Any) -> int:
     return 2 if observation[5] > observation[4] else 0
 
 
+SCRIPTS: dict[str, Script] = {"CartPole-v1": balance, "MountainCar-v0": rock, "Acrobot-v1": swing}
+
+
 class Clocked(gym.Wrapper[Any, Any, Any, Any]):
     """CartPole with a demonstrator that balances for 52 steps, and then pushes the pole over."""
 

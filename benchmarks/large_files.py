@@ -91,6 +91,8 @@ def main() -> None:
                 f"100,000 frames, {size / 1e6:,.0f} MB, {name}: {seconds:.1f} s, "
                 f"{(grown - size) / 1e6:,.0f} MB beyond the file"
             )
+        demotools.write_report(path, report := Path(scratch, "report.html"))
+        print(f"100,000 frames, the report: {report.stat().st_size / 1e6:.1f} MB")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Stands in for a Unity player: a process that calls the trainer over gRPC, as Unity's C# does.
 
 Its agents play the hybrid 1-D task, with a third key that is always masked.
-`benchmarks/unity_speed.py` trains it with the real `mlagents-learn`.
+`benchmarks/player_speed.py` trains it with the real `mlagents-learn`.
 """
 
 import argparse
@@ -46,6 +46,7 @@ def parse():
     parser.add_argument("--agents", type=int, default=16, help="per area")
     parser.add_argument("--teams", type=int, default=1)
     parser.add_argument("--camera", choices=["hwc", "chw", "hwc-floats"])
+    parser.add_argument("--size", type=int, default=20, help="of the camera")
     parser.add_argument("--crowd", action="store_true", help="agents skip, leave and come late")
     parser.add_argument("--version", default="1.5.0")
     parser.add_argument("--stop-after", type=int, help="steps, as the Editor's Play button does")
@@ -55,9 +56,9 @@ def parse():
 
 
 class Agent:
-    def __init__(self, number, behavior, camera, rng):
+    def __init__(self, number, behavior, camera, size, rng):
         self.number, self.behavior, self.camera = number, behavior, camera
-        self.task = Goal1D(cameras=int(bool(camera)), size=20)
+        self.task = Goal1D(cameras=int(bool(camera)), size=size)
         self.task.reset(seed=rng.randrange(2**31))
         self.begin()
 
@@ -85,7 +86,7 @@ class Agent:
             return
         picture, is_chw = self.seen, self.camera == "chw"
         sensor = info.observations.add(
-            shape=[3, 20, 20] if is_chw else [20, 20, 3],
+            shape=[3, *picture.shape[:2]] if is_chw else picture.shape,
             dimension_properties=[1, 2, 2] if is_chw else [2, 2, 1],
         )
         if self.camera == "hwc-floats":
@@ -143,7 +144,9 @@ class Player:
 
     def spawn(self, behavior):
         self.numbers += 1
-        self.agents.append(Agent(self.numbers, behavior, self.options.camera, self.rng))
+        self.agents.append(
+            Agent(self.numbers, behavior, self.options.camera, self.options.size, self.rng)
+        )
         return self.agents[-1]
 
     def obey(self, orders, asking):

@@ -1,5 +1,5 @@
-import numpy as np
 import pytest
+from demonstrators import mujoco_expert
 from support import SHARED, needs_shared
 
 import demotools
@@ -10,13 +10,6 @@ EXPERT_RETURN, RANDOM_RETURN = 3729, 31
 @needs_shared
 def test_record_train_and_evaluate_on_hopper():
     pytest.importorskip("mujoco")
-    weights = dict(np.load(SHARED / "experts/Hopper.npz"))
-
-    def expert(observation):
-        hidden = (observation - weights["mean"]) / weights["std"]
-        for layer in "01":
-            hidden = np.tanh(hidden @ weights[f"w{layer}"] + weights[f"b{layer}"])
-        return np.clip(hidden @ weights["w2"] + weights["b2"], -1, 1).ravel()
 
     def score(policy):
         demotools.record("Hopper-v5", "expert.demo", policy, 4, seed=0, force=True)
@@ -25,5 +18,5 @@ def test_record_train_and_evaluate_on_hopper():
         result = demotools.evaluate(run["folder"], "Hopper-v5", 10, seed=99, agents=10)
         return (result["mean_return"] - RANDOM_RETURN) / (EXPERT_RETURN - RANDOM_RETURN)
 
-    assert score(expert) >= 0.9
+    assert score(mujoco_expert(SHARED / "experts/Hopper.npz")) >= 0.9
     assert score("random") < 0.2

@@ -1,0 +1,122 @@
+"""The commands of the README and the guides, in each page's order, on short training budgets."""
+
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+import standin
+from support import ROOT, free_port, run_cli, wait_until
+
+from demotools.config.loading import load_config
+from demotools.human.console import Console
+from demotools.training.run import Run
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("demotools ")]
+
+
+@pytest.fixture(autouse=True)
+def a_clone_with_short_budgets(monkeypatch):
+    for folder in ("configs", "demos"):
+        shutil.copytree(ROOT / folder, folder)
+    begin = Run.__init__
+
+    def shortened(run, config, label):
+        for behavior in config.behaviors.values():
+            behavior.max_steps = min(
+                behavior.max_steps, 20 if behavior.trainer_type == "bc" else 1500
+            )
+            if behavior.behavioral_cloning:
+                behavior.behavioral_cloning.pretrain_updates = 20
+        begin(run, config, label)
+
+    monkeypatch.setattr(Run, "__init__", shortened)
+
+
+@pytest.fixture
+def a_person_who_soon_quits(monkeypatch):
+    def present(console, *_):
+        console.frames = getattr(console, "frames", 0) + 1
+        return "step" if console.frames < 250 else "quit"
+
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    monkeypatch.setattr(Console, "present", present)
+    monkeypatch.setattr(Console, "is_taking_over", True)
+
+
+def succeeds(*words):
+    result = run_cli(*words)
+    assert result.exit_code == 0, (words, result.stderr)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if commands(page) and page.stem != "unity"],
+    ids=lambda p: p.stem,
+)
+def test_a_pages_commands_run(page, a_person_who_soon_quits):
+    for words in commands(page):
+        succeeds(*words)
+    for code in blocks(page, "python"):
+        exec(code, {})
+
+
+def test_the_unity_guide_runs_against_the_stand_in():
+    player, port = standin.build("Build/Game.x86_64"), free_port()
+    succeeds(
+        "record", player, "-o", "Assets/Demos/a.demo", "--policy", "random", "--base-port", port
+    )
+    Path("config.yaml").write_text("behaviors: {Goal: {trainer_type: ppo}}")
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    def press_play():
+        wait_until(is_listening)
+        subprocess.run([player, "--mlagents-port", str(port)], timeout=60)
+
+    for words in commands(ROOT / "docs/unity.md"):
+        port = free_port()
+        if "editor" in words:
+            threading.Thread(target=press_play, daemon=True).start()
+        succeeds(*words, *["--base-port", port] * ("--env" in words))
+    assert Path("results/third/Goal.onnx").exists()
+
+
+def test_the_example_of_bindings_plays(a_person_who_soon_quits):
+    Path("keys.yaml").write_text(*blocks(ROOT / "docs/playing.md", "yaml"))
+    succeeds("record", "Salvage-v0", "-o", "a.demo", "--policy", "human", "--bindings", "keys.yaml")
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda p: p.stem)
+def test_a_configs_own_command_runs(path):
+    words = shlex.split(re.search(r"#\s+demotools (.*)", path.read_text())[1])
+    (behavior,) = load_config(path).behaviors.values()
+    if "expert.demo" in behavior.demo_paths.values():
+        succeeds(
+            "record", words[words.index("--env") + 1], "-o", "expert.demo", "--policy", "random"
+        )
+    succeeds(*words)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
