@@ -79,7 +79,9 @@ def dagger(
                 if lesson.labels >= (goal := math.ceil(steps * round_ / _ROUNDS)):
                     continue
                 student = None
-                if paths := given + [output.path] * bool(lesson.labels):
+                # A student that has seen no episode's end would spend the labels getting lost.
+                is_ready = lesson.has_ended or lesson.labels >= steps / 2 or teacher == HUMAN
+                if paths := given + [output.path] * bool(lesson.labels and (given or is_ready)):
                     guide.announce("Learning")
                     if learn(paths, min(updates, _UPDATES_BETWEEN_ROUNDS))["interrupted"]:
                         stop.set()

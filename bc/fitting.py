@@ -12,14 +12,16 @@ from bc.pools import pool_of
 from bc.validation import Validator, relative_error, split_by_episode
 from demotools.config.behavior import OfflineCloningSettings
 from demotools.nn.adam import Adam
+from demotools.nn.policy import Policy
 from demotools.rl.demonstrations import DemoSet
 from demotools.rl.interfaces import Stateful, TrainingContext
 from demotools.rl.metrics import Figures
 
-_LEARNING_RATE_AT_128_UNITS = 3e-3
+# The higher rate fits a robot's few sensors more closely, and overfits a game's many.
+_RATES_AT_128_UNITS, _FEW_VALUES = (3e-3, 1e-2), 32
 _BATCH_SIZE = 256
 _CAMERA_BATCH_SIZE, _CAMERA_LEARNING_RATE = 64, 1e-3
-_WEIGHT_DECAY = 0.05
+_WEIGHT_DECAY = 0.02
 _HELD_OUT_PHASE = 0.8  # Of the updates.
 _FINAL_PHASE_RATE = 0.3
 _CHECKS = 50
@@ -42,14 +44,9 @@ class CloneFit(Stateful):
         super().__init__()
         self._context, self._demos = context, demos
         policy = context.policy
-        width = max(policy.architecture.network.hidden_units, 128)
-        rate, size = _LEARNING_RATE_AT_128_UNITS * 128 / width, _BATCH_SIZE
-        if policy.inputs.images:
-            rate, size = min(rate, _CAMERA_LEARNING_RATE), _CAMERA_BATCH_SIZE
-        self._peak_rate, self._batch_size = (
-            settings.learning_rate or rate,
-            settings.batch_size or size,
-        )
+        self._peak_rate = settings.learning_rate or _suited_rate(policy)
+        usual_size = _CAMERA_BATCH_SIZE if policy.inputs.images else _BATCH_SIZE
+        self._batch_size = settings.batch_size or usual_size
         self._all_steps = pool_of(context, demos, demos.steps)
         fitted = nn.ModuleList(filter(None, [policy.body, policy.head, policy.mixture]))
         self.optimizer = Adam(fitted.parameters(), _WEIGHT_DECAY)
@@ -132,6 +129,15 @@ class CloneFit(Stateful):
             title = kind.replace("_", " ").title()
             figures |= {f"Validation/{title} {i}": value for i, value in enumerate(score[kind])}
         return figures
+
+
+def _suited_rate(policy: Policy) -> float:
+    low, high = _RATES_AT_128_UNITS
+    rate = low
+    if policy.body.is_plain:
+        rate = min(max(high * _FEW_VALUES / len(policy.inputs.mean), low), high)
+    rate *= 128 / max(policy.architecture.network.hidden_units, 128)
+    return min(rate, _CAMERA_LEARNING_RATE) if policy.inputs.images else rate
 
 
 def _cosine(progress: float) -> float:

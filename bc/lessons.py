@@ -82,6 +82,7 @@ class Lesson:
     ) -> None:
         self._env, self._news, self._teacher = scene.env, scene.news, teacher
         self._log = EpisodeLog(scene.heading.behavior, math.inf, recorder)
+        self.has_ended = False  # Any episode.
 
     @property
     def labels(self) -> int:
@@ -105,5 +106,5 @@ class Lesson:
                 for behavior, own in (labels or {}).items():
                     log.note(behavior, self._news[behavior].decisions, own)
                 self._news = self._env.step(played)
-                list(log.observe(self._news))
+                self.has_ended |= bool(list(log.observe(self._news)))
         logger.info(f"{log.steps:,} labels")
