@@ -1,0 +1,78 @@
+"""Adds small runs in the current checkpoint version to stored/. Run it once for each version."""
+
+import shutil
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+from support import ROOT, config
+
+import demotools
+from demotools.training.checkpoint import VERSION
+
+STORED = ROOT / "tests" / "stored"
+STEPS = 64
+KEPT = ["configuration.yaml", "Task/checkpoint.pt"]
+
+TINY = {"hidden_units": 8, "normalize": True}
+DEMO = {"demo_path": "expert.demo"}
+GAIL = DEMO | {"use_actions": True, "network_settings": TINY}
+CLONING = DEMO | {"pretrain_updates": 5}
+ROLLOUT = {"batch_size": 16, "buffer_size": 32}
+REPLAY = {"batch_size": 16, "buffer_init_steps": 16, "save_replay_buffer": True}
+RUNS = {
+    "ppo": (
+        "Goal1DHybrid-v0",
+        {
+            "hyperparameters": ROLLOUT,
+            "behavioral_cloning": CLONING,
+            "reward_signals": {
+                "gail": GAIL | {"use_vail": True},
+                "curiosity": {"network_settings": TINY},
+                "rnd": {"network_settings": TINY},
+            },
+        },
+    ),
+    "sac": (
+        "Goal1DHybrid-v0",
+        {
+            "hyperparameters": REPLAY,
+            "behavioral_cloning": CLONING,
+            "reward_signals": {"extrinsic": {}, "gail": GAIL},
+        },
+    ),
+    "ppo_memory": (
+        "Goal1DMemory-v0",
+        {
+            "hyperparameters": ROLLOUT,
+            "network_settings": TINY | {"memory": {"memory_size": 8, "sequence_length": 8}},
+        },
+    ),
+    "bc_camera": ("Goal1DCamera-v0", {"behavioral_cloning": DEMO}),
+    "bc_mixture": (
+        "Goal1DHybrid-v0",
+        {"behavioral_cloning": DEMO, "hyperparameters": {"mixture": 2}},
+    ),
+}
+
+
+def play(run, env, path):
+    demotools.record(env, path, run, episodes=2, seed=0)
+
+
+def store(name, env, settings):
+    folder = STORED / str(VERSION) / name
+    (folder / "Task").mkdir(parents=True)  # Fails rather than replace what a release wrote.
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        demotools.record(env, "expert.demo", "expert", 2, seed=0)
+        shutil.copy("expert.demo", folder)
+        trainer, common = name.split("_")[0], {"max_steps": STEPS, "network_settings": TINY}
+        demotools.train(config(trainer, **common | settings), env, name, seed=0)
+        for file in KEPT:
+            shutil.copy(Path("results", name, file), folder / file)
+    play(folder, env, folder / "played.demo")
+
+
+if __name__ == "__main__":
+    for name, (env, settings) in RUNS.items():
+        store(name, env, settings)
