@@ -17,8 +17,8 @@ from demotools.rl.demonstrations import DemoSet
 from demotools.rl.interfaces import Stateful, TrainingContext
 from demotools.rl.metrics import Figures
 
-# The higher rate fits a robot's few sensors more closely, and overfits a game's many.
-_RATES_AT_128_UNITS, _FEW_VALUES = (3e-3, 1e-2), 32
+# The higher rate fits many steps of few sensors more closely, and overfits anything else.
+_RATES_AT_128_UNITS, _FEW_VALUES, _MANY_STEPS = (3e-3, 1e-2), 32, 3000
 _BATCH_SIZE = 256
 _CAMERA_BATCH_SIZE, _CAMERA_LEARNING_RATE = 64, 1e-3
 _WEIGHT_DECAY = 0.02
@@ -44,7 +44,7 @@ class CloneFit(Stateful):
         super().__init__()
         self._context, self._demos = context, demos
         policy = context.policy
-        self._peak_rate = settings.learning_rate or _suited_rate(policy)
+        self._peak_rate = settings.learning_rate or _suited_rate(policy, len(demos.steps))
         usual_size = _CAMERA_BATCH_SIZE if policy.inputs.images else _BATCH_SIZE
         self._batch_size = settings.batch_size or usual_size
         self._all_steps = pool_of(context, demos, demos.steps)
@@ -131,11 +131,12 @@ class CloneFit(Stateful):
         return figures
 
 
-def _suited_rate(policy: Policy) -> float:
+def _suited_rate(policy: Policy, steps: int) -> float:
     low, high = _RATES_AT_128_UNITS
     rate = low
     if policy.body.is_plain:
-        rate = min(max(high * _FEW_VALUES / len(policy.inputs.mean), low), high)
+        share = min(_FEW_VALUES / len(policy.inputs.mean), 1) * min(steps / _MANY_STEPS, 1)
+        rate = max(high * share, low)
     rate *= 128 / max(policy.architecture.network.hidden_units, 128)
     return min(rate, _CAMERA_LEARNING_RATE) if policy.inputs.images else rate
 
