@@ -1,4 +1,5 @@
 import codecs
+import shutil
 from pathlib import Path
 
 import pytest
@@ -247,8 +248,9 @@ def test_check_prints_a_config_that_resolves_to_itself_and_only_warns():
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.name)
-def test_the_example_configs_need_no_warning(path, monkeypatch):
-    monkeypatch.chdir(ROOT)
+def test_the_example_configs_need_no_warning(path):
+    shutil.copytree(ROOT / "demos", "demos")
+    shutil.copy("demos/Salvage.demo", "expert.demo")  # The general ones name the user's own.
     result = run_cli("train", path, "--check")
     assert (result.exit_code, result.stderr) == (0, "")
 
