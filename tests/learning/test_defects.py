@@ -134,7 +134,7 @@ def test_cloning_leaves_the_spread_to_rl():
     run = demotools.train(
         config(behavioral_cloning=cloning, reward_signals=off, max_steps=3000), Echo, "run"
     )
-    assert saved_state(run)["cloning.optimizer.steps_1"] > 0
+    assert saved_state(run)["cloning.optimizer.steps"][1] > 0
     assert saved_state(run)["policy.log_std"].tolist() == [0]
 
 
@@ -162,7 +162,7 @@ def test_cloning_anneals_to_nothing_and_honors_samples_per_update():
         run = demotools.train(
             config(behavioral_cloning=cloning | options, max_steps=2048), Echo, "run", force=True
         )
-        assert saved_state(run)["cloning.optimizer.steps_1"] == batches
+        assert saved_state(run)["cloning.optimizer.steps"][1] == batches
 
 
 @TRAINERS

@@ -132,7 +132,7 @@ def test_a_run_logs_and_saves_all_its_state_and_resumes_with_it(everything, trai
         1568,
         2080,
     ]
-    assert tensors(longer)[f"{gail}.optimizer.steps_0"] > before[f"{gail}.optimizer.steps_0"]
+    assert tensors(longer)[f"{gail}.optimizer.steps"][0] > before[f"{gail}.optimizer.steps"][0]
 
 
 def test_the_replay_buffer_is_saved_on_request():
