@@ -88,4 +88,5 @@ def test_reward_can_still_improve_on_a_flawed_clone(trainer):
 
     task, cloning = "Goal1DContinuous-v0", CLONING | {"steps": 1000}
     assert demotools.record(task, "e.demo", dawdler, 20, seed=0)["mean_return"] == 0
-    assert learned_return(trainer, task, behavioral_cloning=cloning) >= 0.9
+    steps = max(STEPS[trainer], 12_000)  # SAC's tie to the clone makes it slower than from scratch.
+    assert learned_return(trainer, task, behavioral_cloning=cloning, max_steps=steps) >= 0.9
