@@ -7,20 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bc.lessons import HumanTeacher, Lesson, PolicyTeacher
+from bc.dagger_collector import HumanTeacher, Lesson, PolicyTeacher
 from demotools.config.behavior import DEFAULT_CLONING_UPDATES
-from demotools.envs.recipe import EnvRecipe, EnvSource
+from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError, Stopped
 from demotools.files import StrPath, require_free
 from demotools.format.demo_file import Paths, find_demo_files
 from demotools.format.reader import load_files
 from demotools.interrupts import stop_requests
-from demotools.playing.api import chosen_seed
-from demotools.playing.by_hand import open_console, require_one_player
-from demotools.playing.cast import HUMAN, Cast, PolicySource
-from demotools.playing.stage import Stage
-from demotools.recording.output import Output
-from demotools.recording.recorder import Recorder
+from demotools.rollout.api import chosen_seed
+from demotools.rollout.episode_runner import EpisodeRunner
+from demotools.rollout.human.play import open_console, require_one_player
+from demotools.rollout.policy_map import HUMAN, PolicyMap, PolicySource
+from demotools.rollout.recording.output import Output
+from demotools.rollout.recording.recorder import Recorder
 from demotools.spec import require_fit
 from demotools.training.api import clone
 from demotools.training.run_folder import RunFolder
@@ -53,17 +53,19 @@ def dagger(
     folder, seed = RunFolder(Path(results_dir), run_id, False, force).path, chosen_seed(seed)
     output, given = Output(folder / LABELS_NAME, force), find_demo_files(demo) if demo else []
     require_free([output.path], given, force)
-    recipe = replace(EnvRecipe.of(env, 1, env_kwargs).with_flags(unity), rendered=teacher == HUMAN)
+    factory = replace(
+        EnvFactory.of(env, 1, env_kwargs).with_flags(unity), rendered=teacher == HUMAN
+    )
     if teacher == HUMAN:
-        require_one_player(recipe)
+        require_one_player(factory)
 
     def learn(paths: list[Path], count: int) -> dict[str, Any]:
         return clone(paths, run_id, results_dir=results_dir, seed=seed, updates=count, force=True)
 
     with ExitStack() as exits:
         stop = exits.enter_context(stop_requests())
-        scene = exits.enter_context(Stage(recipe, teacher, behavior).open(seed))
-        name, spec = scene.heading.behavior, scene.heading.spec
+        scene = exits.enter_context(EpisodeRunner(factory, teacher, behavior).open(seed))
+        name, spec = scene.header.behavior, scene.header.spec
         if given:
             recorded, remedy = load_files(given, keep_sensors=False), "Correct --demo or --env."
             require_fit(recorded.spec, str(given[0]), spec, "the environment", remedy)
@@ -72,7 +74,7 @@ def dagger(
             keys = None if bindings is None else Path(bindings)
             console = open_console(scene, keys, ["take_over", "pause", "quit"])
             guide = HumanTeacher(scene, exits.enter_context(closing(console)), steps)
-        recorder = exits.enter_context(closing(Recorder(output.open(scene.heading), spec)))
+        recorder = exits.enter_context(closing(Recorder(output.open(scene.header), spec)))
         lesson = Lesson(scene, guide, recorder)
         with suppress(Stopped):
             for round_ in range(1, _ROUNDS + 1):
@@ -85,7 +87,7 @@ def dagger(
                     guide.announce("Learning")
                     if learn(paths, min(updates, _UPDATES_BETWEEN_ROUNDS))["interrupted"]:
                         stop.set()
-                    student = Cast(folder, scene.env, name, seed, stochastic=False)
+                    student = PolicyMap(folder, scene.env, name, seed, stochastic=False)
                 lesson.run(student, goal)
     if not lesson.labels:
         raise DemotoolsError(f"No step was labelled, so {output.path} has nothing to learn from.")

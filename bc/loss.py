@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from demotools.nn.distribution import HybridDistribution
-from demotools.nn.mixture import MixtureDistribution
-from demotools.nn.policy import Policy
+from demotools.policy.distributions import HybridDistribution
+from demotools.policy.heads.mixture import MixtureDistribution
+from demotools.policy.policy import Policy
 from demotools.rl.batch import Batch, before
 from demotools.rl.demonstrations import NO_LABEL
 

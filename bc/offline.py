@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import torch
 
-from bc.fitting import CloneFit
+from bc.trainer import BCTrainer
 from demotools.config.behavior import CloningSettings, OfflineCloningSettings
 from demotools.rl.interfaces import Trainer, TrainingContext
 
@@ -17,7 +17,7 @@ class OfflineCloning(Trainer):
         settings = context.settings
         self._demos = context.demos(cast(CloningSettings, settings.behavioral_cloning).demo_path)
         hyperparameters = cast(OfflineCloningSettings, settings.hyperparameters)
-        self.fit = CloneFit(context, self._demos, settings.max_steps, hyperparameters)
+        self.fit = BCTrainer(context, self._demos, settings.max_steps, hyperparameters)
 
     @property
     def offline_updates_left(self) -> int:

@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import nn
 
-from bc.fitting import CloneFit
 from bc.loss import cloning_loss
-from bc.pools import pool_of
+from bc.samplers import pool_of
+from bc.trainer import BCTrainer
 from demotools.config.behavior import CloningSettings, OfflineCloningSettings
-from demotools.nn.adam import Adam
 from demotools.rl.batch import Batch
 from demotools.rl.interfaces import TrainingContext
-from demotools.rl.metrics import Figures
+from demotools.rl.metrics import Metrics
+from demotools.rl.optimizer import Adam
 
 
 class CloningUpdate(nn.Module):
@@ -29,17 +29,17 @@ class CloningUpdate(nn.Module):
         # Pretraining would overwrite what an earlier run has learned beyond the demonstrations.
         pretrains = settings.strength > 0 and not context.policy_is_trained
         updates = settings.pretrain_updates if pretrains else 0
-        self.fit = CloneFit(context, self._demos, updates, OfflineCloningSettings())
+        self.fit = BCTrainer(context, self._demos, updates, OfflineCloningSettings())
         self.optimizer = Adam(context.policy.parameters())
 
     @property
     def pretraining_left(self) -> int:
         return self.fit.updates_left
 
-    def pretrain(self) -> Figures:
+    def pretrain(self) -> Metrics:
         return self.fit.update()
 
-    def update(self, step: int, minibatches: int | None = None) -> Figures:
+    def update(self, step: int, minibatches: int | None = None) -> Metrics:
         remaining = 1 - step / self._settings.steps if self._settings.steps else 1
         if (rate := self._rate * remaining) <= 0:
             return {}

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from bc.loss import loss_of
-from bc.pools import pool_of
-from demotools.nn.mixture import MixtureDistribution
+from bc.samplers import pool_of
+from demotools.policy.heads.mixture import MixtureDistribution
 from demotools.rl.batch import before
-from demotools.rl.demonstrations import NO_LABEL, DemoSet
+from demotools.rl.demonstrations import NO_LABEL, DemoDataset
 from demotools.rl.interfaces import TrainingContext
 from demotools.spec import Array
 
@@ -19,7 +19,7 @@ _NEGLIGIBLE_ERROR = 1e-3
 
 
 def split_by_episode(
-    demos: DemoSet, fraction: float, rng: np.random.Generator
+    demos: DemoDataset, fraction: float, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Training steps and validation steps.
 
@@ -41,7 +41,11 @@ class Validator:
     """The baseline plays the training steps' mean action, and their commonest allowed choice."""
 
     def __init__(
-        self, context: TrainingContext, demos: DemoSet, training_steps: Array, scored_steps: Array
+        self,
+        context: TrainingContext,
+        demos: DemoDataset,
+        training_steps: Array,
+        scored_steps: Array,
     ) -> None:
         self._demos, self._policy = demos, context.policy
         most = _MOST_SCORED_FRAMES if self._policy.inputs.images else _MOST_SCORED_STEPS

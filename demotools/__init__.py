@@ -9,12 +9,12 @@ from demotools.registration import register_tasks
 if TYPE_CHECKING:
     from bc.dagger import dagger
     from demotools.config.behavior import RewardSettings
-    from demotools.dataset.conversion import convert
-    from demotools.dataset.editing import edit
-    from demotools.dataset.repairing import repair
-    from demotools.dataset.selection import merge, select, split
-    from demotools.dataset.summary import inspect
-    from demotools.dataset.validation import validate
+    from demotools.data.conversion import convert
+    from demotools.data.editing.edit import edit
+    from demotools.data.editing.repair import repair
+    from demotools.data.editing.selection import merge, select, split
+    from demotools.data.summary import inspect
+    from demotools.data.validation import validate
     from demotools.episode import Demonstrations, Ending, Episode
     from demotools.format.buffer import demo_to_buffer
     from demotools.format.framing import write_delimited
@@ -25,11 +25,11 @@ if TYPE_CHECKING:
     )
     from demotools.format.reader import load, load_demonstration
     from demotools.format.writer import write_demo
-    from demotools.playing.api import evaluate, record
     from demotools.quickstart import run_quickstart
-    from demotools.recording.wrappers import DemoRecorder
     from demotools.report.api import write_report
     from demotools.rl.interfaces import RewardSignal
+    from demotools.rollout.api import evaluate, record
+    from demotools.rollout.recording.wrappers import DemoRecorder
     from demotools.spec import ActionBuffers, ActionSpec, BehaviorSpec, ObservationSpec
     from demotools.training.api import clone, train
     from demotools.training.exporting import export
@@ -75,12 +75,12 @@ __all__ = [
 # Imported on first use, so that reading a file never waits for Gymnasium or torch.
 _NAMES_BY_MODULE = {
     "config.behavior": ["RewardSettings"],
-    "dataset.conversion": ["convert"],
-    "dataset.editing": ["edit"],
-    "dataset.repairing": ["repair"],
-    "dataset.selection": ["merge", "select", "split"],
-    "dataset.summary": ["inspect"],
-    "dataset.validation": ["validate"],
+    "data.conversion": ["convert"],
+    "data.editing.edit": ["edit"],
+    "data.editing.repair": ["repair"],
+    "data.editing.selection": ["merge", "select", "split"],
+    "data.summary": ["inspect"],
+    "data.validation": ["validate"],
     "episode": ["Demonstrations", "Ending", "Episode"],
     "format.buffer": ["demo_to_buffer"],
     "format.framing": ["write_delimited"],
@@ -91,9 +91,9 @@ _NAMES_BY_MODULE = {
     ],
     "format.reader": ["load", "load_demonstration"],
     "format.writer": ["write_demo"],
-    "playing.api": ["evaluate", "record"],
+    "rollout.api": ["evaluate", "record"],
     "quickstart": ["run_quickstart"],
-    "recording.wrappers": ["DemoRecorder"],
+    "rollout.recording.wrappers": ["DemoRecorder"],
     "report.api": ["write_report"],
     "rl.interfaces": ["RewardSignal"],
     "spec": ["ActionBuffers", "ActionSpec", "BehaviorSpec", "ObservationSpec"],

@@ -6,11 +6,11 @@ from typing import Any
 
 import yaml
 
-from demotools.dataset.summary import inspect
-from demotools.dataset.text import render_summary
+from demotools.data.summary import inspect
+from demotools.data.text import render_summary
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath, atomic_output
-from demotools.playing.api import evaluate, record
+from demotools.rollout.api import evaluate, record
 from demotools.training.api import train
 
 _ENV = "Salvage-v0"

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from demotools.nn.body import Body
-from demotools.nn.layers import linear
+from demotools.policy.encoders.default import Body
+from demotools.policy.layers import linear
 
 _BOTTLENECK_SIZE = 128
 _INFORMATION_LIMIT = 0.5  # Nats through the bottleneck.

@@ -5,8 +5,8 @@ import torch
 
 from demotools import ActionSpec, BehaviorSpec, ObservationSpec
 from demotools.config.behavior import NetworkSettings
-from demotools.envs.agent_env import Decisions
-from demotools.nn.policy import Architecture, Policy
+from demotools.envs.agent_env import DecisionSteps
+from demotools.policy.policy import Architecture, Policy
 
 VECTOR, GOAL = ObservationSpec((5,)), ObservationSpec((2,), is_goal=True)
 COLOR, GRAY = ObservationSpec((3, 40, 44)), ObservationSpec((1, 36, 36))
@@ -42,4 +42,4 @@ def decisions(spec, count, seed=0):
         observations.append(rows)
     masks = rng.random((count, spec.action_spec.mask_size)) < 0.6
     masks[:, [columns.start for columns in spec.action_spec.branch_slices]] = True
-    return Decisions(np.arange(count), observations, np.zeros(count, "f4"), masks)
+    return DecisionSteps(np.arange(count), observations, np.zeros(count, "f4"), masks)

@@ -128,9 +128,9 @@ class Player:
         self.report |= {"seed": welcome.seed, "areas": welcome.num_areas}
         for index in range(self.options.agents * welcome.num_areas):
             self.spawn(f"Goal?team={index % self.options.teams}")
-        orders, asking = self.exchange(pb.UnityMessageProto()).rl_input, []
+        request, asking = self.exchange(pb.UnityMessageProto()).rl_input, []
         for step in range(1, 2**62):
-            self.obey(orders, asking)
+            self.obey(request, asking)
             if step == self.options.hang_after:
                 time.sleep(600)
             if self.options.crowd and step == 20:
@@ -138,7 +138,7 @@ class Player:
                     self.spawn("Late?team=0")
             message = pb.UnityMessageProto()
             asking = self.observe(message.unity_output)
-            orders = self.exchange(
+            request = self.exchange(
                 message, 400 if step == self.options.stop_after else 200
             ).rl_input
 
@@ -149,18 +149,18 @@ class Player:
         )
         return self.agents[-1]
 
-    def obey(self, orders, asking):
-        if orders.command == pb.RESET:
+    def obey(self, request, asking):
+        if request.command == pb.RESET:
             self.report["resets"] += 1
             for agent in self.agents:
                 agent.begin()
         else:
             for behavior in {agent.behavior for agent in asking}:
                 own = [agent for agent in asking if agent.behavior == behavior]
-                for agent, action in zip(own, orders.agent_actions[behavior].value, strict=True):
+                for agent, action in zip(own, request.agent_actions[behavior].value, strict=True):
                     agent.act(action)
-        if orders.side_channel or orders.command == pb.RESET:
-            self.read_side_channels(orders.side_channel)
+        if request.side_channel or request.command == pb.RESET:
+            self.read_side_channels(request.side_channel)
 
     def observe(self, output):
         asking, rl_output, crowd = [], output.rl_output, self.options.crowd

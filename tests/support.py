@@ -112,16 +112,16 @@ def trainer_for(settings, env, run=None):
     import torch
 
     from demotools.config.loading import load_config
-    from demotools.envs.recipe import EnvRecipe
-    from demotools.training.assembly import DemoLibrary, build_trainer
+    from demotools.envs.factory import EnvFactory
+    from demotools.training.assembly import DemoCache, build_trainer
     from demotools.training.checkpoint import Checkpoint
 
     torch.manual_seed(0)
     start = run and Checkpoint.read(next(Path(run["folder"]).glob("*/checkpoint.pt")))
     (behavior,) = load_config(settings).behaviors.values()
     cpu, rng = torch.device("cpu"), np.random.default_rng(0)
-    (spec,) = EnvRecipe.of(env).open().behavior_specs.values()
-    return build_trainer(behavior, spec, DemoLibrary(cpu), cpu, rng, start, bool(run))
+    (spec,) = EnvFactory.of(env).open().behavior_specs.values()
+    return build_trainer(behavior, spec, DemoCache(cpu), cpu, rng, start, bool(run))
 
 
 def free_port():

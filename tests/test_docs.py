@@ -13,7 +13,7 @@ import standin
 from support import ROOT, free_port, run_cli, wait_until
 
 from demotools.config.loading import load_config
-from demotools.human.console import Console
+from demotools.rollout.human.console import Console
 from demotools.training.run import Run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

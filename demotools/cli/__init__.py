@@ -47,7 +47,7 @@ class _Commands(click.Group):
 
 
 def _describe(error: Exception) -> str:
-    from demotools.dataset.text import printable
+    from demotools.data.text import printable
 
     if isinstance(error, DemotoolsError):
         text = str(error)

@@ -4,7 +4,7 @@ import click
 
 import demotools
 from demotools.cli import options, output
-from demotools.dataset.text import render_written
+from demotools.data.text import render_written
 
 _KINDS = click.Choice(
     ["demo", "mlagents", "minari", "robomimic", "npz", "csv"], case_sensitive=False

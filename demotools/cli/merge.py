@@ -4,7 +4,7 @@ import click
 
 import demotools
 from demotools.cli import options, output
-from demotools.dataset.text import render_written
+from demotools.data.text import render_written
 
 
 @click.command("merge")

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from demotools.dataset.text import printable, spread
+from demotools.data.text import printable, spread
 
 
 class StderrHandler(logging.Handler):

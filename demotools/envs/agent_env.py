@@ -13,7 +13,7 @@ from demotools.spec import ActionBuffers, Array, BehaviorSpec
 
 
 @dataclass(frozen=True, eq=False)
-class Decisions:
+class DecisionSteps:
     """The agents that need an action."""
 
     agent_ids: Array
@@ -27,7 +27,7 @@ class Decisions:
 
 
 @dataclass(frozen=True, eq=False)
-class Endings:
+class TerminalSteps:
     """The agents whose episodes have ended."""
 
     agent_ids: Array
@@ -43,8 +43,8 @@ class Endings:
 class Steps:
     """One behavior's news. An id in both parts ended an episode, then began the next."""
 
-    decisions: Decisions
-    endings: Endings | None = None
+    decisions: DecisionSteps
+    endings: TerminalSteps | None = None
 
 
 Aggregation = Literal["mean", "latest", "sum", "histogram"]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from demotools.envs.agent_env import AgentEnv, Decisions, Endings, Steps
+from demotools.envs.agent_env import AgentEnv, DecisionSteps, Steps, TerminalSteps
 from demotools.envs.spaces import ActionCodec, ObservationCodec, Space
 from demotools.spec import Array, BehaviorSpec
 
@@ -33,11 +33,11 @@ class NativeBehavior:
     def take_steps(self) -> Steps:
         deciding, ended, self._deciding, self._ended = self._deciding, self._ended, [], []
         agents, observations, rewards, natives, infos = self._columns(deciding)
-        decisions = Decisions(agents, observations, rewards, self.actions.masks(infos), natives)
+        decisions = DecisionSteps(agents, observations, rewards, self.actions.masks(infos), natives)
         if not ended:
             return Steps(decisions)
         agents, observations, rewards, _, truncated = self._columns(ended)
-        return Steps(decisions, Endings(agents, observations, rewards, np.array(truncated)))
+        return Steps(decisions, TerminalSteps(agents, observations, rewards, np.array(truncated)))
 
     def _columns(self, rows: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
         agents, natives, rewards, last = zip(*rows, strict=True) if rows else [()] * 4

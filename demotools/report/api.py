@@ -10,16 +10,16 @@ import jinja2
 import numpy as np
 from plotly.offline import get_plotlyjs
 
-from demotools.dataset.summary import summarize
-from demotools.dataset.text import number, printable
-from demotools.dataset.validation import validate
+from demotools.data.summary import summarize
+from demotools.data.text import number, printable
+from demotools.data.validation import validate
 from demotools.episode import Demonstrations
 from demotools.files import StrPath, atomic_output, require_free
 from demotools.format.demo_file import ActionLayout, Paths, as_paths, find_demo_files
 from demotools.format.reader import load
-from demotools.playing.cast import trained_actor
 from demotools.report import disagreement, overview
 from demotools.report.playback import Playback
+from demotools.rollout.policy_map import trained_actor
 from demotools.spec import ActionBuffers, Array
 
 _MOST_FINDINGS, _MOST_FILES = 100, 20

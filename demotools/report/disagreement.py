@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from demotools.envs.agent_env import Decisions
+from demotools.envs.agent_env import DecisionSteps
 from demotools.episode import Demonstrations
-from demotools.recording.actors import Actor
+from demotools.rollout.actors import Actor
 from demotools.spec import ActionBuffers, Array
 
 _STEPS_AT_ONCE = 256
@@ -17,7 +17,7 @@ def predict(demos: Demonstrations, actor: Actor) -> ActionBuffers:
     episode_of_step = demos.episode_of_step
     for steps in _batches(demos, in_order=actor.memories.size > 0):
         seen = [np.nan_to_num(np.asarray(column[rows[steps]])) for column in demos.observations]
-        asked = Decisions(
+        asked = DecisionSteps(
             episode_of_step[steps], seen, demos.rewards[steps], demos.action_masks[steps]
         )
         actions = actor.act(asked)

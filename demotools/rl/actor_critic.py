@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from demotools import plugins
-from demotools.nn.body import Body
-from demotools.nn.distribution import HybridDistribution
-from demotools.nn.memory import Past
-from demotools.recording.memories import AgentMemories
+from demotools.policy.agent_states import AgentMemories
+from demotools.policy.distributions import HybridDistribution
+from demotools.policy.encoders.default import Body
+from demotools.policy.memory import Past
 from demotools.rl.batch import Batch, Transitions, before
 from demotools.rl.interfaces import AuxiliaryUpdate, OnlineTrainer, TrainingContext
 from demotools.rl.rewards.signals import RewardSignals
@@ -59,7 +59,7 @@ class ActorCritic(OnlineTrainer):
         self.steps += len(transitions)
         if self.policy.memory_size and self.critic_body is not self.policy.body:
             transitions = self._with_critic_memories(transitions)
-        self.absorb(transitions)
+        self.add_transitions(transitions)
 
     @torch.no_grad()
     def _with_critic_memories(self, steps: Transitions) -> Transitions:
@@ -79,20 +79,20 @@ class ActorCritic(OnlineTrainer):
         self._critic_memories.forget(steps.episodes[steps.terminated | steps.truncated])
         return replace(steps, memories=np.concatenate([steps.memories, recalled[:, None]], axis=1))
 
-    def absorb(self, transitions: Transitions) -> None:
+    def add_transitions(self, transitions: Transitions) -> None:
         raise NotImplementedError
 
     def take_over_trained_policy(self) -> None:
         self.starting_policy.load_state_dict(self.policy.state_dict())
 
-    def tether(
+    def anchor_loss(
         self, batch: Batch, distribution: HybridDistribution, progress: float
     ) -> Tensor | float:
         """A penalty for leaving a trained start. It fades out as `progress` nears 1."""
         if not self.began_trained or progress >= 1:
             return 0.0
         start = self.starting_policy(*before(batch))
-        return (1 - progress) ** 2 * distribution.drift_from(start)
+        return (1 - progress) ** 2 * distribution.divergence(start)
 
     def learning_rate(self, step: int) -> float:
         own: Any = self.context.settings.hyperparameters

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from demotools.nn.memory import Past
+from demotools.policy.memory import Past
 from demotools.spec import Array
 
 POLICY, CRITIC = 0, -1  # Indices into `memories`.

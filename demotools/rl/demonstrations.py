@@ -21,7 +21,7 @@ _VALUES_AT_ONCE = 2**22
 _MOST_DECODED_BYTES = 2**29  # Beyond this, frames stay PNG and each batch decodes its own.
 
 
-class DemoSet:
+class DemoDataset:
     """Leaves out or clips what training cannot use, and says how much.
 
     A discrete action that its branch lacks or its mask forbids becomes `NO_LABEL`.

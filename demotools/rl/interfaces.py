@@ -14,10 +14,10 @@ from torch import Tensor, nn
 
 from demotools.config.behavior import BehaviorSettings, RewardSettings
 from demotools.config.values import DemoPath
-from demotools.nn.policy import Policy, Squash
+from demotools.policy.policy import Policy, Squash
 from demotools.rl.batch import Batch, Transitions
-from demotools.rl.demonstrations import DemoSet
-from demotools.rl.metrics import Figures, Metrics
+from demotools.rl.demonstrations import DemoDataset
+from demotools.rl.metrics import Metrics, MetricsLogger
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class TrainingContext:
     settings: BehaviorSettings
     policy: Policy
     rng: np.random.Generator
-    demos: Callable[[DemoPath], DemoSet]  # By path; checked against the policy's spec, and shared.
+    demos: Callable[[DemoPath], DemoDataset]  # Cached, and checked against the policy's spec.
     policy_is_trained: bool = False  # It came from an earlier run.
-    metrics: Metrics = field(default_factory=Metrics)
+    metrics: MetricsLogger = field(default_factory=MetricsLogger)
 
 
 class RewardSignal(nn.Module):
@@ -45,7 +45,7 @@ class RewardSignal(nn.Module):
         """One reward per step, before `strength`."""
         raise NotImplementedError
 
-    def update(self, batch: Batch) -> Figures:
+    def update(self, batch: Batch) -> Metrics:
         """Learn from a minibatch of the policy's steps, and return figures for the log."""
         return {}
 
@@ -56,10 +56,10 @@ class AuxiliaryUpdate(Protocol):
     @property
     def pretraining_left(self) -> int: ...
 
-    def pretrain(self) -> Figures:
+    def pretrain(self) -> Metrics:
         """Make one update, before the first environment step."""
 
-    def update(self, step: int, minibatches: int | None = None) -> Figures:
+    def update(self, step: int, minibatches: int | None = None) -> Metrics:
         """Follow an RL update, with whole epochs or with this many minibatches."""
 
 

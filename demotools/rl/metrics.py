@@ -1,4 +1,4 @@
-"""Figures gathered between two summaries."""
+"""Metrics gathered between two summaries."""
 
 from collections.abc import Mapping
 
@@ -6,17 +6,17 @@ from torch import Tensor
 
 from demotools.envs.agent_env import Stat
 
-Figures = Mapping[str, Tensor | float]
+Metrics = Mapping[str, Tensor | float]
 
 
-class Metrics:
+class MetricsLogger:
     """By TensorBoard tag. Tensors stay on their device until `take`."""
 
     def __init__(self) -> None:
         self._totals: dict[str, tuple[Tensor | float, int]] = {}
         self._histograms: dict[str, list[float]] = {}
 
-    def add(self, figures: Figures, count: int = 1) -> None:
+    def add(self, figures: Metrics, count: int = 1) -> None:
         """Add the sums of `count` values each, to be averaged."""
         for tag, value in figures.items():
             total, seen = self._totals.get(tag, (0.0, 0))

@@ -9,16 +9,16 @@ import torch
 from torch import Tensor, nn
 
 from demotools.config.behavior import PPOSettings
-from demotools.nn.adam import Adam
-from demotools.nn.body import Body
-from demotools.nn.critics import ValueHeads
-from demotools.nn.distribution import AgentAction, HybridDistribution
+from demotools.policy.distributions import AgentAction, HybridDistribution
+from demotools.policy.encoders.default import Body
 from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.advantages import generalized_advantages
 from demotools.rl.batch import CRITIC, Batch, Transitions, View, after, before, to_batch
+from demotools.rl.buffers import NO_ROW, ReplayBuffer, split_sequences
+from demotools.rl.critics import ValueHeads
 from demotools.rl.interfaces import TrainingContext
+from demotools.rl.optimizer import Adam
 from demotools.rl.schedules import scheduled
-from demotools.rl.store import NO_ROW, TransitionStore, split_chunks
 from demotools.spec import Array
 
 _FINAL_BETA = 1e-5
@@ -43,7 +43,7 @@ class PPO(ActorCritic):
         self.to(self.device)
         trained = nn.ModuleList([self.policy, self.critic_body, self.critic])
         self.optimizer = Adam(trained.parameters())
-        self._rollout = TransitionStore(self.settings.buffer_size, self.sequence_length)
+        self._rollout = ReplayBuffer(self.settings.buffer_size, self.sequence_length)
 
     @property
     def critic_body(self) -> Body:
@@ -53,7 +53,7 @@ class PPO(ActorCritic):
     def steps_until_update(self) -> int:
         return self._rollout.capacity - len(self._rollout)
 
-    def absorb(self, transitions: Transitions) -> None:
+    def add_transitions(self, transitions: Transitions) -> None:
         while len(transitions) >= (room := self.steps_until_update):
             self._rollout.add(transitions[:room])
             self._update()
@@ -101,8 +101,10 @@ class PPO(ActorCritic):
                 gain, slopes = _clipped_gain(log_probs.detach() - old_log_prob, advantage, epsilon)
                 loss = loss.sub((slopes * log_probs).sum()).sub(entropy, alpha=beta)
                 if self.began_trained:
-                    tether = self.tether(batch, distribution, self.steps / _TETHERED_STEPS)
-                    loss = loss + _TETHER_STIFFNESS * tether
+                    anchor_loss = self.anchor_loss(
+                        batch, distribution, self.steps / _TETHERED_STEPS
+                    )
+                    loss = loss + _TETHER_STIFFNESS * anchor_loss
                 figures |= {"Losses/Policy Loss": gain.abs(), "Policy/Entropy": entropy}
             self.optimizer.minimize(loss, rate)
             metrics.add(figures)
@@ -136,8 +138,8 @@ class PPO(ActorCritic):
 
         for _ in range(epochs):
             if in_sequences:
-                starts = rng.permutation(np.flatnonzero(rollout.starts_chunk))
-                yield from starmap(gathered, split_chunks(*rollout.chunks(starts), size))
+                starts = rng.permutation(np.flatnonzero(rollout.starts_sequence))
+                yield from starmap(gathered, split_sequences(*rollout.chunks(starts), size))
                 continue
             order = rng.permutation(len(rollout))[len(rollout) % size :]
             for batch, own in map(gathered, np.split(order, range(at_once, len(order), at_once))):
@@ -156,7 +158,7 @@ class PPO(ActorCritic):
         lasts = np.flatnonzero(self._rollout.successors == NO_ROW)
         next_values[lasts] = torch.cat([self.values(after(b, CRITIC)) for b in self._blocks(lasts)])
         rollout = to_batch(self._rollout.without_observations(), self.device)
-        errors = self.signals.backups(rollout, rewards, next_values) - values
+        errors = self.signals.td_targets(rollout, rewards, next_values) - values
 
         # An untrained critic is little use for bootstrapping, so a warm-up takes whole returns.
         lambd = 1.0 if is_warming_up else self.settings.lambd

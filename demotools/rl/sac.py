@@ -8,15 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from demotools.config.behavior import SACSettings
-from demotools.nn.adam import Adam
-from demotools.nn.body import Body
-from demotools.nn.critics import TwinQNetwork
-from demotools.nn.distribution import HybridDistribution
+from demotools.policy.distributions import HybridDistribution
+from demotools.policy.encoders.default import Body
 from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.batch import CRITIC, Batch, Transitions, View, after, before, to_batch
+from demotools.rl.buffers import ReplayBuffer
+from demotools.rl.critics import TwinQNetwork
 from demotools.rl.interfaces import TrainingContext
-from demotools.rl.metrics import Figures
-from demotools.rl.store import TransitionStore
+from demotools.rl.metrics import Metrics
+from demotools.rl.optimizer import Adam
 
 _DISCRETE_ENTROPY_SHARE = 0.2  # Of a uniform choice's entropy.
 
@@ -52,7 +52,7 @@ class SAC(ActorCritic):
         self._tracked = list(
             zip(self.target_critic.parameters(), self.critic.parameters(), strict=True)
         )
-        self.replay = TransitionStore(self.settings.buffer_size, self.sequence_length)
+        self.replay = ReplayBuffer(self.settings.buffer_size, self.sequence_length)
         self._unreviewed = 0
         self._updates_owed = self._signal_updates_owed = 0.0
 
@@ -60,7 +60,7 @@ class SAC(ActorCritic):
     def critic_body(self) -> Body:
         return self.critic.body
 
-    def absorb(self, transitions: Transitions) -> None:
+    def add_transitions(self, transitions: Transitions) -> None:
         settings, metrics = self.settings, self.context.metrics
         self.replay.add(transitions)
         self._review(len(transitions))
@@ -98,7 +98,7 @@ class SAC(ActorCritic):
         return to_batch(self.replay.take(rows), self.device)
 
     def _sample_chunks(self) -> Batch:
-        rows, lengths = self.replay.sample_chunks(self.settings.batch_size, self.context.rng)
+        rows, lengths = self.replay.sample_sequences(self.settings.batch_size, self.context.rng)
         return to_batch(self.replay.take(rows), self.device, lengths)
 
     def _features(self, critic: TwinQNetwork, view: View) -> Tensor:
@@ -130,9 +130,9 @@ class SAC(ActorCritic):
         bonus = entropies @ self.log_entropy_coefficients.exp()
         # Centered, or it would be a wage for staying alive (a fine, where entropy is negative).
         next_values = next_q.amin(dim=0) + (bonus - bonus.mean())[:, None]
-        return self.signals.backups(batch, self.signals.rewards(batch), next_values)
+        return self.signals.td_targets(batch, self.signals.rewards(batch), next_values)
 
-    def _update_critic(self, batch: Batch, features: Tensor, rate: float) -> Figures:
+    def _update_critic(self, batch: Batch, features: Tensor, rate: float) -> Metrics:
         choices = self.policy.branches.one_hot(batch.discrete)
         q = self.critic(features, batch.continuous, choices)
         losses = 0.5 * (q - self.q_targets(batch)).square().mean(dim=(1, 2))
@@ -148,7 +148,7 @@ class SAC(ActorCritic):
                 **self.signals.tagged("Value", q.mean(dim=(0, 1))),
             }
 
-    def _update_actor(self, batch: Batch, features: Tensor, rate: float) -> Figures:
+    def _update_actor(self, batch: Batch, features: Tensor, rate: float) -> Metrics:
         distribution = self.policy(*before(batch))
         *action, entropies = self._act(distribution)
         q = (self.critic(features, *action) @ self.signals.shares).amin(dim=0)
@@ -157,9 +157,11 @@ class SAC(ActorCritic):
 
         excess = (entropies.detach() - self.target_entropies(batch.action_masks)).mean(dim=0)
         loss = policy_loss + self.log_entropy_coefficients @ excess
-        # In units of Q, so that the tether holds alike under any scale of reward.
+        # In units of Q, so that the anchor_loss holds alike under any scale of reward.
         stiffness = q.detach().square().mean().sqrt()
-        loss = loss + stiffness * self.tether(batch, distribution, self.updates / _TETHERED_UPDATES)
+        loss = loss + stiffness * self.anchor_loss(
+            batch, distribution, self.updates / _TETHERED_UPDATES
+        )
         self.actor_optimizer.minimize(loss, rate)
 
         figures = {

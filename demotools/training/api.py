@@ -10,12 +10,12 @@ from demotools.config.behavior import DEFAULT_CLONING_UPDATES
 from demotools.config.loading import ConfigSource, config_label, load_config
 from demotools.config.run import RunConfig
 from demotools.config.support import warn_of_remarks
-from demotools.envs.recipe import EnvRecipe, EnvSource
+from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
 from demotools.format.demo_file import ActionLayout, Paths, as_paths
 from demotools.format.reader import load
-from demotools.nn.vision import encoders_that_fit
+from demotools.policy.encoders.vision import encoders_that_fit
 from demotools.spec import BehaviorSpec, SensorKind
 from demotools.training.run import Run
 
@@ -50,18 +50,18 @@ def train(
     """
     settings, label = load_config(config), config_label(config)
     source = settings.env_settings.env_path if env is None else env
-    recipe = None if source is None else EnvRecipe.of(source, agents, env_kwargs, DEFAULT_AGENTS)
+    factory = None if source is None else EnvFactory.of(source, agents, env_kwargs, DEFAULT_AGENTS)
     settings.checkpoint_settings.inference |= inference
-    warn_of_remarks(settings, label, in_unity=bool(recipe and recipe.unity))
+    warn_of_remarks(settings, label, in_unity=bool(factory and factory.unity))
     if num_envs is not None:
         settings.env_settings.num_envs = num_envs
     run = _prepare(
         settings, label, run_id, results_dir, seed, resume, force, initialize_from, device
     )
-    return run.execute(recipe and _configured(recipe, run).with_flags(unity), ray)
+    return run.execute(factory and _configured(factory, run).with_flags(unity), ray)
 
 
-def _configured(recipe: EnvRecipe, run: Run) -> EnvRecipe:
+def _configured(factory: EnvFactory, run: Run) -> EnvFactory:
     config = run.config
     own = config.env_settings.model_dump(include={"env_args", "num_areas", "timeout_wait"})
     # Saved configs all name the players' first port, which is not the Editor's.
@@ -69,7 +69,7 @@ def _configured(recipe: EnvRecipe, run: Run) -> EnvRecipe:
     own |= config.engine_settings.model_dump()
     in_teams = any(each.self_play for each in config.behavior_sections.values())
     logs = run.folder.path.absolute() / "run_logs"
-    return replace(recipe, in_teams=in_teams).with_unity(log_folder=logs, **own)
+    return replace(factory, in_teams=in_teams).with_unity(log_folder=logs, **own)
 
 
 def clone(

@@ -14,8 +14,8 @@ from demotools.episode import Demonstrations
 from demotools.errors import DemotoolsError
 from demotools.format.demo_file import ActionLayout, as_paths
 from demotools.format.reader import load
-from demotools.nn.policy import Architecture, Policy
-from demotools.rl.demonstrations import DemoSet
+from demotools.policy.policy import Architecture, Policy
+from demotools.rl.demonstrations import DemoDataset
 from demotools.rl.interfaces import Trainer, TrainingContext
 from demotools.spec import BehaviorSpec, SensorKind, require_fit
 from demotools.training.checkpoint import Checkpoint
@@ -30,26 +30,28 @@ def trainer_class(settings: BehaviorSettings) -> type[Trainer]:
     return plugins.load_plugin(plugins.TRAINERS, settings.trainer_type)
 
 
-class DemoLibrary:
+class DemoCache:
     """Loads each demo path once, however many sections name it."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._sets: dict[tuple[ActionLayout | Path | None, ...], DemoSet] = {}
+        self._sets: dict[tuple[ActionLayout | Path | None, ...], DemoDataset] = {}
 
     def get(
         self,
         path: DemoPath,
         actions: ActionLayout | None = None,
         loaded: Demonstrations | None = None,
-    ) -> DemoSet:
+    ) -> DemoDataset:
         key = actions, *(each.resolve() for each in as_paths(path))
         if key not in self._sets:
             label = ", ".join(map(str, as_paths(path)))
-            self._sets[key] = DemoSet(loaded or load(path, actions), label, self._device)
+            self._sets[key] = DemoDataset(loaded or load(path, actions), label, self._device)
         return self._sets[key]
 
-    def fitting(self, path: DemoPath, actions: ActionLayout | None, spec: BehaviorSpec) -> DemoSet:
+    def fitting(
+        self, path: DemoPath, actions: ActionLayout | None, spec: BehaviorSpec
+    ) -> DemoDataset:
         found = self.get(path, actions)
         remedy = "Record the demonstrations in this environment, or correct demo_path or --env."
         require_fit(found.demos.spec, found.label, spec, "the environment", remedy)
@@ -59,7 +61,7 @@ class DemoLibrary:
 def build_trainer(
     settings: BehaviorSettings,
     spec: BehaviorSpec,
-    library: DemoLibrary,
+    library: DemoCache,
     device: torch.device,
     rng: np.random.Generator,
     start: Checkpoint | None = None,

@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from demotools.config.behavior import NetworkSettings
 from demotools.errors import DemotoolsError
 from demotools.files import atomic_output
-from demotools.nn.policy import Architecture, Policy
+from demotools.policy.policy import Architecture, Policy
 from demotools.rl.interfaces import Trainer
 from demotools.spec import ActionSpec, BehaviorSpec, ObservationSpec
 

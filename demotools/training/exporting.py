@@ -6,8 +6,8 @@ from typing import Any
 
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath, atomic_output, require_free
-from demotools.nn.policy import Policy
-from demotools.nn.runtime import seeded_torch
+from demotools.policy.policy import Policy
+from demotools.policy.runtime import seeded_torch
 from demotools.training.checkpoint import Checkpoint
 from demotools.training.run_folder import find_checkpoint
 
@@ -44,7 +44,7 @@ def try_export(policy: Policy, label: str) -> bool:
 
 def _onnx(policy: Policy, label: str) -> bytes:
     try:
-        from demotools.nn.export import checked_onnx  # Training works without it.
+        from demotools.policy.onnx.export import checked_onnx  # Training works without it.
     except ImportError as error:
         raise DemotoolsError(
             f"{label} cannot be exported: {error}. Reinstall onnx and onnxruntime."

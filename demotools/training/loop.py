@@ -1,17 +1,17 @@
-"""The training loop: give the workers orders, and learn from the blocks that they return."""
+"""The training loop: give the workers request, and learn from the blocks that they return."""
 
 from collections.abc import Callable, Mapping
 
 from demotools.interrupts import stop_event
-from demotools.nn.policy import Policy
-from demotools.nn.snapshot import Snapshot
+from demotools.policy.policy import Policy
+from demotools.policy.snapshot import Snapshot
 from demotools.progress import progress_bar
+from demotools.rollout.rollout_worker import Rollout, RolloutRequest
+from demotools.rollout.workers.pool import Pool
 from demotools.spec import BehaviorSpec, require_fit, split_team
 from demotools.training.curriculum import Curriculum
-from demotools.training.rollouts import Block, Orders
 from demotools.training.self_play import SelfPlay
 from demotools.training.session import Session
-from demotools.workers.pool import Pool
 
 # Steps in one worker's block: at most, and when each step is wanted at once but must travel.
 _LARGEST_BLOCK, _PROMPT_BLOCK = 1024, 128
@@ -43,7 +43,7 @@ class Loop:
             while not (
                 stop_event().is_set() or (sessions and all(s.is_finished for s in sessions))
             ):
-                blocks = self._pool.each("collect", self._orders())
+                blocks = self._pool.each("collect", self._request())
                 for block in blocks:
                     self._learn(block)
                     if block.specs.keys() - self._playing.keys():
@@ -56,7 +56,7 @@ class Loop:
                     )
                 bar.update(sum(session.steps for session in sessions) - bar.n)
 
-    def _orders(self) -> Orders:
+    def _request(self) -> RolloutRequest:
         own: dict[Session, Policy | Snapshot] = {
             session: Snapshot.of(session.policy) if self._pool.is_remote else session.policy
             for session in self._sessions.values()
@@ -74,7 +74,7 @@ class Loop:
             if session.settings.network_settings.deterministic and not self._self_play
         }
         parameters = self._curriculum.distributions
-        return Orders(policies, learners, quotas, deterministic, parameters, self._resets)
+        return RolloutRequest(policies, learners, quotas, deterministic, parameters, self._resets)
 
     def _quota(self, behavior: str, session: Session) -> int:
         most = _LARGEST_BLOCK
@@ -86,7 +86,7 @@ class Loop:
         due = min(due, (self._self_play and self._self_play.steps_until_due(behavior)) or due)
         return min(most, -(-due // self._pool.size))
 
-    def _learn(self, block: Block) -> None:
+    def _learn(self, block: Rollout) -> None:
         if self._self_play:
             self._self_play.observe(block)
         for session in self._sessions.values():

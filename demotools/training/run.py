@@ -12,22 +12,23 @@ import numpy as np
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.loading import dump_config
 from demotools.config.run import RunConfig
-from demotools.envs.recipe import EnvRecipe
+from demotools.envs.factory import EnvFactory
 from demotools.errors import DemotoolsError, Stopped
 from demotools.files import atomic_output
 from demotools.format.demo_file import as_paths
 from demotools.interrupts import stop_requests
-from demotools.nn.runtime import choose_device, seeded_torch
-from demotools.nn.vision import ImageTooSmallError
+from demotools.policy.encoders.vision import ImageTooSmallError
+from demotools.policy.runtime import choose_device, seeded_torch
 from demotools.rl.interfaces import OnlineTrainer
-from demotools.rl.metrics import Metrics
+from demotools.rl.metrics import MetricsLogger
+from demotools.rollout.rollout_worker import RolloutWorker
+from demotools.rollout.workers.pool import RestartLimits, open_pool
 from demotools.spec import BehaviorSpec, require_fit
-from demotools.training.assembly import DemoLibrary, build_trainer, trainer_class
+from demotools.training.assembly import DemoCache, build_trainer, trainer_class
 from demotools.training.checkpoint import Checkpoint
 from demotools.training.curriculum import Curriculum
 from demotools.training.curves import draw_charts
 from demotools.training.loop import Loop
-from demotools.training.rollouts import RolloutWorker
 from demotools.training.run_folder import (
     CONFIG_NAME,
     CURVE_NAME,
@@ -38,7 +39,6 @@ from demotools.training.run_folder import (
 )
 from demotools.training.self_play import SelfPlay
 from demotools.training.session import Session, TrainingSession
-from demotools.workers.pool import RestartLimits, open_pool
 
 logger = logging.getLogger(__name__)
 
@@ -53,18 +53,18 @@ class Run:
         )
         self._device = choose_device(config.torch_settings.device)
         self._rng = np.random.default_rng(config.env_settings.seed)
-        self.demos = DemoLibrary(self._device)
+        self.demos = DemoCache(self._device)
         latest = sorted(self.folder.path.glob(f"*/{LATEST_NAME}")) if options.resume else []
         self._resumed = {path.parent: Checkpoint.read(path) for path in latest}
         self._sessions: list[Session] = []
         self._reports: dict[str, dict[str, Any]] = {}
         self._exits = ExitStack()
 
-    def execute(self, recipe: EnvRecipe | None, ray: str | None = None) -> dict[str, Any]:
+    def execute(self, factory: EnvFactory | None, ray: str | None = None) -> dict[str, Any]:
         # The sessions close inside the other two: they save torch's state, safe from Ctrl-C.
         with seeded_torch(self.config.env_settings.seed), stop_requests() as stop, self._exits:
             try:
-                self._clone() if recipe is None else self._train_in(recipe, ray)
+                self._clone() if factory is None else self._train_in(factory, ray)
             except Stopped as reason:
                 stop.set()
                 if reason.args:
@@ -95,10 +95,10 @@ class Run:
         for session in sessions.values():
             session.prepare()
 
-    def _train_in(self, recipe: EnvRecipe, ray: str | None) -> None:
+    def _train_in(self, factory: EnvFactory, ray: str | None) -> None:
         env, saved = self.config.env_settings, self._resumed.values()
         if is_remote := bool(ray) or env.num_envs > 1:
-            recipe.require_repeatable()
+            factory.require_repeatable()
         # A resumed run must not replay its first episodes.
         entropy = np.random.SeedSequence([env.seed, sum(checkpoint.steps for checkpoint in saved)])
         seed = int(entropy.generate_state(1)[0])
@@ -111,7 +111,7 @@ class Run:
         limits = RestartLimits(
             env.max_lifetime_restarts, env.restarts_rate_limit_n, env.restarts_rate_limit_period_s
         )
-        make_worker = partial(RolloutWorker, recipe, seed, is_remote)
+        make_worker = partial(RolloutWorker, factory, seed, is_remote)
         with open_pool(make_worker, env.num_envs, ray, limits) as pool:
             Loop(pool, self._sessions_for, curriculum, self_play).run()
 
@@ -193,7 +193,7 @@ def _playing_session(
     require_fit(
         start.spec, str(start.path), spec, "the environment", "Use the one it was trained in."
     )
-    return Session(name, settings, start.policy(), Metrics())
+    return Session(name, settings, start.policy(), MetricsLogger())
 
 
 def _sections_to_clone(config: RunConfig, label: str) -> Mapping[Any, BehaviorSettings]:

@@ -8,9 +8,9 @@ import numpy as np
 
 from demotools.config.behavior import SelfPlaySettings
 from demotools.envs.agent_env import Stat
-from demotools.nn.snapshot import Snapshot
+from demotools.policy.snapshot import Snapshot
+from demotools.rollout.rollout_worker import Rollout
 from demotools.spec import split_team
-from demotools.training.rollouts import Block
 from demotools.training.session import Session
 
 logger = logging.getLogger(__name__)
@@ -111,7 +111,7 @@ class SelfPlay:
         ends = league.saved_at + settings.save_steps, league.began_turn_at + settings.team_change
         return min((end - steps for end in ends if end > steps), default=None)
 
-    def observe(self, block: Block) -> None:
+    def observe(self, block: Rollout) -> None:
         ghosts = {name: league for name, league in self._leagues.items() if self.opponent(name)}
         for behavior, league in ghosts.items():
             league.steps_as_opponent += block.steps[behavior]

@@ -16,13 +16,13 @@ from torch.utils.tensorboard import SummaryWriter
 from demotools.config.behavior import BehaviorSettings
 from demotools.files import atomic_output
 from demotools.interrupts import stop_event
-from demotools.nn.policy import Policy
+from demotools.policy.policy import Policy
 from demotools.progress import progress_bar
 from demotools.rl.batch import Transitions
 from demotools.rl.interfaces import OnlineTrainer, Trainer
-from demotools.rl.metrics import Metrics
+from demotools.rl.metrics import MetricsLogger
+from demotools.rollout.agent_processor import Outcome
 from demotools.training.checkpoint import save_checkpoint
-from demotools.training.collector import Outcome
 from demotools.training.curves import Chart, Series
 from demotools.training.exporting import try_export, write_model
 from demotools.training.run_folder import LATEST_NAME, REPORT_NAME, model_path, numbered_checkpoints
@@ -41,7 +41,7 @@ class Session:
         name: str,
         settings: BehaviorSettings,
         policy: Policy,
-        metrics: Metrics,
+        metrics: MetricsLogger,
         steps: int = 0,
     ) -> None:
         self.name, self.settings, self.policy, self.metrics = name, settings, policy, metrics

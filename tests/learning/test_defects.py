@@ -11,7 +11,7 @@ from toys import Echo, Fork, PickTheLight, Quit, Toy, TwoSensors
 import demotools
 from bc.loss import cloning_loss
 from bc.validation import split_by_episode
-from demotools.training.assembly import DemoLibrary
+from demotools.training.assembly import DemoCache
 from demotools.training.checkpoint import Checkpoint
 
 TRAINERS = pytest.mark.parametrize("trainer", ["ppo", "sac"])
@@ -92,7 +92,7 @@ def test_cloning_sees_real_steps_only_and_skips_what_it_cannot_use(caplog):
         pair([3], [0.5], [1], done=True),
     ]
     write_pairs("e.demo", records, 1, [2])
-    demos = DemoLibrary(CPU).get("e.demo")
+    demos = DemoCache(CPU).get("e.demo")
     batch = demos.batch(demos.steps)
     assert (batch.observations[0].ravel().tolist(), batch.continuous.ravel().tolist()) == (
         [0, 1],
@@ -117,7 +117,7 @@ def test_validation_holds_out_whole_episodes_and_reports_the_baseline():
         50,
         seed=0,
     )
-    demos = DemoLibrary(CPU).get("e.demo")
+    demos = DemoCache(CPU).get("e.demo")
     training, held_out = (
         set(steps // 10) for steps in split_by_episode(demos, 0.1, np.random.default_rng(0))
     )

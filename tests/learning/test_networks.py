@@ -5,7 +5,7 @@ from support import config
 from toys import Plane
 
 import demotools
-from demotools.nn.vision import LEAST_SIDES
+from demotools.policy.encoders.vision import LEAST_SIDES
 
 CAMERA, MEMORY = "Goal1DCamera-v0", "Goal1DMemory-v0"
 LSTM = {"memory": {"memory_size": 32, "sequence_length": 16}}

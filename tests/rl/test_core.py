@@ -10,17 +10,17 @@ from torch import distributions
 
 from demotools import ActionBuffers, ActionSpec, BehaviorSpec, ObservationSpec
 from demotools.config.behavior import NetworkSettings
-from demotools.envs.agent_env import Decisions, Endings, Steps
-from demotools.nn.adam import Adam
-from demotools.nn.critics import TwinQNetwork, ValueHeads
-from demotools.nn.distribution import Branches, HybridDistribution
-from demotools.nn.inputs import Inputs
-from demotools.nn.policy import ActionInfo, Architecture, Policy
-from demotools.nn.sampler import quick_sampler
+from demotools.envs.agent_env import DecisionSteps, Steps, TerminalSteps
+from demotools.policy.distributions import Branches, HybridDistribution
+from demotools.policy.normalizer import Inputs
+from demotools.policy.policy import ActionInfo, Architecture, Policy
+from demotools.policy.sampler import quick_sampler
 from demotools.rl.advantages import generalized_advantages
 from demotools.rl.batch import concatenate
+from demotools.rl.critics import TwinQNetwork, ValueHeads
+from demotools.rl.optimizer import Adam
 from demotools.rl.schedules import scheduled
-from demotools.training.collector import Collector
+from demotools.rollout.agent_processor import Collector
 
 
 @pytest.fixture(autouse=True)
@@ -78,7 +78,7 @@ def test_samples_follow_the_probabilities_among_allowed_choices():
 def test_a_deterministic_action_is_squashed_like_a_sampled_one(squash, played):
     policy = Policy(spec(2), architecture(squash))
     policy.head.bias.data[:] = torch.tensor([1.5, -4])
-    decisions = Decisions(
+    decisions = DecisionSteps(
         np.arange(1), [np.zeros((1, 2), "f4")], np.zeros(1), np.ones((1, 0), bool)
     )
     assert policy.get_action(decisions, deterministic=True).actions.continuous[0] == pytest.approx(
@@ -183,9 +183,9 @@ def test_the_collector_follows_agents_that_skip_leave_and_return():
     def step(deciding, ending=None):
         """Each agent's observation is also its reward, and its action is the negative."""
         ids, observations, rewards = columns(deciding)
-        decisions = Decisions(ids, observations, rewards, np.ones((len(ids), 0), bool))
+        decisions = DecisionSteps(ids, observations, rewards, np.ones((len(ids), 0), bool))
         done = collector.complete(
-            Steps(decisions, ending and Endings(*columns(ending), np.array([True])))
+            Steps(decisions, ending and TerminalSteps(*columns(ending), np.array([True])))
         )
         actions = ActionBuffers(-observations[0], np.zeros((len(ids), 0), "i4"))
         collector.remember(
@@ -217,7 +217,7 @@ def test_the_quick_sampler_draws_as_the_policy_does_and_follows_its_training(squ
     count = 20_000
     observations = [np.tile(np.float32(row), (count, 1)) for row in ([40, -1], [0.5])]
     masks = np.tile([True, False, True, True, True], (count, 1))
-    decisions = Decisions(np.arange(count), observations, np.zeros(count), masks)
+    decisions = DecisionSteps(np.arange(count), observations, np.zeros(count), masks)
 
     def moments(info):
         columns = np.hstack([info.actions.continuous, info.actions.discrete])

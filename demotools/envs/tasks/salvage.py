@@ -40,7 +40,7 @@ class Salvage(gym.Env[Array, Any]):
         )
         self.observation_space = spaces.Box(-3, 3, (9,), np.float32)
         self._ship = self._velocity = self._crate = self._dock = 0j
-        self._heading = 1 + 0j
+        self._header = 1 + 0j
         self._carrying = False
 
     def reset(
@@ -55,7 +55,7 @@ class Salvage(gym.Env[Array, Any]):
                 > _LEAST_SEPARATION
             ):
                 break
-        self._heading = cmath.rect(1, self.np_random.uniform(-math.pi, math.pi))
+        self._header = cmath.rect(1, self.np_random.uniform(-math.pi, math.pi))
         self._velocity, self._carrying = 0j, False
         return self._observe(), self._info()
 
@@ -65,8 +65,8 @@ class Salvage(gym.Env[Array, Any]):
             docked = abs(self._dock - self._ship) < _DOCK_RADIUS
             return self._observe(), float(docked), True, False, self._info()
         self._carrying |= bool(tool == GRAB and self._can_grab())
-        self._heading *= cmath.rect(1, -_TURN_RATE * _clip(steer))  # Positive is to the right.
-        self._velocity += _THRUST * _clip(thrust) * self._heading - _DRAG * self._velocity
+        self._header *= cmath.rect(1, -_TURN_RATE * _clip(steer))  # Positive is to the right.
+        self._velocity += _THRUST * _clip(thrust) * self._header - _DRAG * self._velocity
         moved = self._ship + self._velocity
         inside = complex(_clip(moved.real), _clip(moved.imag))
         self._ship, self._velocity = inside, inside - self._ship
@@ -83,10 +83,10 @@ class Salvage(gym.Env[Array, Any]):
     def _observe(self) -> Array:
         values = []
         for target in (self._crate, self._dock):
-            offset = (target - self._ship) / self._heading
+            offset = (target - self._ship) / self._header
             direction = offset / abs(offset) if offset else 0j
             values += [direction.real, direction.imag, abs(offset)]
-        velocity = self._velocity / self._heading * _DRAG / _THRUST  # 1 at top speed.
+        velocity = self._velocity / self._header * _DRAG / _THRUST  # 1 at top speed.
         return np.array([*values, velocity.real, velocity.imag, self._carrying], np.float32)
 
     def expert_action(self, observation: Array) -> Any:
@@ -116,7 +116,7 @@ class Salvage(gym.Env[Array, Any]):
         draw = ImageDraw.Draw(image)
         draw.rectangle(box(0j, 1.06), outline="#39425c", width=2)
         draw.ellipse(box(self._dock, _DOCK_RADIUS), fill="#16382c", outline="#3ddc97", width=2)
-        hull = (self._ship + self._heading * p for p in (0.11, -0.07 + 0.07j, -0.03, -0.07 - 0.07j))
+        hull = (self._ship + self._header * p for p in (0.11, -0.07 + 0.07j, -0.03, -0.07 - 0.07j))
         draw.polygon(pixels(*hull), fill="#dfe7ff")
         draw.rectangle(box(self._crate, 0.035), fill="#f2a541")
         return np.array(image)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from demotools.envs.agent_env import Decisions, Endings, Steps
+from demotools.envs.agent_env import DecisionSteps, Steps, TerminalSteps
 from demotools.format.generated import demo_pb2 as pb
 from demotools.format.generated.unity_pb2 import UnityRLInputProto
 from demotools.format.images import decode_frame
@@ -27,13 +27,13 @@ class UnityBehavior:
         for row, info in enumerate(deciding):
             if forbidden := info.action_mask[: masks.shape[1]]:
                 masks[row, : len(forbidden)] = np.logical_not(forbidden)
-        decisions = Decisions(*self._columns(deciding), masks)
+        decisions = DecisionSteps(*self._columns(deciding), masks)
         if len(deciding) == len(infos):
             return Steps(decisions)
         # An agent can end again before its next decision, in an episode that has no steps.
         ended = list({info.id: info for info in reversed(infos) if info.done}.values())
         truncated = np.array([info.max_step_reached for info in ended])
-        return Steps(decisions, Endings(*self._columns(ended), truncated))
+        return Steps(decisions, TerminalSteps(*self._columns(ended), truncated))
 
     def _columns(self, infos: Infos) -> tuple[Array, list[Array], Array]:
         seen = [info.observations[:] for info in infos]

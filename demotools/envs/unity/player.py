@@ -48,9 +48,9 @@ class Player:
             options.log_folder.mkdir(parents=True, exist_ok=True)
             self.log = options.log_folder / f"Player-{worker}.log"
             arguments += ["-logFile", str(self.log)]
-        keeper = [sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py"))]
-        self._keeper = subprocess.Popen(
-            [*keeper, str(options.player), *arguments, *own],
+        watchdog = [sys.executable, "-I", "-S", str(Path(__file__).with_name("watchdog.py"))]
+        self._watchdog = subprocess.Popen(
+            [*watchdog, str(options.player), *arguments, *own],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -60,12 +60,12 @@ class Player:
 
     def fate(self) -> str | None:
         """How it ended, or None while it runs."""
-        if self._fate is None and self._keeper.poll() is not None:
-            self._fate = self._keeper.communicate()[0].strip() or "was killed"
+        if self._fate is None and self._watchdog.poll() is not None:
+            self._fate = self._watchdog.communicate()[0].strip() or "was killed"
         return self._fate
 
     def close(self, was_told_to_quit: bool) -> None:
         with suppress(subprocess.TimeoutExpired):
-            self._keeper.wait(_SECONDS_TO_QUIT if was_told_to_quit else 0)
+            self._watchdog.wait(_SECONDS_TO_QUIT if was_told_to_quit else 0)
         if self._fate is None:
-            self._fate = self._keeper.communicate()[0]
+            self._fate = self._watchdog.communicate()[0]

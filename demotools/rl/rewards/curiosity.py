@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from demotools.config.behavior import LearnedRewardSettings
-from demotools.nn.adam import Adam
-from demotools.nn.inputs import Inputs
-from demotools.nn.layers import MLP, linear
+from demotools.policy.layers import MLP, linear
+from demotools.policy.normalizer import Inputs
 from demotools.rl.batch import Batch
 from demotools.rl.interfaces import RewardSignal, TrainingContext
-from demotools.rl.metrics import Figures
+from demotools.rl.metrics import Metrics
+from demotools.rl.optimizer import Adam
 from demotools.rl.rewards.networks import reward_body
 
 _MODEL_UNITS = 256
@@ -55,7 +55,7 @@ class CuriosityReward(RewardSignal):
         most = 1 / max(abs(self._settings.strength), 1e-8)  # At most 1, after `strength`.
         return self._surprise(batch, *self._features(batch)).clamp_max(most) * self.has_learned
 
-    def update(self, batch: Batch) -> Figures:
+    def update(self, batch: Batch) -> Metrics:
         self.inputs.observe(batch.observations)
         features, branches = self._features(batch), self._context.policy.branches
         continuous, logits = self.inverse_model(torch.cat(features, dim=1)).split(

@@ -1,8 +1,8 @@
 """The network of a learned reward."""
 
 from demotools.config.behavior import RewardSettings
-from demotools.nn.body import Body
-from demotools.nn.vision import encoders_that_fit
+from demotools.policy.encoders.default import Body
+from demotools.policy.encoders.vision import encoders_that_fit
 from demotools.rl.interfaces import TrainingContext
 from demotools.spec import SensorKind
 

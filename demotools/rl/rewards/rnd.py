@@ -7,11 +7,11 @@ from torch import Tensor
 
 from demotools.config.behavior import RndSettings
 from demotools.errors import DemotoolsError
-from demotools.nn.adam import Adam
-from demotools.nn.inputs import Inputs
+from demotools.policy.normalizer import Inputs
 from demotools.rl.batch import Batch
 from demotools.rl.interfaces import RewardSignal, TrainingContext
-from demotools.rl.metrics import Figures
+from demotools.rl.metrics import Metrics
+from demotools.rl.optimizer import Adam
 from demotools.rl.rewards.networks import reward_body
 
 
@@ -36,7 +36,7 @@ class RndReward(RewardSignal):
         inputs = self.inputs(batch.next_observations)  # So it pays the action that got there.
         return (self.predictor(inputs) - self.target(inputs)).square().sum(dim=1)
 
-    def update(self, batch: Batch) -> Figures:
+    def update(self, batch: Batch) -> Metrics:
         self.inputs.observe(batch.next_observations)
         loss = self.rewards(batch).mean()
         self.optimizer.minimize(loss, self._learning_rate)

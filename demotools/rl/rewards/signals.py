@@ -6,10 +6,10 @@ from torch import Tensor, nn
 from demotools import plugins
 from demotools.config.behavior import RewardSettings
 from demotools.errors import DemotoolsError
-from demotools.nn.vision import ImageTooSmallError
+from demotools.policy.encoders.vision import ImageTooSmallError
 from demotools.rl.batch import Batch
 from demotools.rl.interfaces import RewardSignal, TrainingContext
-from demotools.rl.metrics import Figures
+from demotools.rl.metrics import Metrics
 
 
 class RewardSignals(nn.Module):
@@ -43,7 +43,7 @@ class RewardSignals(nn.Module):
                 )
         return torch.stack(columns, dim=1) * self._strengths
 
-    def backups(self, batch: Batch, rewards: Tensor, next_values: Tensor) -> Tensor:
+    def td_targets(self, batch: Batch, rewards: Tensor, next_values: Tensor) -> Tensor:
         """Only a true ending has no future: a time limit bootstraps from the final observation."""
         has_future = ~(batch.terminated[:, None] & self._stops_at_endings)
         return rewards + self.gammas * next_values * has_future
@@ -57,7 +57,7 @@ class RewardSignals(nn.Module):
             and novelty in (None, signal.pays_for_novelty)
         ]
 
-    def tagged(self, what: str, values: Tensor) -> Figures:
+    def tagged(self, what: str, values: Tensor) -> Metrics:
         tags = (f"Policy/{name.capitalize()} {what}" for name in self.by_name)
         return dict(zip(tags, values.detach(), strict=True))
 

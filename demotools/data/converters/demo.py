@@ -1,0 +1,51 @@
+""".demo files as a source and a target."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from demotools.data.converters.exchange import Dataset, Description, blocks
+from demotools.data.editing.catalog import Catalog, Pair
+from demotools.episode import Episode
+from demotools.format.demo_file import DemoFile
+from demotools.format.generated import demo_pb2 as pb
+from demotools.format.reader import read_steps
+from demotools.format.records import RecordBuilder, mark_ending
+from demotools.format.specs import brain_parameters
+from demotools.format.writer import file_name_for_header, write_messages
+
+
+def read(catalog: Catalog) -> Dataset:
+    def episodes() -> Iterator[Episode]:
+        for source in catalog.sources:
+            demos, _ = read_steps(DemoFile.open(source.path), source.layout)
+            yield from catalog.with_common_storage(demos).episodes
+
+    return Dataset(Description(catalog.spec, catalog.behavior, catalog.provenance), episodes())
+
+
+def write(dataset: Dataset, scratch: Path, path: Path) -> None:
+    about = dataset.description
+    builder = RecordBuilder(about.spec)
+    write_messages(
+        scratch,
+        pb.DemonstrationMetaProto(demonstration_name=file_name_for_header(path)),
+        brain_parameters(about.behavior, about.spec.action_spec, about.provenance),
+        (pair for episode in dataset.episodes for pair in _pairs(builder, episode)),
+    )
+
+
+def _pairs(builder: RecordBuilder, episode: Episode) -> Iterator[Pair]:
+    rows = zip(
+        *(chain.from_iterable(blocks(column)) for column in episode.observations), strict=True
+    )
+    yield builder.first(next(rows, ()), episode.action_masks[0])
+    for step, reward in enumerate(episode.rewards.tolist()):
+        is_last = step == len(episode) - 1
+        mask = None if is_last else episode.action_masks[step + 1]
+        action = episode.actions.continuous[step], episode.actions.discrete[step]
+        pair = builder.after(*action, reward, next(rows, ()), mask)
+        pair.agent_info.group_reward = float(episode.group_rewards[step])
+        if is_last:
+            mark_ending(pair, episode.ending)
+        yield pair

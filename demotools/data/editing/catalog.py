@@ -1,0 +1,231 @@
+"""The episodes of some files, known by their records, so that they can be copied to a new file.
+
+Only one input is in memory at a time. Records pass through as messages, so whatever is not
+changed on purpose (PNG bytes, names, unknown fields) arrives as it was.
+"""
+
+import json
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from demotools.data.summary import statistics
+from demotools.episode import Demonstrations, Ending
+from demotools.errors import DemotoolsError
+from demotools.files import require_free
+from demotools.format import transcode
+from demotools.format.demo_file import (
+    ActionLayout,
+    DemoFile,
+    Paths,
+    blaming,
+    find_demo_files,
+    require_layout,
+)
+from demotools.format.generated import demo_pb2 as pb
+from demotools.format.reader import KEEP_APART, as_floats, open_whole_records, read_steps
+from demotools.format.records import mark_ending
+from demotools.format.specs import StoredSensor
+from demotools.format.writer import write_demo
+from demotools.progress import progress_bar
+from demotools.spec import Array, SensorKind, require_fit
+
+logger = logging.getLogger(__name__)
+
+Pair = pb.AgentInfoActionPairProto
+Change = Callable[[Pair], None]
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    layout: ActionLayout
+    sensors: tuple[StoredSensor, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One episode, or the steps that remain of it."""
+
+    source: Source
+    first_record: int
+    records: Array  # Per step, the record of its observation.
+    total_reward: float
+    ending: Ending
+
+
+class Catalog:
+    """`kept_steps`, if given, says for one file's steps which of them to keep."""
+
+    def __init__(
+        self,
+        path: Paths,
+        outputs: Iterable[Path],
+        force: bool,
+        actions: ActionLayout | None = None,
+        kept_steps: Callable[[Demonstrations], Array] | None = None,
+    ) -> None:
+        require_layout(actions)
+        self.paths = find_demo_files(path)
+        self.label = str(self.paths[0]) + " and the other inputs" * (len(self.paths) > 1)
+        require_free(outputs, self.paths, force)
+        self.entries: list[Entry] = []
+        self.input_episodes = self.input_steps = 0
+        self.sources: list[Source] = []
+        for each in self.paths:
+            self._add(open_whole_records(each), actions, kept_steps)
+        if not self.sources:
+            raise DemotoolsError(f"There is no step in {self.label}. Name another recording.")
+        layouts = {source.layout for source in self.sources}
+        self.layout: ActionLayout = "same" if layouts == {"same"} else "next"
+        self.channels_first = False  # Whether to restate images that agree with each other too.
+
+    def _add(
+        self,
+        file: DemoFile,
+        actions: ActionLayout | None,
+        kept_steps: Callable[[Demonstrations], Array] | None,
+    ) -> None:
+        demos, starts_step = read_steps(file, actions, keep_sensors=kept_steps is not None)
+        records = np.flatnonzero(starts_step)
+        if not demos.steps:
+            return
+        if self.sources:
+            self._reconcile(file)
+        else:
+            self.spec, self.behavior, self.provenance = file.spec, file.behavior, file.provenance
+            self.meta, self.brain = file.header.meta, file.header.brain
+        source = Source(file.path, actions or file.layout, file.sensors)
+        self.sources.append(source)
+        self.input_episodes += len(demos.lengths)
+        self.input_steps += demos.steps
+        is_kept = kept_steps(demos) if kept_steps else np.ones(demos.steps, bool)
+        for first, length, ending in zip(
+            demos.first_steps, demos.lengths, demos.endings, strict=True
+        ):
+            if len(steps := first + np.flatnonzero(is_kept[first : first + length])):
+                total = float(demos.rewards[steps].sum(dtype=np.float64))
+                self.entries.append(Entry(source, records[first], records[steps], total, ending))
+
+    def _reconcile(self, file: DemoFile) -> None:
+        first = self.sources[0].path
+        require_fit(file.spec, str(file.path), self.spec, str(first), KEEP_APART)
+        if file.behavior != self.behavior:
+            logger.warning(
+                f"{file.path} is of the behavior '{file.behavior}'. The output takes the name "
+                f"'{self.behavior}' from {first}."
+            )
+        if (other := file.provenance) != self.provenance:
+            self.provenance = {
+                key: value for key, value in self.provenance.items() if other.get(key) == value
+            }
+            self.brain.provenance_json = json.dumps(self.provenance) if self.provenance else ""
+
+    def write(
+        self, output: Path, entries: Sequence[Entry], change: Change | None = None
+    ) -> dict[str, Any]:
+        """Write these episodes, and say what the new file holds."""
+        meta = deepcopy(self.meta)
+        meta.number_episodes = 0  # To be counted anew.
+        write_demo(output, meta, self.brain, self._pairs(entries, change))
+        return describe_output(
+            output,
+            [entry.total_reward for entry in entries],
+            sum(len(entry.records) for entry in entries),
+        ) | {"input_episodes": self.input_episodes, "input_steps": self.input_steps}
+
+    def _pairs(self, entries: Sequence[Entry], change: Change | None) -> Iterator[Pair]:
+        total = sum(len(entry.records) + 1 for entry in entries)
+        with progress_bar("Writing", total, "record") as bar:
+            for source, group in groupby(entries, lambda entry: entry.source):
+                changes = [self._aligner(source), *([change] if change else [])]
+                for pair in self._pairs_of(source, group, entries[-1], changes):
+                    yield pair
+                    bar.update()
+
+    def _pairs_of(
+        self, source: Source, entries: Iterable[Entry], last: Entry, changes: list[Change]
+    ) -> Iterator[Pair]:
+        file = DemoFile.open(source.path)
+        with blaming(source.path):
+            for entry in entries:
+                for pair in self._episode(file, entry, entry is last):
+                    for change in changes:
+                        change(pair)
+                    yield pair
+
+    def _episode(self, file: DemoFile, entry: Entry, ends_file: bool) -> Iterator[Pair]:
+        steps: list[int] = entry.records.tolist()
+        for before, record in zip([None, *steps], [*steps, steps[-1] + 1], strict=True):
+            pair, is_final = file.pair(record), record > steps[-1]
+            info = pair.agent_info
+            if before is None and record != entry.first_record:
+                info.reward = info.group_reward = 0
+            elif before is not None and before + 1 != record:
+                outcome = file.pair(before + 1).agent_info
+                info.reward, info.group_reward = outcome.reward, outcome.group_reward
+
+            holder = self._action_record(entry, before, record)
+            if self.layout == "same" and is_final and ends_file:
+                pair.ClearField("action_info")  # The mark by which readers know this layout.
+            elif holder is None:
+                pair.action_info.CopyFrom(transcode.zero_action(self.spec.action_spec))
+            elif holder != record:
+                pair.action_info.CopyFrom(file.pair(holder).action_info)
+            elif is_final and not pair.HasField("action_info"):
+                pair.action_info.CopyFrom(file.pair(record - 1).action_info)
+
+            is_open_tail = ends_file and entry.ending is Ending.UNFINISHED
+            if is_final and not info.done and not is_open_tail:
+                mark_ending(pair, entry.ending)
+            yield pair
+
+    def _action_record(self, entry: Entry, before: int | None, record: int) -> int | None:
+        """The input record whose action the output has beside this observation, if any."""
+        is_late = entry.source.layout == "next"
+        if self.layout == "same":  # A final record repeats the last action.
+            return record + 1 if is_late and record <= entry.records[-1] else record
+        if before is None:
+            return record if is_late and record == entry.first_record else None
+        return before + 1 if is_late else before
+
+    def with_common_storage(self, demos: Demonstrations) -> Demonstrations:
+        """One input's steps, with floats for a camera that is PNG in only some of the inputs."""
+        columns = tuple(
+            column
+            if all(each.sensors[index].is_png for each in self.sources)
+            else as_floats(column)
+            for index, column in enumerate(demos.observations)
+        )
+        return replace(demos, observations=columns)
+
+    def _aligner(self, source: Source) -> Change:
+        """Readers take a sensor's storage from the first record, so all inputs must share one."""
+        relaid, recoded = [], []
+        for index, sensor in enumerate(self.spec.observation_specs):
+            if sensor.kind is SensorKind.IMAGE:
+                ways = [each.sensors[index] for each in self.sources]
+                if len({(way.is_png, way.kept_mapping) for way in ways}) > 1:
+                    recoded.append((index, all(way.is_png for way in ways)))
+                elif self.channels_first or len({way.channels_last for way in ways}) > 1:
+                    relaid.append(index)
+
+        def align(pair: Pair) -> None:
+            observations = pair.agent_info.observations
+            for index in relaid:
+                transcode.make_channels_first(observations[index], source.sensors[index])
+            for index, as_png in recoded:
+                transcode.store_plainly(observations[index], source.sensors[index], as_png)
+
+        return align
+
+
+def describe_output(path: Path, returns: Sequence[float], steps: int) -> dict[str, Any]:
+    mean = statistics(np.array(returns))["mean"]
+    return {"path": str(path), "episodes": len(returns), "steps": steps, "mean_return": mean}

@@ -1,0 +1,142 @@
+"""`edit`: a copy of recordings with steps, names, values or sensors changed."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from demotools.data.editing.catalog import Catalog, Change, Pair
+from demotools.data.idle import steps_worth_keeping
+from demotools.errors import DemotoolsError
+from demotools.files import StrPath
+from demotools.format.demo_file import ActionLayout, Paths
+
+Sensor = int | str  # An index, or a name.
+
+
+def edit(
+    path: Paths,
+    output: StrPath,
+    *,
+    trim_idle: bool = False,
+    max_idle: int | None = None,
+    name: str | None = None,
+    behavior: str | None = None,
+    scale_rewards: float | None = None,
+    scale_actions: float | Sequence[float] | None = None,
+    sensors: Sequence[Sensor] | None = None,
+    drop_sensors: Iterable[Sensor] = (),
+    rename_sensors: Mapping[Sensor, str] | None = None,
+    actions: ActionLayout | None = None,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Write a changed copy, and return its counts. docs/toolbox.md describes each change.
+
+    Sensors are given by their index or name in the input.
+    """
+    if max_idle is not None and max_idle < 0:
+        raise DemotoolsError(f"max_idle cannot be negative, as {max_idle} is.")
+    trims = trim_idle or max_idle is not None
+    kept_steps = partial(steps_worth_keeping, max_idle=max_idle or 0) if trims else None
+    catalog = Catalog(path, [Path(output)], force, actions, kept_steps)
+    if not catalog.entries:
+        raise DemotoolsError(
+            f"Every step in {catalog.label} is idle (all its actions are 0), so nothing was "
+            "written. Check that the agent's Heuristic() sets its actions, and record again."
+        )
+    if name is not None:
+        catalog.meta.demonstration_name = name
+    if behavior is not None:
+        catalog.brain.brain_name = behavior + catalog.brain.brain_name[len(catalog.behavior) :]
+
+    changes: list[Change] = []
+    if scale_rewards is not None:
+        changes.append(partial(_scale_rewards, _finite(scale_rewards)))
+    if scale_actions is not None:
+        changes.append(partial(_scale_actions, _action_factors(catalog, scale_actions)))
+    for sensor, new_name in (rename_sensors or {}).items():
+        changes.append(partial(_rename_sensor, _find_sensor(catalog, sensor), new_name))
+    changes += _arrangement(catalog, sensors, drop_sensors)
+
+    def change(pair: Pair) -> None:
+        for each in changes:
+            each(pair)
+
+    written = catalog.write(Path(output), catalog.entries, change)
+    if scale_rewards is not None and written["mean_return"] is not None:
+        written["mean_return"] *= scale_rewards
+    return written
+
+
+def _finite(factor: float) -> float:
+    if not math.isfinite(factor):
+        raise DemotoolsError(f"{factor} cannot be a scale. Give a finite number.")
+    return factor
+
+
+def _scale_rewards(factor: float, pair: Pair) -> None:
+    info = pair.agent_info
+    if info.reward:  # Or a negative factor would store -0.0 in every record.
+        info.reward *= factor
+    if info.group_reward:
+        info.group_reward *= factor
+
+
+def _action_factors(catalog: Catalog, given: float | Sequence[float]) -> list[float]:
+    size = catalog.spec.action_spec.continuous_size
+    factors = list(map(_finite, given if isinstance(given, Iterable) else [given]))
+    if not size or len(factors) not in (1, size):
+        remedy = f"Give one factor, or {size}." if size else "Only those can be scaled."
+        raise DemotoolsError(f"There are {size} continuous actions in {catalog.label}. {remedy}")
+    return factors * (size // len(factors))
+
+
+def _scale_actions(factors: list[float], pair: Pair) -> None:
+    for values in (pair.action_info.continuous_actions, pair.action_info.vector_actions_deprecated):
+        for index, factor in enumerate(factors[: len(values)]):
+            values[index] *= factor
+
+
+def _find_sensor(catalog: Catalog, sensor: Sensor) -> int:
+    specs = catalog.spec.observation_specs
+    found = [index for index in range(len(specs)) if str(index) == str(sensor)] or [
+        index for index, spec in enumerate(specs) if spec.name == sensor
+    ]
+    if len(found) != 1:
+        listed = ", ".join(
+            f"{index} ({spec.name or spec.describe()})" for index, spec in enumerate(specs)
+        )
+        raise DemotoolsError(
+            f"{'Several sensors are' if found else 'No sensor is'} called '{sensor}' in "
+            f"{catalog.label}. Give one of these indices: {listed}."
+        )
+    return found[0]
+
+
+def _rename_sensor(index: int, name: str, pair: Pair) -> None:
+    pair.agent_info.observations[index].name = name
+
+
+def _arrangement(
+    catalog: Catalog, sensors: Sequence[Sensor] | None, drop_sensors: Iterable[Sensor]
+) -> Iterator[Change]:
+    unchanged = list(range(len(catalog.spec.observation_specs)))
+    order = unchanged if sensors is None else [_find_sensor(catalog, each) for each in sensors]
+    dropped = {_find_sensor(catalog, each) for each in drop_sensors}
+    order = [index for index in order if index not in dropped]
+    if order == unchanged:
+        return
+    if not order or len(set(order)) < len(order):
+        raise DemotoolsError(
+            f"That would leave {catalog.label} with "
+            f"{'one sensor twice' if order else 'no sensor'}. Keep at least one, and name each "
+            "once."
+        )
+
+    def arrange(pair: Pair) -> None:
+        observations = pair.agent_info.observations
+        observations.extend([observations[index] for index in order])
+        del observations[: len(unchanged)]
+
+    yield arrange

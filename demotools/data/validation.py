@@ -1,0 +1,132 @@
+"""`validate`: what is wrong with recordings, where, and what to do about it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from demotools.data.checks import Finding, StepChecks
+from demotools.episode import Demonstrations, Ending
+from demotools.errors import DemotoolsError
+from demotools.format.demo_file import (
+    ActionLayout,
+    DemoFile,
+    Paths,
+    as_paths,
+    find_demo_files,
+    require_layout,
+)
+from demotools.format.limits import FormatError
+from demotools.format.reader import KEEP_APART, read_steps
+from demotools.spec import BehaviorSpec, require_fit
+
+if TYPE_CHECKING:
+    from demotools.envs.factory import EnvSource
+
+_REPAIR = "Run `demotools repair`, which saves the whole records under a true header."
+
+
+def validate(
+    path: Paths,
+    *,
+    env: "EnvSource | None" = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    actions: ActionLayout | None = None,
+) -> dict[str, Any]:
+    """Check recordings. Returns "files", "findings", and the counts "errors" and "warnings".
+
+    The files of a folder must fit each other, and with `env`, each must fit that environment.
+    """
+    require_layout(actions)
+    sets = [find_demo_files(each) for each in as_paths(path)]
+    behaviors = [] if env is None else _behaviors_of(env, env_kwargs)
+    findings = []
+    for files in sets:
+        checker = _Checker(actions, behaviors)
+        for file in files:
+            findings += [{"file": str(file), **asdict(each)} for each in checker.findings(file)]
+    errors = sum(finding["severity"] == "error" for finding in findings)
+    return {
+        "files": [str(file) for files in sets for file in files],
+        "errors": errors,
+        "warnings": len(findings) - errors,
+        "findings": findings,
+    }
+
+
+def _behaviors_of(source: "EnvSource", kwargs: Mapping[str, Any] | None) -> list[BehaviorSpec]:
+    from demotools.envs.factory import EnvFactory
+
+    with closing(EnvFactory.of(source, 1, kwargs).open()) as env:
+        if not env.behavior_specs:  # Unity tells them only once it plays.
+            env.reset()
+        return list(env.behavior_specs.values())
+
+
+class _Checker:
+    """For the files of one set. The first with steps is what the others must fit."""
+
+    def __init__(self, actions: ActionLayout | None, behaviors: list[BehaviorSpec]) -> None:
+        self._actions, self._behaviors = actions, behaviors
+        self._first: tuple[BehaviorSpec, str] | None = None
+
+    def findings(self, path: Path) -> Iterator[Finding]:
+        try:
+            file = DemoFile.open(path)
+            demos, starts_step = read_steps(file, self._actions)
+        except DemotoolsError as error:
+            if isinstance(cause := error.__cause__, FormatError):
+                message = f"It cannot be read: {cause}."
+                yield Finding("error", "unreadable", message, _REPAIR, cause.record)
+            else:
+                message, _, remedy = str(error).rpartition(". ")
+                yield Finding("error", "unreadable", f"{message}.", remedy)
+            return
+        yield from _framing_findings(file, demos)
+        if not demos.steps:
+            remedy = "Record again, and let the agent take at least one step."
+            yield Finding("error", "empty", "It holds no step.", remedy, len(file.frames))
+            return
+        yield from self._misfits(file)
+        yield from StepChecks(file, self._actions or file.layout, demos, starts_step).findings()
+
+    def _misfits(self, file: DemoFile) -> Iterator[Finding]:
+        spec, owner = self._first = self._first or (file.spec, str(file.path))
+        remedy = KEEP_APART
+        if self._behaviors:
+            spec = max(self._behaviors, key=lambda each: each.fits(file.spec))
+            owner, remedy = "the environment", "Record in this environment, or correct --env."
+        try:
+            require_fit(file.spec, str(file.path), spec, owner, remedy)
+        except DemotoolsError as error:
+            message = str(error).removesuffix(f"\n{remedy}")
+            yield Finding("error", "spec-mismatch", message, remedy, 0)
+
+
+def _framing_findings(file: DemoFile, demos: Demonstrations) -> Iterator[Finding]:
+    records, meta = len(file.frames), file.header.meta
+    if leftover := file.frames.leftover_bytes:
+        message = (
+            f"It is truncated: the {leftover:,} bytes after {records:,} whole records are no "
+            "record."
+        )
+        yield Finding("error", "truncated", message, _REPAIR, records)
+    if meta.number_steps != records:
+        why = "it was not closed" if not meta.number_steps else "ML-Agents trusts that count"
+        message = (
+            f"The header counts {meta.number_steps:,} records, but there are {records:,}: {why}."
+        )
+        yield Finding(
+            "error", "header-count", message, _REPAIR, min(max(meta.number_steps, 0), records)
+        )
+        return
+    # Unity counts done records plus one, and a done record may end no step.
+    finished = len(demos.endings) - demos.endings.count(Ending.UNFINISHED)
+    stepless = records - demos.steps - len(demos.lengths)
+    if not finished <= meta.number_episodes <= len(demos.lengths) + stepless + 1:
+        message = (
+            f"The header counts {meta.number_episodes:,} episodes, but there are "
+            f"{len(demos.lengths):,}. Only Unity's inspector shows that count."
+        )
+        yield Finding("warning", "header-count", message, _REPAIR, 0)

@@ -1,1 +1,0 @@
-"""Playing without learning: `record` and `evaluate`. Only a checkpoint needs torch."""

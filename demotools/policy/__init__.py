@@ -1,0 +1,1 @@
+"""Policies: their networks, their files and their ONNX form."""

@@ -1,0 +1,1 @@
+"""Unity's ONNX models: building, checking and running them."""

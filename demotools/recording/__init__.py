@@ -1,1 +1,0 @@
-"""Recording, and what acts for it."""

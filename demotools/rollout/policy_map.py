@@ -1,0 +1,118 @@
+"""Who acts for each behavior, given what the user named as the policy."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from demotools.envs.agent_env import AgentEnv, Steps
+from demotools.errors import DemotoolsError
+from demotools.files import StrPath
+from demotools.rollout import actors
+from demotools.rollout.actors import Actor
+from demotools.spec import ActionBuffers, BehaviorSpec, require_fit, split_team
+
+logger = logging.getLogger(__name__)
+
+# "expert", "random", "module:function", the function itself, or a run, checkpoint or .onnx file.
+PolicySource = StrPath | actors.Script
+
+HUMAN = "human"
+_MISFIT_REMEDY = (
+    "Use a model that was trained for these sensors and actions, and check --env-kwargs."
+)
+
+
+class PolicyMap:
+    """The policy plays the behavior `lead`. Others play their own from its run, or at random."""
+
+    def __init__(
+        self, policy: PolicySource, env: AgentEnv, lead: str, seed: int, stochastic: bool
+    ) -> None:
+        self._policy, self._env, self._lead = policy, env, lead
+        self._seed, self._stochastic = seed, stochastic
+        self._actors: dict[str, Actor] = {}
+        self._exits = ExitStack()
+
+    def actor_for(self, behavior: str) -> Actor:
+        if behavior not in self._actors:
+            is_lead = split_team(behavior)[0] == self._lead
+            self._actors[behavior] = (self._leading if is_lead else self._supporting)(behavior)
+        return self._actors[behavior]
+
+    def act(self, news: Mapping[str, Steps]) -> dict[str, ActionBuffers]:
+        actions = {}
+        for behavior, steps in news.items():
+            if steps.endings:
+                self.actor_for(behavior).memories.forget(steps.endings.agent_ids)
+            if steps.decisions:
+                actions[behavior] = self.actor_for(behavior).act(steps.decisions)
+        return actions
+
+    def close(self) -> None:
+        self._exits.close()
+
+    def _leading(self, behavior: str) -> Actor:
+        policy, name, spec = self._policy, str(self._policy), self._env.behavior_specs[behavior]
+        if callable(policy):
+            return actors.script_actor(policy, self._env.action_codec(behavior))
+        if policy == "expert":
+            return actors.expert_actor(self._env, behavior)
+        if policy == HUMAN:
+            raise DemotoolsError("A person plays in `dagger`, and in `record` without workers.")
+        if policy == "random":
+            return self._random(spec)
+        if name.lower().endswith(".onnx") or Path(name).exists():
+            return self._trained(Path(name), behavior)
+        if name.rpartition(":")[2].isidentifier() and ":" in name:
+            return actors.script_actor(actors.import_script(name), self._env.action_codec(behavior))
+        raise DemotoolsError(
+            f"'{name}' is no policy. Give `expert`, `random`, `module:function`, an .onnx file, or "
+            "a run's folder that exists, such as results/ID."
+        )
+
+    def _supporting(self, behavior: str) -> Actor:
+        from demotools.training.run_folder import LATEST_NAME, folder_name
+
+        name = split_team(behavior)[0]
+        own = Path(str(self._policy), folder_name(name), LATEST_NAME)
+        if own.is_file():
+            return self._trained(own, behavior)
+        if self._policy != "random":
+            logger.warning("The policy plays '%s', so '%s' acts at random.", self._lead, name)
+        return self._random(self._env.behavior_specs[behavior])
+
+    def _random(self, spec: BehaviorSpec) -> Actor:
+        return actors.random_actor(spec.action_spec, self._seed, stream=len(self._actors))
+
+    def _trained(self, path: Path, behavior: str) -> Actor:
+        name, spec = split_team(behavior)[0], self._env.behavior_specs[behavior]
+        seed = self._seed + len(self._actors)
+        actor = trained_actor(path, name, spec, "the environment", seed, self._stochastic)
+        return self._exits.enter_context(actor)
+
+
+@contextmanager
+def trained_actor(
+    path: Path, name: str, spec: BehaviorSpec, owner: str, seed: int = 0, stochastic: bool = False
+) -> Iterator[Actor]:
+    """From an .onnx file, a checkpoint or a run. It must fit `spec`, which is that of `owner`."""
+    if path.suffix.lower() == ".onnx":
+        from demotools.policy.onnx.model import OnnxModel
+
+        model = OnnxModel.read(path, seed)
+        require_fit(model.spec, str(path), spec, owner, _MISFIT_REMEDY)
+        if not (stochastic or model.has_deterministic_outputs):
+            logger.warning("%s has no deterministic outputs, so its actions are sampled.", path)
+        yield actors.model_actor(model, deterministic=not stochastic)
+        return
+
+    from demotools.policy.runtime import seeded_torch
+    from demotools.training.checkpoint import Checkpoint
+    from demotools.training.run_folder import find_checkpoint
+
+    checkpoint = Checkpoint.read(find_checkpoint(path, name))
+    require_fit(checkpoint.spec, str(path), spec, owner, _MISFIT_REMEDY)
+    with seeded_torch(seed):
+        policy = checkpoint.policy()
+        yield Actor(lambda asked: policy.get_action(asked, not stochastic).actions, policy.memories)

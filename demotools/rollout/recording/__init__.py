@@ -1,0 +1,1 @@
+"""Writing episodes to .demo files as they are played."""

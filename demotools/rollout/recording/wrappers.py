@@ -1,0 +1,164 @@
+"""Gymnasium wrappers that record whatever acts in an environment."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import iterate
+
+from demotools.envs.gym_env import Env, behavior_name, describe_source
+from demotools.envs.spaces import ActionCodec, ObservationCodec, Space
+from demotools.episode import Ending
+from demotools.errors import DemotoolsError
+from demotools.files import StrPath
+from demotools.format.specs import brain_parameters
+from demotools.format.writer import LiveWriter
+from demotools.rollout.recording.recorder import Recorder
+from demotools.spec import ActionBuffers, Array, BehaviorSpec
+
+Info = dict[str, Any]
+
+
+class _NativeRecorder:
+    """A Recorder that takes Gymnasium's own values."""
+
+    def __init__(
+        self,
+        env: Env | VectorEnv,
+        observations: Space,
+        actions: Space,
+        path: StrPath,
+        force: bool,
+    ) -> None:
+        self._observations, self.actions = ObservationCodec(observations), ActionCodec(actions)
+        spec = BehaviorSpec(self._observations.specs, self.actions.spec)
+        provenance = describe_source(env, self.actions)
+        brain = brain_parameters(behavior_name(env), spec.action_spec, provenance)
+        self.recorder = Recorder(LiveWriter(Path(path), brain, force), spec)
+
+    def begin(self, agent: int, observation: Any, info: Info) -> None:
+        self.recorder.begin(agent, *self._sense(observation, info))
+
+    def add(
+        self,
+        agent: int,
+        action: ActionBuffers,
+        observation: Any,
+        reward: Any,
+        terminated: bool,
+        truncated: bool,
+        info: Info,
+    ) -> None:
+        if not self.recorder.is_recording(agent):
+            raise DemotoolsError("There is no episode to record this step in. Call reset() first.")
+        sensed = self._sense(observation, info)
+        earned = float(np.asarray(reward).item())
+        self.recorder.add(agent, action.continuous[0], action.discrete[0], earned, *sensed)
+        if terminated or truncated:
+            self.recorder.end(agent, Ending.TERMINATED if terminated else Ending.TRUNCATED)
+
+    def _sense(self, observation: Any, info: Info) -> tuple[Sequence[Array], Array]:
+        sensors = self._observations.encode([observation])
+        return [sensor[0] for sensor in sensors], self.actions.masks([info])[0]
+
+
+class DemoRecorder(gym.Wrapper[Any, Any, Any, Any]):
+    """Records every episode of a single or vector environment to a .demo file.
+
+    Each episode is in the file as soon as it ends, and `close()` finishes the file. An existing
+    file is replaced only with `force`.
+    """
+
+    def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(env, VectorEnv):
+            return VectorDemoRecorder(env, *args, **kwargs)
+        return super().__new__(cls)
+
+    def __init__(self, env: Any, path: StrPath, *, force: bool = False) -> None:
+        super().__init__(env)
+        self._tape = _NativeRecorder(env, env.observation_space, env.action_space, path, force)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._tape.begin(0, observation, info)
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
+        encoded = self._tape.actions.encode([action])  # Before the environment can alter it.
+        result = self.env.step(action)
+        self._tape.add(0, encoded, *result)
+        return result
+
+    def close(self) -> None:
+        try:
+            self._tape.recorder.close()
+        finally:
+            super().close()
+
+
+class VectorDemoRecorder(VectorWrapper):
+    """What `DemoRecorder` returns for a vector environment."""
+
+    def __init__(self, env: VectorEnv, path: StrPath, *, force: bool = False) -> None:
+        super().__init__(env)
+        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        spaces = env.single_observation_space, env.single_action_space
+        self._tape = _NativeRecorder(env, *spaces, path, force)
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        # Read first: Gymnasium removes the key.
+        chosen = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
+        observations, infos = self.env.reset(seed=seed, options=options)
+        for agent, observation in enumerate(iterate(self.env.observation_space, observations)):
+            if chosen[agent]:
+                self._tape.begin(agent, observation, _own_mask(infos, agent))
+        return observations, infos
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
+        # With NEXT_STEP, the step after an ending only resets: its action is ignored.
+        encoded = {
+            agent: self._tape.actions.encode([action])
+            for agent, action in enumerate(iterate(self.env.action_space, actions))
+            if self._mode is not AutoresetMode.NEXT_STEP or self._tape.recorder.is_recording(agent)
+        }
+        result = observations, rewards, terminated, truncated, infos = self.env.step(actions)
+        for agent, observation in enumerate(iterate(self.env.observation_space, observations)):
+            outcome = rewards[agent], terminated[agent], truncated[agent]
+            info = _own_mask(infos, agent)
+            if agent not in encoded:
+                self._tape.begin(agent, observation, info)
+            elif self._mode is AutoresetMode.SAME_STEP and (terminated[agent] or truncated[agent]):
+                self._tape.add(agent, encoded[agent], infos["final_obs"][agent], *outcome, {})
+                self._tape.begin(agent, observation, info)
+            else:
+                self._tape.add(agent, encoded[agent], observation, *outcome, info)
+        return result
+
+    def close(self, **kwargs: Any) -> None:
+        try:
+            self._tape.recorder.close()
+        finally:
+            super().close(**kwargs)
+
+    def __enter__(self) -> "VectorDemoRecorder":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _own_mask(infos: Info, agent: int) -> Info:
+    return {"action_mask": _own_value(infos, "action_mask", agent)}
+
+
+def _own_value(infos: Mapping[str, Any], key: str, agent: int) -> Any:
+    """One copy's entry of a vector info, where "_key" flags the copies that have one."""
+    if key not in infos or (f"_{key}" in infos and not infos[f"_{key}"][agent]):
+        return None
+    value = infos[key]
+    if isinstance(value, Mapping):
+        return {name: _own_value(value, name, agent) for name in value if not name.startswith("_")}
+    return value[agent]

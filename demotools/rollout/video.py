@@ -1,0 +1,96 @@
+"""`eval --video`: a GIF through Pillow, or an MP4 through PyAV."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from fractions import Fraction
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from demotools.envs.agent_env import AgentEnv, Steps
+from demotools.errors import DemotoolsError
+from demotools.files import atomic_output
+from demotools.rollout.screen import current_picture
+
+logger = logging.getLogger(__name__)
+
+_LEAST_SIDE = 256
+_GIF_SIDE, _GIF_FRAMES = 480, 1500  # A GIF is built in memory.
+_GIF_FRAME_RATE = 50  # Browsers slow a faster one down.
+
+
+class _Gif:
+    def __init__(self, path: Path, frame_rate: float) -> None:
+        self._path, self._frames, self._seen = path, list[Image.Image](), 0
+        self._stride = int(-(-frame_rate // _GIF_FRAME_RATE))
+        self._milliseconds = 1000 * self._stride / frame_rate
+
+    def add(self, image: Image.Image) -> None:
+        if self._seen % self._stride == 0 and len(self._frames) < _GIF_FRAMES:
+            image.thumbnail((_GIF_SIDE, _GIF_SIDE))
+            self._frames.append(image.quantize(method=Image.Quantize.FASTOCTREE))
+        self._seen += 1
+
+    def close(self) -> None:
+        if self._seen > self._stride * _GIF_FRAMES:
+            logger.warning(f"The GIF holds the first {_GIF_FRAMES:,} frames. An .mp4 holds all.")
+        first, *rest = self._frames
+        first.save(
+            self._path,
+            "GIF",
+            save_all=True,
+            append_images=rest,
+            duration=self._milliseconds,
+            loop=0,
+        )
+
+
+class _Mp4:
+    def __init__(self, path: Path, frame_rate: float) -> None:
+        import av
+
+        self._to_frame: Any = av.VideoFrame.from_image
+        self._file = av.open(str(path.absolute()), "w", format="mp4")
+        self._stream = self._file.add_stream("h264", Fraction(frame_rate).limit_denominator(1000))
+        self._is_sized = False
+
+    def add(self, image: Image.Image) -> None:
+        if not self._is_sized:  # H.264 takes even sides.
+            self._stream.width, self._stream.height = (side + side % 2 for side in image.size)
+            self._is_sized = True
+        self._file.mux(self._stream.encode(self._to_frame(image)))
+
+    def close(self) -> None:
+        with self._file:
+            self._file.mux(self._stream.encode())
+
+
+@contextmanager
+def filming(path: Path) -> Iterator[Callable[[AgentEnv, Mapping[str, Steps]], None]]:
+    """Yield the function to call at each step."""
+    if (suffix := path.suffix.lower()) not in (".gif", ".mp4"):
+        raise DemotoolsError(f"{path} is no .gif or .mp4. Name one of those.")
+    if suffix == ".mp4" and not find_spec("av"):
+        raise DemotoolsError(
+            f"{path} needs PyAV. Name a .gif, or in the demotools folder run "
+            '`pip install ".[video]"`.'
+        )
+    film: _Gif | _Mp4 | None = None
+
+    def watch(env: AgentEnv, news: Mapping[str, Steps]) -> None:
+        nonlocal film
+        if (picture := current_picture(env, news)) is not None:
+            film = film or (_Gif if suffix == ".gif" else _Mp4)(scratch, env.frame_rate)
+            image, zoom = Image.fromarray(picture), max(_LEAST_SIDE // max(picture.shape[:2]), 1)
+            film.add(
+                image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
+            )
+
+    with atomic_output(path) as scratch:
+        yield watch
+        if film is None:
+            raise DemotoolsError(f"{path} was not written, since no step was played.")
+        film.close()
