@@ -15,6 +15,7 @@ STEPS = 64
 KEPT = ["configuration.yaml", "Task/checkpoint.pt"]
 
 TINY = {"hidden_units": 8, "normalize": True}
+TINY_LSTM = TINY | {"memory": {"memory_size": 8, "sequence_length": 8}}
 DEMO = {"demo_path": "expert.demo"}
 GAIL = DEMO | {"use_actions": True, "network_settings": TINY}
 CLONING = DEMO | {"pretrain_updates": 5}
@@ -45,9 +46,19 @@ RUNS = {
         "Goal1DMemory-v0",
         {
             "hyperparameters": ROLLOUT,
-            "network_settings": TINY | {"memory": {"memory_size": 8, "sequence_length": 8}},
+            "network_settings": TINY_LSTM,
         },
     ),
+    "ppo_self_play": (
+        "Goal1DHybrid-v0",
+        {"hyperparameters": ROLLOUT, "self_play": {"save_steps": 16, "window": 2}},
+    ),
+    "ppo_from_sac": (
+        "Goal1DHybrid-v0",
+        {"hyperparameters": ROLLOUT | {"shared_critic": True, "buffer_size": 16}},
+    ),
+    "sac_memory": ("Goal1DMemory-v0", {"hyperparameters": REPLAY, "network_settings": TINY_LSTM}),
+    "bc_interrupted": ("Goal1DHybrid-v0", {"behavioral_cloning": DEMO, "checkpoint_interval": 32}),
     "bc_camera": ("Goal1DCamera-v0", {"behavioral_cloning": DEMO}),
     "bc_mixture": (
         "Goal1DHybrid-v0",
@@ -67,7 +78,12 @@ def store(name, env, settings):
         demotools.record(env, "expert.demo", "expert", 2, seed=0)
         shutil.copy("expert.demo", folder)
         trainer, common = name.split("_")[0], {"max_steps": STEPS, "network_settings": TINY}
-        demotools.train(config(trainer, **common | settings), env, name, seed=0)
+        start = folder.with_name("sac") if name == "ppo_from_sac" else None
+        demotools.train(
+            config(trainer, **common | settings), env, name, seed=0, initialize_from=start
+        )
+        if name == "bc_interrupted":
+            shutil.copy(f"results/{name}/Task/checkpoint-32.pt", f"results/{name}/{KEPT[1]}")
         for file in KEPT:
             shutil.copy(Path("results", name, file), folder / file)
     play(folder, env, folder / "played.demo")

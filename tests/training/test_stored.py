@@ -46,7 +46,9 @@ def test_a_stored_run_resumes_whole(stored):
 
     before = saved_state({"folder": folder})
     after = saved_state(resume(STEPS))
-    if stored.parent.name == str(VERSION):  # A migration may rename what older ones hold.
+    if (
+        stored.parent.name == str(VERSION) and "interrupted" not in stored.name
+    ):  # A migration may rename what older ones hold.
         assert before.keys() == after.keys()
         assert all(old.equal(after[name]) for name, old in before.items() if torch.is_tensor(old))
     assert resume(2 * STEPS)["behaviors"]["Task"]["steps"] == 2 * STEPS
