@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bc.dagger_collector import HumanTeacher, Lesson, PolicyTeacher
+from bc.dagger_collector import DaggerCollector, HumanTeacher, PolicyTeacher
 from demotools.config.behavior import DEFAULT_CLONING_UPDATES
 from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError, Stopped
@@ -64,32 +64,41 @@ def dagger(
 
     with ExitStack() as exits:
         stop = exits.enter_context(stop_requests())
-        scene = exits.enter_context(EpisodeRunner(factory, teacher, behavior).open(seed))
-        name, spec = scene.header.behavior, scene.header.spec
+        running = exits.enter_context(EpisodeRunner(factory, teacher, behavior).open(seed))
+        name, spec = running.header.behavior, running.header.spec
         if given:
             recorded, remedy = load_files(given, keep_sensors=False), "Correct --demo or --env."
             require_fit(recorded.spec, str(given[0]), spec, "the environment", remedy)
-        guide: PolicyTeacher | HumanTeacher = PolicyTeacher(scene)
+        labeller: PolicyTeacher | HumanTeacher = PolicyTeacher(running)
         if teacher == HUMAN:
             keys = None if bindings is None else Path(bindings)
-            console = open_console(scene, keys, ["take_over", "pause", "quit"])
-            guide = HumanTeacher(scene, exits.enter_context(closing(console)), steps)
-        recorder = exits.enter_context(closing(Recorder(output.open(scene.header), spec)))
-        lesson = Lesson(scene, guide, recorder)
+            console = open_console(running, keys, ["take_over", "pause", "quit"])
+            labeller = HumanTeacher(running, exits.enter_context(closing(console)), steps)
+        recorder = exits.enter_context(closing(Recorder(output.open(running.header), spec)))
+        collector = DaggerCollector(running, labeller, recorder)
         with suppress(Stopped):
             for round_ in range(1, _ROUNDS + 1):
-                if lesson.labels >= (goal := math.ceil(steps * round_ / _ROUNDS)):
+                if collector.labels >= (goal := math.ceil(steps * round_ / _ROUNDS)):
                     continue
                 student = None
-                # A student that has seen no episode's end would spend the labels getting lost.
-                is_ready = lesson.has_ended or lesson.labels >= steps / 2 or teacher == HUMAN
-                if paths := given + [output.path] * bool(lesson.labels and (given or is_ready)):
-                    guide.announce("Learning")
+                if paths := given + [output.path] * _are_usable(collector, steps, given, teacher):
+                    labeller.announce("Learning")
                     if learn(paths, min(updates, _UPDATES_BETWEEN_ROUNDS))["interrupted"]:
                         stop.set()
-                    student = PolicyMap(folder, scene.env, name, seed, stochastic=False)
-                lesson.run(student, goal)
-    if not lesson.labels:
+                    student = PolicyMap(folder, running.env, name, seed, stochastic=False)
+                collector.run(student, goal)
+    if not collector.labels:
         raise DemotoolsError(f"No step was labelled, so {output.path} has nothing to learn from.")
-    labels = {"labels": lesson.labels, "labels_file": str(output.path)}
+    labels = {"labels": collector.labels, "labels_file": str(output.path)}
     return learn([*given, output.path], updates) | labels
+
+
+def _are_usable(
+    collector: DaggerCollector, wanted: int, demos: list[Path], teacher: PolicySource
+) -> bool:
+    """Whether a student should learn from the labels so far.
+
+    One that has seen no episode's end would spend the remaining labels getting lost.
+    """
+    has_seen_enough = bool(demos) or collector.has_ended or collector.labels >= wanted / 2
+    return collector.labels > 0 and (has_seen_enough or teacher == HUMAN)

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from demotools.envs.tasks.registration import register_tasks
 from demotools.errors import DemotoolsError
-from demotools.registration import register_tasks
 
 if TYPE_CHECKING:
     from bc.dagger import dagger
@@ -72,7 +72,7 @@ __all__ = [
     "write_report",
 ]
 
-# Imported on first use, so that reading a file never waits for Gymnasium or torch.
+# Imported on first use, so that reading a file never waits for torch.
 _NAMES_BY_MODULE = {
     "config.behavior": ["RewardSettings"],
     "data.conversion": ["convert"],

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from demotools.spec import ActionBuffers, Array, BehaviorSpec
+from demotools.spec import ActionBounds, ActionBuffers, Array, BehaviorSpec
 
 
 class Ending(StrEnum):
@@ -57,6 +57,7 @@ class Demonstrations:
     action_masks: NDArray[np.bool_]
     lengths: NDArray[np.int64]  # Per episode.
     endings: tuple[Ending, ...]  # Per episode.
+    action_bounds: ActionBounds | None = None  # None if the files do not say, or disagree.
 
     @property
     def steps(self) -> int:
@@ -76,8 +77,13 @@ class Demonstrations:
         return np.arange(self.steps) + self.episode_of_step
 
     @property
+    def total_rewards(self) -> NDArray[np.float32]:
+        """The agent's own reward plus its group's, which is what training maximizes."""
+        return self.rewards + self.group_rewards
+
+    @property
     def returns(self) -> NDArray[np.float64]:
-        return np.add.reduceat(self.rewards, self.first_steps, dtype=np.float64)
+        return np.add.reduceat(self.total_rewards, self.first_steps, dtype=np.float64)
 
     def steps_ending(self, ending: Ending) -> NDArray[np.bool_]:
         """Per step, whether it is the last of an episode with this ending."""

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from demotools.errors import DemotoolsError
 
 Array = NDArray[Any]
+# [low, high] of each continuous action, in the environment's own units.
+ActionBounds = list[list[float]]
 
 
 class SensorKind(StrEnum):

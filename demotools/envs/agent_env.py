@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,45 +13,51 @@ from demotools.spec import ActionBuffers, Array, BehaviorSpec
 
 
 @dataclass(frozen=True, eq=False)
-class DecisionSteps:
-    """The agents that need an action."""
+class AgentSteps:
+    """One row per agent."""
 
     agent_ids: Array
     observations: list[Array]  # One [N, ...] array per sensor.
-    rewards: Array  # Earned since each agent's last decision; 0 at an episode's start.
-    action_masks: Array  # [N, sum of branches], True = allowed.
-    native_observations: Sequence[Any] = ()  # As the wrapped environment gave them, for scripts.
+    rewards: Array  # Its own, since its last decision; 0 at an episode's start.
+    # Unity's multi-agent groups. None stands for zeros, and the id 0 for no group.
+    group_ids: Array | None = field(default=None, kw_only=True)
+    group_rewards: Array | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.agent_ids)
 
 
 @dataclass(frozen=True, eq=False)
-class TerminalSteps:
+class DecisionSteps(AgentSteps):
+    """The agents that need an action."""
+
+    action_masks: Array  # [N, sum of branches], True = allowed.
+    native_observations: Sequence[Any] = ()  # As the wrapped environment gave them, for scripts.
+
+
+@dataclass(frozen=True, eq=False)
+class TerminalSteps(AgentSteps):
     """The agents whose episodes have ended."""
 
-    agent_ids: Array
-    observations: list[Array]
-    rewards: Array
     truncated: Array
-
-    def __len__(self) -> int:
-        return len(self.agent_ids)
 
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """One behavior's news. An id in both parts ended an episode, then began the next."""
+    """One behavior's agents. An id in both parts ended an episode, then began the next."""
 
     decisions: DecisionSteps
-    endings: TerminalSteps | None = None
+    terminals: TerminalSteps | None = None
 
+
+StepsByBehavior = Mapping[str, Steps]
+ActionsByBehavior = Mapping[str, ActionBuffers]
 
 Aggregation = Literal["mean", "latest", "sum", "histogram"]
 
 
 class Stat(NamedTuple):
-    """A figure of the environment's own, and how a summary combines those of one tag."""
+    """A metric of the environment's own, and how a summary combines those of one tag."""
 
     tag: str
     value: float

@@ -5,7 +5,6 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
@@ -117,10 +116,16 @@ class EnvFactory:
         return GymAgentEnv(envs, self.is_borrowed)
 
     def _make_first(self) -> Any:
-        if self.rendered:
-            drawing = replace(self, kwargs={**self.kwargs, "render_mode": "rgb_array"})
-            with suppress(TypeError, DemotoolsError), warnings.catch_warnings(action="ignore"):
-                return drawing._make()
+        if not self.rendered:
+            return self._make()
+        rendering = replace(self, kwargs={**self.kwargs, "render_mode": "rgb_array"})
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return rendering._make()
+        except (TypeError, DemotoolsError) as error:
+            # A signature cannot tell, since makers pass **kwargs on. Its camera may do instead.
+            if not re.search("render.mode|rgb_array|takes no arguments", str(error)):
+                raise
         return self._make()
 
     def _make(self) -> Any:

@@ -54,18 +54,18 @@ class ZooAgentEnv(AgentEnv):
         }
         self.behavior_specs = {name: each.spec for name, each in self._behaviors.items()}
         self._options, self.frame_rate = ResetOptions(), frame_rate_of(first)
-        self._news: dict[str, Steps] = {}
+        self._steps: dict[str, Steps] = {}
 
     def reset(self, seed: int | None = None) -> Mapping[str, Steps]:
         for copy, own_seed in enumerate(copy_seeds(seed, len(self._envs))):
             self._restart(copy, own_seed)
-        return self._take_news()
+        return self._take_steps()
 
     def step(self, actions: Mapping[str, ActionBuffers]) -> Mapping[str, Steps]:
         chosen: list[dict[Any, Any]] = [{} for _ in self._envs]
         for name, own in actions.items():
             ids, natives = (
-                self._news[name].decisions.agent_ids,
+                self._steps[name].decisions.agent_ids,
                 self._behaviors[name].actions.decode(own),
             )
             for agent_id, action in zip(ids.tolist(), natives, strict=True):
@@ -81,7 +81,7 @@ class ZooAgentEnv(AgentEnv):
                 self._ask(copy, living, observations, rewards, infos)
             else:
                 self._restart(copy, None)
-        return self._take_news()
+        return self._take_steps()
 
     def _id(self, copy: int, agent: Any) -> int:
         return copy * len(self._agents) + self._places[agent]
@@ -101,9 +101,9 @@ class ZooAgentEnv(AgentEnv):
             behavior = self._behaviors[self._names[agent]]
             behavior.decide(self._id(copy, agent), seen, rewards.get(agent, 0), info)
 
-    def _take_news(self) -> Mapping[str, Steps]:
-        self._news = {name: behavior.take_steps() for name, behavior in self._behaviors.items()}
-        return self._news
+    def _take_steps(self) -> Mapping[str, Steps]:
+        self._steps = {name: behavior.take_steps() for name, behavior in self._behaviors.items()}
+        return self._steps
 
     def set_parameters(self, changed: Mapping[str, Distribution]) -> None:
         self._options.update(changed)

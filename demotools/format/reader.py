@@ -19,6 +19,7 @@ from demotools.format.demo_file import (
 from demotools.format.generated.demo_pb2 import AgentInfoActionPairProto
 from demotools.format.images import PngFrames
 from demotools.format.limits import FormatError
+from demotools.format.specs import read_action_bounds
 from demotools.spec import ActionBuffers, Array, BehaviorSpec, require_fit
 
 logger = logging.getLogger(__name__)
@@ -83,6 +84,7 @@ def read_steps(
             cause = f"it lacks values of its actions ({file.spec.action_spec.describe()})"
             raise FormatError(cause, int(lacking.argmax()))
     spec, behavior, path = file.spec, file.behavior, file.path
+    bounds = read_action_bounds(file.provenance, spec.action_spec)
     del file  # So that its bytes, the columns and their copies are never all in memory.
     in_episode = starts_step | ends_step
     firsts = np.flatnonzero(starts_step & ~ends_step)
@@ -103,6 +105,7 @@ def read_steps(
         masks,
         lengths=lasts - firsts,
         endings=_endings(columns, lasts),
+        action_bounds=bounds,
     )
     return demos, starts_step
 
@@ -136,6 +139,7 @@ def concatenate(parts: Sequence[Demonstrations]) -> Demonstrations:
         np.concatenate([part.action_masks for part in parts]),
         np.concatenate([part.lengths for part in parts]),
         tuple(ending for part in parts for ending in part.endings),
+        first.action_bounds if all(p.action_bounds == first.action_bounds for p in parts) else None,
     )
 
 

@@ -33,6 +33,7 @@ class RecordBuilder:
         reward: float,
         observations: Sequence[Array],
         mask: Array | None,
+        group_reward: float = 0.0,
     ) -> pb.AgentInfoActionPairProto:
         """The record of what an action led to. uint8 observations are stored as PNG."""
         pair = pb.AgentInfoActionPairProto()
@@ -40,7 +41,7 @@ class RecordBuilder:
         pair.action_info.continuous_actions.extend(continuous.tolist())
         pair.action_info.discrete_actions.extend(discrete.tolist())
         info = pair.agent_info
-        info.reward = reward
+        info.reward, info.group_reward = reward, group_reward
         if mask is not None and not mask.all():
             info.action_mask.extend((~mask).tolist())
         for message, values in zip(info.observations, observations, strict=True):

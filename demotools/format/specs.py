@@ -10,7 +10,7 @@ from demotools.format import limits
 from demotools.format.generated import demo_pb2 as pb
 from demotools.format.images import default_mapping, png_size
 from demotools.format.limits import FormatError
-from demotools.spec import ActionSpec, ObservationSpec, SensorKind
+from demotools.spec import ActionBounds, ActionSpec, ObservationSpec, SensorKind
 
 # Unity's DimensionProperty.
 _PLAIN, _SPATIAL, _VARIABLE = 1, 2, 4
@@ -68,6 +68,16 @@ def read_provenance(brain: pb.BrainParametersProto) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return {}
     return provenance if isinstance(provenance, dict) else {}
+
+
+def read_action_bounds(provenance: Mapping[str, Any], spec: ActionSpec) -> ActionBounds | None:
+    """None unless there is a usable pair for each continuous action."""
+    try:
+        bounds = [[float(low), float(high)] for low, high in provenance["action_bounds"]]
+    except (KeyError, ValueError, TypeError, OverflowError):
+        return None
+    are_usable = all(0 <= high - low < math.inf for low, high in bounds)
+    return bounds if are_usable and len(bounds) == spec.continuous_size else None
 
 
 def read_sensors(info: pb.AgentInfoProto) -> list[StoredSensor]:

@@ -86,11 +86,13 @@ class Playback:
         )
         steps = first + ages
         with np.errstate(invalid="ignore"):
-            earned = np.cumsum(demos.rewards[first : first + length], dtype=float)[ages]
+            whole = slice(first, first + length)
+            rewards = demos.rewards[whole] + demos.group_rewards[whole]
+            earned = np.cumsum(rewards, dtype=float)[ages]
         sides = [demos.actions, *([self._predicted] if self._predicted else [])]
         return {
             "steps": ages.tolist(),
-            "reward": plain(demos.rewards[steps]),
+            "reward": plain(rewards[ages]),
             "earned": plain(earned),
             "actions": [_traces(side[steps]) for side in sides],
             "values": base64.b64encode(self._shades(self._rows[steps]).T.tobytes()).decode(),

@@ -10,9 +10,9 @@ from demotools.envs.agent_env import AgentEnv, DecisionSteps
 from demotools.envs.gym_env import GymAgentEnv
 from demotools.envs.importing import import_user_module
 from demotools.envs.spaces import ActionCodec
+from demotools.envs.tasks.registration import TASKS
 from demotools.errors import DemotoolsError
 from demotools.policy.agent_states import AgentMemories
-from demotools.registration import TASKS
 from demotools.spec import ActionBuffers, ActionSpec
 
 if TYPE_CHECKING:

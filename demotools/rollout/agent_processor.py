@@ -72,7 +72,7 @@ class Collector:
     def complete(self, steps: Steps) -> list[Transitions]:
         """The transitions that `steps` finishes."""
         # Endings first: an id in both has ended one episode, and its decision begins the next.
-        sides = (steps.endings, steps.decisions)
+        sides = (steps.terminals, steps.decisions)
         return [part for news in sides if news and (part := self._join(news))]
 
     def _join(self, news: DecisionSteps | TerminalSteps) -> Transitions | None:
@@ -90,7 +90,9 @@ class Collector:
         *observations, masks, continuous, discrete, raw, memories = (
             column.take(slots, axis=0) for column in self._waiting
         )
-        rewards = news.rewards[rows]
+        rewards = news.rewards[rows] + (
+            0 if news.group_rewards is None else news.group_rewards[rows]
+        )
         self._returns[slots] += rewards
         self._lengths[slots] += 1
         if isinstance(news, TerminalSteps):

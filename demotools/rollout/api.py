@@ -17,12 +17,13 @@ from demotools.errors import DemotoolsError, Stopped
 from demotools.files import StrPath, refuse_overwrite
 from demotools.interrupts import stop_requests
 from demotools.progress import progress_bar
-from demotools.rollout.episode_runner import EpisodeRunner, Outcomes
-from demotools.rollout.human.play import record_by_hand
+from demotools.rollout.episode_runner import EpisodeRunner
+from demotools.rollout.episodes import EpisodeResults
+from demotools.rollout.human.play import record_person
 from demotools.rollout.policy_map import HUMAN, PolicySource
 from demotools.rollout.recording.output import Output
 from demotools.rollout.recording.shards import record_shards
-from demotools.rollout.video import filming
+from demotools.rollout.video import recording_video
 
 logger = logging.getLogger(__name__)
 
@@ -54,19 +55,19 @@ def record(
     output, seed = Output(Path(path), force, append), chosen_seed(seed)
     refuse_overwrite(output.path, force or append)
     count = 10 if episodes is None else episodes
-    stage = EpisodeRunner(
-        _recipe(env, agents, count, env_kwargs, unity), policy, behavior, stochastic
+    runner = EpisodeRunner(
+        _env_factory(env, agents, count, env_kwargs, unity), policy, behavior, stochastic
     )
     if num_envs != 1 or ray:
-        outcomes = record_shards(stage, count, seed, output, num_envs, ray)
+        results = record_shards(runner, count, seed, output, num_envs, ray)
     elif policy == HUMAN:
-        stage = replace(stage, factory=replace(stage.factory, rendered=True))
+        runner = replace(runner, factory=replace(runner.factory, rendered=True))
         keys = None if bindings is None else Path(bindings)
-        outcomes = record_by_hand(stage, episodes or math.inf, seed, output, keys)
+        results = record_person(runner, episodes or math.inf, seed, output, keys)
         count = episodes or 0
     else:
-        outcomes = stage.play(count, seed, output.open)
-    return _summary(outcomes, "Recording", count, seed)
+        results = runner.play(count, seed, output.open)
+    return _summary(results, "Recording", count, seed)
 
 
 def evaluate(
@@ -87,21 +88,25 @@ def evaluate(
 
     `video` is a .gif or .mp4 to write, of the first copy of the environment.
     """
-    seed, factory = chosen_seed(seed), _recipe(env, agents, episodes, env_kwargs, unity)
-    stage = EpisodeRunner(replace(factory, rendered=video is not None), model, behavior, stochastic)
+    seed, factory = chosen_seed(seed), _env_factory(env, agents, episodes, env_kwargs, unity)
+    runner = EpisodeRunner(
+        replace(factory, rendered=video is not None), model, behavior, stochastic
+    )
     with ExitStack() as exits:
-        watch = None
+        video_recorder = None
         if video is not None:
             refuse_overwrite(Path(video), force)
-            watch = exits.enter_context(filming(Path(video)))
-        return _summary(stage.play(episodes, seed, watch=watch), "Evaluating", episodes, seed)
+            video_recorder = exits.enter_context(recording_video(Path(video)))
+        return _summary(
+            runner.play(episodes, seed, callback_for=video_recorder), "Evaluating", episodes, seed
+        )
 
 
 def chosen_seed(seed: int | None) -> int:
     return secrets.randbelow(10**6) if seed is None or seed < 0 else seed
 
 
-def _recipe(
+def _env_factory(
     env: EnvSource,
     agents: int,
     episodes: int,
@@ -111,11 +116,11 @@ def _recipe(
     return EnvFactory.of(env, min(agents, max(episodes, 1)), kwargs).with_flags(unity)
 
 
-def _summary(outcomes: Outcomes, label: str, episodes: int, seed: int) -> dict[str, Any]:
+def _summary(results: EpisodeResults, label: str, episodes: int, seed: int) -> dict[str, Any]:
     returns, lengths = [], []
-    with stop_requests(), closing(outcomes), progress_bar(label, episodes, "episode") as bar:
+    with stop_requests(), closing(results), progress_bar(label, episodes, "episode") as bar:
         try:
-            for total, length in outcomes:
+            for total, length in results:
                 returns.append(total)
                 lengths.append(length)
                 bar.update()

@@ -1,34 +1,35 @@
-"""An environment with its actors, and with a recorder if one is wanted."""
+"""Plays episodes of one behavior with a named policy, and records them if that is wanted."""
 
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
-from demotools.envs.agent_env import AgentEnv, Steps
+from demotools.envs.agent_env import AgentEnv
 from demotools.envs.factory import EnvFactory
 from demotools.errors import DemotoolsError, Stopped
-from demotools.interrupts import stop_event
-from demotools.rollout.episodes import EpisodeLog
+from demotools.rollout.episodes import EpisodeLog, EpisodeResults
+from demotools.rollout.loop import Callback, EnvironmentLoop
 from demotools.rollout.policy_map import HUMAN, PolicyMap, PolicySource
 from demotools.rollout.recording.output import DemoHeader
 from demotools.rollout.recording.recorder import EpisodeWriter, Recorder
 from demotools.spec import split_team
 
-Outcomes = Generator[tuple[float, int], None, None]
-
 
 @dataclass(frozen=True)
-class Scene:
-    """An environment that is open and reset, with the behavior to follow in it."""
+class RunningEnv:
+    """An environment in which an agent of the chosen behavior waits for its first action."""
 
-    env: AgentEnv
-    news: Mapping[str, Steps]
-    lead: str  # With its team.
-    cast: PolicyMap
+    loop: EnvironmentLoop
+    behavior: str  # With its team.
+    policies: PolicyMap
     header: DemoHeader
+
+    @property
+    def env(self) -> AgentEnv:
+        return self.loop.env
 
 
 @dataclass(frozen=True)
@@ -39,20 +40,25 @@ class EpisodeRunner:
     stochastic: bool = False
 
     @contextmanager
-    def open(self, seed: int, worker: int = 0) -> Iterator[Scene]:
+    def open(self, seed: int, worker: int = 0) -> Iterator[RunningEnv]:
         with closing(self.factory.open(worker)) as env:
-            news = env.reset(seed)
-            while not env.behavior_specs:
-                news = env.step({})
+            loop = EnvironmentLoop(env)
+            loop.reset(seed)
+            if not loop.run(lambda _: {}, until=lambda: env.behavior_specs):
+                raise Stopped
             name = self.behavior or _the_only_name(env)
-            with closing(PolicyMap(self.policy, env, name, seed, self.stochastic)) as cast:
-                lead, news = self._wait_for(name, env, news, cast)
+            with closing(PolicyMap(self.policy, env, name, seed, self.stochastic)) as policies:
+                behavior = self._wait_for(name, loop, policies)
                 if self.policy != HUMAN:  # One that does not fit is refused before a file is made.
-                    cast.actor_for(lead)
-                are_png = [rows.dtype == np.uint8 for rows in news[lead].decisions.observations]
-                source = env.provenance(lead) | {"env_kwargs": self.factory.kwargs, "seed": seed}
-                header = DemoHeader(name, env.behavior_specs[lead], are_png, source)
-                yield Scene(env, news, lead, cast, header)
+                    policies.actor_for(behavior)
+                observations = loop.steps[behavior].decisions.observations
+                are_png = [rows.dtype == np.uint8 for rows in observations]
+                source = env.provenance(behavior) | {
+                    "env_kwargs": self.factory.kwargs,
+                    "seed": seed,
+                }
+                header = DemoHeader(name, env.behavior_specs[behavior], are_png, source)
+                yield RunningEnv(loop, behavior, policies, header)
 
     def play(
         self,
@@ -60,43 +66,34 @@ class EpisodeRunner:
         seed: int,
         open_writer: Callable[[DemoHeader], EpisodeWriter] | None = None,
         worker: int = 0,
-        watch: Callable[[AgentEnv, Mapping[str, Steps]], None] | None = None,
-    ) -> Outcomes:
-        """Yield each episode's return and length. Closing the iterator closes everything."""
-        with self.open(seed, worker) as scene, ExitStack() as exits:
-            env, news, header, recorder = scene.env, scene.news, scene.header, None
+        callback_for: Callable[[AgentEnv], Callback] | None = None,
+    ) -> EpisodeResults:
+        """Closing the iterator closes everything."""
+        with self.open(seed, worker) as running, ExitStack() as exits:
+            header, recorder = running.header, None
             if open_writer:
                 recorder = exits.enter_context(closing(Recorder(open_writer(header), header.spec)))
+            callbacks = [callback_for(running.env)] if callback_for else []
             log = EpisodeLog(header.behavior, episodes, recorder)
-            while True:
-                yield from log.observe(news)
-                if log.is_complete or stop_event().is_set():
-                    return
-                if watch:
-                    watch(env, news)
-                for behavior, own in (actions := scene.cast.act(news)).items():
-                    log.note(behavior, news[behavior].decisions, own)
-                news = env.step(actions)
-                env.take_stats()
+            yield from log.play(running.loop, running.policies.act, callbacks)
 
-    def _wait_for(
-        self, name: str, env: AgentEnv, news: Mapping[str, Steps], cast: PolicyMap
-    ) -> tuple[str, Mapping[str, Steps]]:
+    def _wait_for(self, name: str, loop: EnvironmentLoop, policies: PolicyMap) -> str:
         """In Unity, a behavior may appear only after others have played for a while."""
         unity = self.factory.unity
         deadline = time.monotonic() + (unity.timeout_wait if unity else 0)
-        while not (
-            teams := [each for each in news if split_team(each)[0] == name and news[each].decisions]
-        ):
-            if stop_event().is_set():
-                raise Stopped
-            if name not in _names(env) and time.monotonic() >= deadline:
+
+        def deciding_teams() -> list[str]:
+            if name not in _names(loop.env) and time.monotonic() >= deadline:
                 raise DemotoolsError(
                     f"The environment has no behavior '{name}'. Give --behavior one of "
-                    f"{', '.join(_names(env))}."
+                    f"{', '.join(_names(loop.env))}."
                 )
-            news = env.step(cast.act(news))
-        return teams[0], news
+            deciding = (behavior for behavior, steps in loop.steps.items() if steps.decisions)
+            return [behavior for behavior in deciding if split_team(behavior)[0] == name]
+
+        if not loop.run(policies.act, until=deciding_teams):
+            raise Stopped
+        return deciding_teams()[0]
 
 
 def _names(env: AgentEnv) -> list[str]:

@@ -1,25 +1,28 @@
 """Counts and records the episodes that are played."""
 
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
-from demotools.envs.agent_env import DecisionSteps, Steps, TerminalSteps
+from demotools.envs.agent_env import ActionsByBehavior, AgentSteps, StepsByBehavior, TerminalSteps
 from demotools.episode import Ending
+from demotools.rollout.loop import Callback, Controller, EnvironmentLoop
 from demotools.rollout.recording.recorder import Recorder
-from demotools.spec import ActionBuffers, Array, split_team
+from demotools.spec import Array, split_team
 
 Agent = tuple[str, int]  # Its behavior, with the team, and its id.
+EpisodeResults = Generator[tuple[float, int], None, None]  # Each one's return and length.
 
 
 @dataclass
-class _Running:
+class _OpenEpisode:
     total: float = 0.0
     length: int = 0
     action: tuple[Array, ...] = ()  # That awaits its outcome.
 
 
-class EpisodeLog:
-    """Follows the agents of one behavior, in all its teams, and records them if it is given how.
+class EpisodeLog(Callback):
+    """Follows the agents of one behavior, in all its teams, and gives their steps to a recorder.
 
     The first `episodes` to begin are the ones that count. Taking the first to end would favor
     short ones.
@@ -27,77 +30,87 @@ class EpisodeLog:
 
     def __init__(self, name: str, episodes: float, recorder: Recorder | None) -> None:
         self._name, self._to_begin, self._recorder = name, episodes, recorder
-        self._running: dict[Agent, _Running] = {}
+        self._open: dict[Agent, _OpenEpisode] = {}
+        self.finished: deque[tuple[float, int]] = deque()
         self.steps = 0
 
     @property
     def is_complete(self) -> bool:
-        return not (self._running or self._to_begin)
+        return not (self._open or self._to_begin)
 
     @property
     def current_return(self) -> float:
-        return sum(episode.total for episode in self._running.values())
+        return sum(episode.total for episode in self._open.values())
 
-    def observe(self, news: Mapping[str, Steps]) -> Iterator[tuple[float, int]]:
-        """Take in what the noted actions led to. Yields each ended episode's return and length."""
-        for behavior, steps in news.items():
-            if steps.endings:
-                yield from self._end(behavior, steps.endings)
-            self.follow(behavior, steps.decisions)
+    def play(
+        self, loop: EnvironmentLoop, controller: Controller, callbacks: Sequence[Callback] = ()
+    ) -> EpisodeResults:
+        """Run the loop until all episodes are played, or until Ctrl-C."""
+        self.on_reset(loop.steps)
+        while not self.is_complete and loop.run(
+            controller, lambda: self.finished, [self, *callbacks]
+        ):
+            while self.finished:
+                yield self.finished.popleft()
 
-    def cut(self) -> None:
-        """Keep the episodes under way as unfinished ones."""
-        if self._recorder:
-            for agent in self._running:
-                self._recorder.end(agent, Ending.UNFINISHED)
-        self._running.clear()
+    def on_action(self, steps: StepsByBehavior, actions: ActionsByBehavior) -> None:
+        for behavior, own in actions.items():
+            for row, agent_id in enumerate(steps[behavior].decisions.agent_ids.tolist()):
+                if episode := self._open.get((behavior, agent_id)):
+                    episode.action = own.continuous[row], own.discrete[row]
 
-    def discard(self) -> None:
-        """Forget the episodes under way. Others take their places."""
-        for agent, episode in self._running.items():
+    def on_step(self, steps: StepsByBehavior) -> None:
+        for behavior, own in steps.items():
+            if own.terminals:
+                self._end(behavior, own.terminals)
+            for row, agent_id in enumerate(own.decisions.agent_ids.tolist()):
+                agent, mask = (behavior, agent_id), own.decisions.action_masks[row]
+                if agent in self._open:
+                    self._add_step(agent, own.decisions, row, mask)
+                elif self._to_begin and split_team(behavior)[0] == self._name:
+                    self._to_begin -= 1
+                    self._open[agent] = _OpenEpisode()
+                    if self._recorder:
+                        self._recorder.begin(agent, _sensors(own.decisions, row), mask)
+
+    def on_reset(self, steps: StepsByBehavior) -> None:
+        """Discard the open episodes. Those that `steps` begins take their places."""
+        for agent, episode in self._open.items():
             self._to_begin += 1
             self.steps -= episode.length
             if self._recorder:
                 self._recorder.discard(agent)
-        self._running.clear()
+        self._open.clear()
+        self.on_step(steps)
 
-    def _end(self, behavior: str, endings: TerminalSteps) -> Iterator[tuple[float, int]]:
-        for row, agent_id in enumerate(endings.agent_ids.tolist()):
-            if (agent := (behavior, agent_id)) in self._running:
-                self._add_step(agent, endings, row, None)
+    def cut(self) -> None:
+        """Keep the open episodes as unfinished ones."""
+        if self._recorder:
+            for agent in self._open:
+                self._recorder.end(agent, Ending.UNFINISHED)
+        self._open.clear()
+
+    def _end(self, behavior: str, terminals: TerminalSteps) -> None:
+        for row, agent_id in enumerate(terminals.agent_ids.tolist()):
+            if (agent := (behavior, agent_id)) in self._open:
+                self._add_step(agent, terminals, row, None)
                 if self._recorder:
-                    ending = Ending.TRUNCATED if endings.truncated[row] else Ending.TERMINATED
+                    ending = Ending.TRUNCATED if terminals.truncated[row] else Ending.TERMINATED
                     self._recorder.end(agent, ending)
-                episode = self._running.pop(agent)
-                yield episode.total, episode.length
+                episode = self._open.pop(agent)
+                self.finished.append((episode.total, episode.length))
 
-    def follow(self, behavior: str, decisions: DecisionSteps) -> None:
-        for row, agent_id in enumerate(decisions.agent_ids.tolist()):
-            agent, mask = (behavior, agent_id), decisions.action_masks[row]
-            if agent in self._running:
-                self._add_step(agent, decisions, row, mask)
-            elif self._to_begin and split_team(behavior)[0] == self._name:
-                self._to_begin -= 1
-                self._running[agent] = _Running()
-                if self._recorder:
-                    self._recorder.begin(agent, _sensors(decisions, row), mask)
-
-    def note(self, behavior: str, decisions: DecisionSteps, actions: ActionBuffers) -> None:
-        for row, agent_id in enumerate(decisions.agent_ids.tolist()):
-            if episode := self._running.get((behavior, agent_id)):
-                episode.action = actions.continuous[row], actions.discrete[row]
-
-    def _add_step(
-        self, agent: Agent, source: DecisionSteps | TerminalSteps, row: int, mask: Array | None
-    ) -> None:
-        episode, reward = self._running[agent], float(source.rewards[row])
-        episode.total += reward
+    def _add_step(self, agent: Agent, source: AgentSteps, row: int, mask: Array | None) -> None:
+        episode, reward = self._open[agent], float(source.rewards[row])
+        group_reward = 0.0 if source.group_rewards is None else float(source.group_rewards[row])
+        episode.total += reward + group_reward
         episode.length += 1
         self.steps += 1
         if self._recorder:
             continuous, discrete = episode.action
-            self._recorder.add(agent, continuous, discrete, reward, _sensors(source, row), mask)
+            sensors = _sensors(source, row)
+            self._recorder.add(agent, continuous, discrete, reward, sensors, mask, group_reward)
 
 
-def _sensors(source: DecisionSteps | TerminalSteps, row: int) -> list[Array]:
+def _sensors(source: AgentSteps, row: int) -> list[Array]:
     return [sensor[row] for sensor in source.observations]

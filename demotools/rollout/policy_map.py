@@ -1,11 +1,11 @@
 """Who acts for each behavior, given what the user named as the policy."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from demotools.envs.agent_env import AgentEnv, Steps
+from demotools.envs.agent_env import AgentEnv, StepsByBehavior
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
 from demotools.rollout import actors
@@ -24,35 +24,37 @@ _MISFIT_REMEDY = (
 
 
 class PolicyMap:
-    """The policy plays the behavior `lead`. Others play their own from its run, or at random."""
+    """The policy plays the behavior `name`. Others play their own from its run, or at random."""
 
     def __init__(
-        self, policy: PolicySource, env: AgentEnv, lead: str, seed: int, stochastic: bool
+        self, policy: PolicySource, env: AgentEnv, name: str, seed: int, stochastic: bool
     ) -> None:
-        self._policy, self._env, self._lead = policy, env, lead
+        self._policy, self._env, self._name = policy, env, name
         self._seed, self._stochastic = seed, stochastic
         self._actors: dict[str, Actor] = {}
         self._exits = ExitStack()
 
     def actor_for(self, behavior: str) -> Actor:
         if behavior not in self._actors:
-            is_lead = split_team(behavior)[0] == self._lead
-            self._actors[behavior] = (self._leading if is_lead else self._supporting)(behavior)
+            is_chosen = split_team(behavior)[0] == self._name
+            self._actors[behavior] = (self._chosen_actor if is_chosen else self._other_actor)(
+                behavior
+            )
         return self._actors[behavior]
 
-    def act(self, news: Mapping[str, Steps]) -> dict[str, ActionBuffers]:
+    def act(self, steps: StepsByBehavior) -> dict[str, ActionBuffers]:
         actions = {}
-        for behavior, steps in news.items():
-            if steps.endings:
-                self.actor_for(behavior).memories.forget(steps.endings.agent_ids)
-            if steps.decisions:
-                actions[behavior] = self.actor_for(behavior).act(steps.decisions)
+        for behavior, own in steps.items():
+            if own.terminals:
+                self.actor_for(behavior).memories.forget(own.terminals.agent_ids)
+            if own.decisions:
+                actions[behavior] = self.actor_for(behavior).act(own.decisions)
         return actions
 
     def close(self) -> None:
         self._exits.close()
 
-    def _leading(self, behavior: str) -> Actor:
+    def _chosen_actor(self, behavior: str) -> Actor:
         policy, name, spec = self._policy, str(self._policy), self._env.behavior_specs[behavior]
         if callable(policy):
             return actors.script_actor(policy, self._env.action_codec(behavior))
@@ -71,7 +73,7 @@ class PolicyMap:
             "a run's folder that exists, such as results/ID."
         )
 
-    def _supporting(self, behavior: str) -> Actor:
+    def _other_actor(self, behavior: str) -> Actor:
         from demotools.training.run_folder import LATEST_NAME, folder_name
 
         name = split_team(behavior)[0]
@@ -79,7 +81,7 @@ class PolicyMap:
         if own.is_file():
             return self._trained(own, behavior)
         if self._policy != "random":
-            logger.warning("The policy plays '%s', so '%s' acts at random.", self._lead, name)
+            logger.warning("The policy plays '%s', so '%s' acts at random.", self._name, name)
         return self._random(self._env.behavior_specs[behavior])
 
     def _random(self, spec: BehaviorSpec) -> Actor:

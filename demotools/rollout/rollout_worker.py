@@ -140,8 +140,8 @@ class RolloutWorker:
         for behavior, steps in self._news.items():
             if seat := self._seats.get(behavior):
                 yield from ((behavior, part) for part in seat.collector.complete(steps))
-                if steps.endings:
-                    seat.memories.forget(steps.endings.agent_ids)
+                if steps.terminals:
+                    seat.memories.forget(steps.terminals.agent_ids)
 
     def close(self) -> None:
         self._env.close()

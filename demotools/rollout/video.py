@@ -1,7 +1,7 @@
 """`eval --video`: a GIF through Pillow, or an MP4 through PyAV."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from importlib.util import find_spec
@@ -10,9 +10,10 @@ from typing import Any
 
 from PIL import Image
 
-from demotools.envs.agent_env import AgentEnv, Steps
+from demotools.envs.agent_env import ActionsByBehavior, AgentEnv, StepsByBehavior
 from demotools.errors import DemotoolsError
 from demotools.files import atomic_output
+from demotools.rollout.loop import Callback
 from demotools.rollout.screen import current_picture
 
 logger = logging.getLogger(__name__)
@@ -68,9 +69,23 @@ class _Mp4:
             self._file.mux(self._stream.encode())
 
 
+class _VideoRecorder(Callback):
+    def __init__(self, env: AgentEnv, writer_type: type[_Gif | _Mp4], path: Path) -> None:
+        self._env, self._writer_type, self._path = env, writer_type, path
+        self.writer: _Gif | _Mp4 | None = None
+
+    def on_action(self, steps: StepsByBehavior, actions: ActionsByBehavior) -> None:
+        if (picture := current_picture(self._env, steps)) is None:
+            return
+        self.writer = self.writer or self._writer_type(self._path, self._env.frame_rate)
+        image, zoom = Image.fromarray(picture), max(_LEAST_SIDE // max(picture.shape[:2]), 1)
+        size = image.width * zoom, image.height * zoom
+        self.writer.add(image.resize(size, Image.Resampling.NEAREST))
+
+
 @contextmanager
-def filming(path: Path) -> Iterator[Callable[[AgentEnv, Mapping[str, Steps]], None]]:
-    """Yield the function to call at each step."""
+def recording_video(path: Path) -> Iterator[Callable[[AgentEnv], Callback]]:
+    """Yield the function that makes the callback, once there is an environment."""
     if (suffix := path.suffix.lower()) not in (".gif", ".mp4"):
         raise DemotoolsError(f"{path} is no .gif or .mp4. Name one of those.")
     if suffix == ".mp4" and not find_spec("av"):
@@ -78,19 +93,15 @@ def filming(path: Path) -> Iterator[Callable[[AgentEnv, Mapping[str, Steps]], No
             f"{path} needs PyAV. Name a .gif, or in the demotools folder run "
             '`pip install ".[video]"`.'
         )
-    film: _Gif | _Mp4 | None = None
+    recorder: _VideoRecorder | None = None
 
-    def watch(env: AgentEnv, news: Mapping[str, Steps]) -> None:
-        nonlocal film
-        if (picture := current_picture(env, news)) is not None:
-            film = film or (_Gif if suffix == ".gif" else _Mp4)(scratch, env.frame_rate)
-            image, zoom = Image.fromarray(picture), max(_LEAST_SIDE // max(picture.shape[:2]), 1)
-            film.add(
-                image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
-            )
+    def callback_for(env: AgentEnv) -> Callback:
+        nonlocal recorder
+        recorder = _VideoRecorder(env, _Gif if suffix == ".gif" else _Mp4, scratch)
+        return recorder
 
     with atomic_output(path) as scratch:
-        yield watch
-        if film is None:
+        yield callback_for
+        if recorder is None or recorder.writer is None:
             raise DemotoolsError(f"{path} was not written, since no step was played.")
-        film.close()
+        recorder.writer.close()

@@ -103,7 +103,7 @@ def test_a_behaviors_name_cannot_choose_where_files_go():
     ("command", "absent"),
     [
         ("record Salvage-v0 -o new.demo --policy expert", {"torch"}),
-        ("inspect x.demo", {"torch", "gymnasium", "pydantic"}),
+        ("inspect x.demo", {"torch", "pydantic"}),
         ("train c.yaml --check", {"torch"}),
     ],
 )

@@ -5,7 +5,7 @@ from gymnasium.utils.env_checker import check_env
 from support import run_python
 
 import demotools
-from demotools.registration import TASKS
+from demotools.envs.tasks.registration import TASKS
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -94,6 +94,14 @@ def test_record_then_clone_then_eval_among_agents_that_skip_and_leave(port):
         assert result["mean_return"] == 1
 
 
+def test_a_groups_reward_is_recorded_apart_and_counts_in_the_return(port):
+    options = {"behavior": "Late", "unity": {"base_port": port}, "seed": 0}
+    played = demotools.record(player("--crowd"), "e.demo", "random", 20, **options)
+    demos = demotools.load("e.demo")
+    assert demos.group_rewards.any() and not demos.rewards.any()
+    assert demotools.inspect("e.demo")["mean_return"] == pytest.approx(played["mean_return"])
+
+
 def test_several_behaviors_train_though_one_comes_late(port):
     settings = config(max_steps=15_000, summary_freq=3000)["behaviors"]["Task"]
     both = {"behaviors": {"Goal": settings, "Late": settings}}

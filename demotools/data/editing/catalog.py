@@ -105,12 +105,13 @@ class Catalog:
         self.sources.append(source)
         self.input_episodes += len(demos.lengths)
         self.input_steps += demos.steps
+        rewards = demos.total_rewards
         is_kept = kept_steps(demos) if kept_steps else np.ones(demos.steps, bool)
         for first, length, ending in zip(
             demos.first_steps, demos.lengths, demos.endings, strict=True
         ):
             if len(steps := first + np.flatnonzero(is_kept[first : first + length])):
-                total = float(demos.rewards[steps].sum(dtype=np.float64))
+                total = float(rewards[steps].sum(dtype=np.float64))
                 self.entries.append(Entry(source, records[first], records[steps], total, ending))
 
     def _reconcile(self, file: DemoFile) -> None:

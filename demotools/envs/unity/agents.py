@@ -1,6 +1,7 @@
 """One behavior's agents, from Unity's messages and back."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -27,15 +28,15 @@ class UnityBehavior:
         for row, info in enumerate(deciding):
             if forbidden := info.action_mask[: masks.shape[1]]:
                 masks[row, : len(forbidden)] = np.logical_not(forbidden)
-        decisions = DecisionSteps(*self._columns(deciding), masks)
+        decisions = DecisionSteps(**self._columns(deciding), action_masks=masks)
         if len(deciding) == len(infos):
             return Steps(decisions)
         # An agent can end again before its next decision, in an episode that has no steps.
         ended = list({info.id: info for info in reversed(infos) if info.done}.values())
         truncated = np.array([info.max_step_reached for info in ended])
-        return Steps(decisions, TerminalSteps(*self._columns(ended), truncated))
+        return Steps(decisions, TerminalSteps(**self._columns(ended), truncated=truncated))
 
-    def _columns(self, infos: Infos) -> tuple[Array, list[Array], Array]:
+    def _columns(self, infos: Infos) -> dict[str, Any]:
         seen = [info.observations[:] for info in infos]
         if any(len(own) != len(self._sensors) for own in seen):
             raise FormatError("the agents of one behavior have different sensors")
@@ -43,9 +44,13 @@ class UnityBehavior:
             _rows(sensor, [own[index] for own in seen])
             for index, sensor in enumerate(self._sensors)
         ]
-        # As under ML-Agents' PPO and SAC, each member earns its group's reward.
-        rewards = np.array([info.reward + info.group_reward for info in infos], np.float32)
-        return np.array([info.id for info in infos], np.int64), observations, rewards
+        return {
+            "agent_ids": np.array([info.id for info in infos], np.int64),
+            "observations": observations,
+            "rewards": np.array([info.reward for info in infos], np.float32),
+            "group_ids": np.array([info.group_id for info in infos], np.int64),
+            "group_rewards": np.array([info.group_reward for info in infos], np.float32),
+        }
 
 
 def _rows(sensor: StoredSensor, messages: list[pb.ObservationProto]) -> Array:

@@ -5,11 +5,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from demotools.envs.agent_env import ActionsByBehavior, StepsByBehavior
 from demotools.envs.factory import EnvFactory
 from demotools.envs.gym_env import GymAgentEnv
-from demotools.errors import DemotoolsError
-from demotools.rollout.episode_runner import EpisodeRunner, Outcomes, Scene
-from demotools.rollout.episodes import EpisodeLog
+from demotools.errors import DemotoolsError, Stopped
+from demotools.rollout.episode_runner import EpisodeRunner, RunningEnv
+from demotools.rollout.episodes import EpisodeLog, EpisodeResults
+from demotools.rollout.loop import ResetRequested
 from demotools.rollout.recording.output import Output
 from demotools.rollout.recording.recorder import Recorder
 from demotools.rollout.screen import current_picture
@@ -28,8 +30,8 @@ def require_one_player(factory: EnvFactory) -> None:
         )
 
 
-def open_console(scene: Scene, bindings: Path | None, commands: list[str]) -> "Console":
-    if not isinstance(scene.env, GymAgentEnv):
+def open_console(running: RunningEnv, bindings: Path | None, commands: list[str]) -> "Console":
+    if not isinstance(running.env, GymAgentEnv):
         raise DemotoolsError("A person plays one agent, so this needs a Gymnasium environment.")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     try:
@@ -39,44 +41,43 @@ def open_console(scene: Scene, bindings: Path | None, commands: list[str]) -> "C
             f"Playing needs pygame-ce ({error}). In the demotools folder, run "
             '`pip install ".[play]"`.'
         ) from None
-    current_picture(scene.env, scene.news)  # It says so if there is nothing to show.
-    codec = scene.env.action_codec(scene.lead)
-    return Console(scene.header.behavior, codec, scene.env.frame_rate, bindings, commands)
+    current_picture(running.env, running.loop.steps)  # It says so if there is nothing to show.
+    codec = running.env.action_codec(running.behavior)
+    return Console(running.header.behavior, codec, running.env.frame_rate, bindings, commands)
 
 
-def record_by_hand(
-    stage: EpisodeRunner, episodes: float, seed: int, output: Output, bindings: Path | None
-) -> Outcomes:
-    """Yield each kept episode's return and length, until there are enough or the person quits."""
-    require_one_player(stage.factory)
+def record_person(
+    runner: EpisodeRunner, episodes: float, seed: int, output: Output, bindings: Path | None
+) -> EpisodeResults:
+    """Until there are enough episodes, or the person quits."""
+    require_one_player(runner.factory)
     with (
-        stage.open(seed) as scene,
-        closing(open_console(scene, bindings, ["pause", "discard", "quit"])) as console,
-        closing(Recorder(output.open(scene.header), scene.header.spec)) as recorder,
+        runner.open(seed) as running,
+        closing(open_console(running, bindings, ["pause", "discard", "quit"])) as console,
+        closing(Recorder(output.open(running.header), running.header.spec)) as recorder,
     ):
-        env, news, lead, wait = scene.env, scene.news, scene.lead, FIRST_WAIT
-        log, last = EpisodeLog(scene.header.behavior, episodes, recorder), "-"
-        while True:
-            for total, length in log.observe(news):
-                last, wait = f"{total:.4g}", LATER_WAIT
-                yield total, length
-            if log.is_complete:
-                return
+        log = EpisodeLog(running.header.behavior, episodes, recorder)
+        last_return, wait = "-", FIRST_WAIT
+
+        def ask_person(steps: StepsByBehavior) -> ActionsByBehavior:
+            nonlocal wait
             status = {
                 "episode": str(recorder.episodes + 1),
                 "return": f"{log.current_return:.4g}",
-                "last return": last,
+                "last return": last_return,
                 "recorded": f"{recorder.episodes} episodes, {recorder.steps:,} steps",
             }
-            picture = current_picture(env, news)
+            picture = current_picture(running.env, steps)
             assert picture is not None
             command, wait = console.present(picture, status, wait), 0
             if command == "quit":
-                return
+                raise Stopped
             if command == "discard":
-                log.discard()
-                news, wait = env.reset(), LATER_WAIT
-            else:
-                action = console.take_action(news[lead].decisions.action_masks[0])
-                log.note(lead, news[lead].decisions, action)
-                news = env.step({lead: action})
+                wait = LATER_WAIT
+                raise ResetRequested
+            mask = steps[running.behavior].decisions.action_masks[0]
+            return {running.behavior: console.take_action(mask)}
+
+        for total, length in log.play(running.loop, ask_person):
+            last_return, wait = f"{total:.4g}", LATER_WAIT
+            yield total, length

@@ -74,9 +74,10 @@ class Recorder:
         reward: float,
         observations: Sequence[Array],
         mask: Array | None,
+        group_reward: float = 0.0,
     ) -> None:
         """Add an action, with the reward, observations and mask that followed it."""
-        record = self._builder.after(continuous, discrete, reward, observations, mask)
+        record = self._builder.after(continuous, discrete, reward, observations, mask, group_reward)
         # Out of `_open` meanwhile, so that Ctrl-C cannot leave a half-updated episode to be saved.
         episode = self._open.pop(agent)
         with self._writing(episode):

@@ -12,11 +12,12 @@ from typing import NamedTuple
 from demotools.errors import Stopped
 from demotools.format.writer import Counts
 from demotools.interrupts import stop_event
-from demotools.rollout.episode_runner import EpisodeRunner, Outcomes
+from demotools.rollout.episode_runner import EpisodeRunner
+from demotools.rollout.episodes import EpisodeResults
 from demotools.rollout.recording.output import DemoHeader, Output
 from demotools.rollout.workers.pool import RestartLimits, open_pool, worker_seed
 
-_STEPS_PER_PARCEL = 500
+_STEPS_PER_MESSAGE = 500
 
 
 class _Episode(NamedTuple):
@@ -27,30 +28,30 @@ class _Episode(NamedTuple):
 
 
 class _Shard:
-    def __init__(self, stage: EpisodeRunner, seed: int, index: int, life: int) -> None:
-        self._play = partial(stage.play, seed=worker_seed(seed, index, life), worker=index)
-        self._outcomes: Outcomes | None = None
+    def __init__(self, runner: EpisodeRunner, seed: int, index: int, restarts: int) -> None:
+        self._play = partial(runner.play, seed=worker_seed(seed, index, restarts), worker=index)
+        self._results: EpisodeResults | None = None
 
     def record(self, episodes_left: int) -> tuple[DemoHeader, list[_Episode]]:
         """What is recorded, and the next few episodes."""
-        self._outcomes = self._outcomes or self._play(episodes_left, open_writer=self._open_writer)
-        parcel: list[_Episode] = []
-        for total, length in islice(self._outcomes, episodes_left):
-            parcel.append(_Episode(*self._writer.newest, total, length))
-            if sum(episode.length for episode in parcel) >= _STEPS_PER_PARCEL:
+        self._results = self._results or self._play(episodes_left, open_writer=self._open_writer)
+        recorded: list[_Episode] = []
+        for total, length in islice(self._results, episodes_left):
+            recorded.append(_Episode(*self._writer.newest, total, length))
+            if sum(episode.length for episode in recorded) >= _STEPS_PER_MESSAGE:
                 break
-        return self._header, parcel
+        return self._header, recorded
 
-    def _open_writer(self, header: DemoHeader) -> "_Outbox":
-        self._header, self._writer = header, _Outbox()
+    def _open_writer(self, header: DemoHeader) -> "_MemoryWriter":
+        self._header, self._writer = header, _MemoryWriter()
         return self._writer
 
     def close(self) -> None:
-        if self._outcomes:
-            self._outcomes.close()
+        if self._results:
+            self._results.close()
 
 
-class _Outbox:
+class _MemoryWriter:
     def __init__(self) -> None:
         self.path = Path(tempfile.gettempdir(), "episodes")  # Long ones wait beside it.
         self.newest = b"", Counts()
@@ -63,28 +64,28 @@ class _Outbox:
 
 
 def record_shards(
-    stage: EpisodeRunner, episodes: int, seed: int, output: Output, workers: int, ray: str | None
-) -> Outcomes:
+    runner: EpisodeRunner, episodes: int, seed: int, output: Output, workers: int, ray: str | None
+) -> EpisodeResults:
     """Yield each episode's return and length, once it is in the file."""
-    stage.factory.require_repeatable()
+    runner.factory.require_repeatable()
     workers = min(workers, max(episodes, 1))
     left = [len(range(index, episodes, workers)) for index in range(workers)]
     with ExitStack() as exits:
-        make_shard = partial(_Shard, stage, seed)
+        make_shard = partial(_Shard, runner, seed)
         pool = exits.enter_context(open_pool(make_shard, workers, ray, RestartLimits()))
         # In turn and not as they come, so that a seed gives the same file each time.
         pending = deque((i, pool.submit(i, "record", count)) for i, count in enumerate(left))
         writer = None
         while pending:
             index, result = pending.popleft()
-            header, parcel = result()
+            header, recorded = result()
             if stop_event().is_set():
                 raise Stopped
-            left[index] -= len(parcel)
+            left[index] -= len(recorded)
             if left[index]:
                 pending.append((index, pool.submit(index, "record", left[index])))
             if writer is None:
                 writer = exits.enter_context(closing(output.open(header)))
-            for episode in parcel:
+            for episode in recorded:
                 writer.append([episode.records], episode.counts)
                 yield episode.total, episode.length
