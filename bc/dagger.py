@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bc.dagger_collector import DaggerCollector, HumanTeacher, PolicyTeacher
-from demotools.config.behavior import DEFAULT_CLONING_UPDATES
+from demotools.config.trainers import DEFAULT_CLONING_UPDATES
 from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError, Stopped
 from demotools.files import StrPath, require_free

@@ -7,13 +7,13 @@ import torch
 from torch import nn
 
 from bc.loss import cloning_loss
-from bc.samplers import pool_of
+from bc.samplers import sampler_for
 from bc.trainer import BCTrainer
-from demotools.config.behavior import CloningSettings, OfflineCloningSettings
+from demotools.config.trainers import CloningSettings, OfflineCloningSettings
 from demotools.rl.batch import Batch
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.metrics import Metrics
-from demotools.rl.optimizer import Adam
+from demotools.rl.optimizer import Optimizer
 
 
 class CloningUpdate(nn.Module):
@@ -21,7 +21,7 @@ class CloningUpdate(nn.Module):
         super().__init__()
         self._settings, self._context = settings, context
         self._demos = context.demos(settings.demo_path)
-        self._pool = pool_of(context, self._demos, self._demos.steps)
+        self._sampler = sampler_for(context.policy, self._demos, self._demos.steps, context.rng)
         trainer: Any = context.settings.hyperparameters
         self._rate = trainer.learning_rate * settings.strength
         self._batch_size = min(settings.batch_size or trainer.batch_size, len(self._demos.steps))
@@ -29,15 +29,17 @@ class CloningUpdate(nn.Module):
         # Pretraining would overwrite what an earlier run has learned beyond the demonstrations.
         pretrains = settings.strength > 0 and not context.policy_is_trained
         updates = settings.pretrain_updates if pretrains else 0
-        self.fit = BCTrainer(context, self._demos, updates, OfflineCloningSettings())
-        self.optimizer = Adam(context.policy.parameters())
+        self.bc = BCTrainer(
+            context.policy, self._demos, OfflineCloningSettings(), context.rng, updates
+        )
+        self.optimizer = Optimizer({"policy": context.policy})
 
     @property
     def pretraining_left(self) -> int:
-        return self.fit.updates_left
+        return self.bc.updates_left
 
     def pretrain(self) -> Metrics:
-        return self.fit.update()
+        return self.bc.update()
 
     def update(self, step: int, minibatches: int | None = None) -> Metrics:
         remaining = 1 - step / self._settings.steps if self._settings.steps else 1
@@ -55,4 +57,4 @@ class CloningUpdate(nn.Module):
         samples = min(self._settings.samples_per_update or len(steps), len(steps))
         per_epoch = min(minibatches or len(steps), max(samples // size, 1))
         for _ in range(self._epochs):
-            yield from self._pool.sample(size, per_epoch)
+            yield from self._sampler.sample(size, per_epoch)

@@ -5,144 +5,150 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from bc.loss import cloning_loss
-from bc.samplers import pool_of
-from bc.validation import Validator, relative_error, split_by_episode
-from demotools.config.behavior import OfflineCloningSettings
-from demotools.policy.policy import Policy
+from bc.samplers import sampler_for
+from bc.validation import Validator, held_out_steps, relative_error
+from demotools.config.trainers import OfflineCloningSettings
+from demotools.policy.policy import Policy, copy_of_weights
 from demotools.rl.demonstrations import DemoDataset
-from demotools.rl.interfaces import Stateful, TrainingContext
+from demotools.rl.interfaces import Stateful
 from demotools.rl.metrics import Metrics
-from demotools.rl.optimizer import Adam
+from demotools.rl.optimizer import Optimizer
+from demotools.spec import SensorKind
 
-# The higher rate fits many steps of few sensors more closely, and overfits anything else.
+# The defaults of `batch_size` and `learning_rate`. The higher rate fits many steps of few sensors
+# more closely, and overfits anything else.
 _RATES_AT_128_UNITS, _FEW_VALUES, _MANY_STEPS = (3e-3, 1e-2), 32, 3000
 _BATCH_SIZE = 256
 _CAMERA_BATCH_SIZE, _CAMERA_LEARNING_RATE = 64, 1e-3
-_WEIGHT_DECAY = 0.02
-_HELD_OUT_PHASE = 0.8  # Of the updates.
-_FINAL_PHASE_RATE = 0.3
-_CHECKS = 50
-
-# Later weights act better than a few validation steps can show, so they win unless clearly worse.
-_TOLERATED_RATIO, _TOLERATED_EXCESS = 1.05, 0.02
-
-# The demonstrations count as this many observations, so that RL shifts their statistics slowly.
-_STATISTICS_WEIGHT = 1_000_000
+_FIRST_CHECK = 10  # Tiny recordings overfit this soon.
 
 
 class BCTrainer(Stateful):
     """Trains with episodes held out, goes back if that overfits, then finishes on all episodes."""
 
-    saved = ("updates", "total", "held_out", "least_error", "kept_weights", "kept_at", "score")
+    saved = ("updates", "total", "held_out", "best_error", "best_weights", "best_update", "score")
 
     def __init__(
         self,
-        context: TrainingContext,
+        policy: Policy,
         demos: DemoDataset,
-        total: int,
         settings: OfflineCloningSettings,
+        rng: np.random.Generator,
+        total: int,
     ) -> None:
         super().__init__()
-        self._context, self._demos = context, demos
-        policy = context.policy
-        self._peak_rate = settings.learning_rate or _suited_rate(policy, len(demos.steps))
-        usual_size = _CAMERA_BATCH_SIZE if policy.inputs.images else _BATCH_SIZE
-        self._batch_size = settings.batch_size or usual_size
-        self._all_steps = pool_of(context, demos, demos.steps)
-        fitted = nn.ModuleList(filter(None, [policy.body, policy.head, policy.mixture]))
-        self.optimizer = Adam(fitted.parameters(), _WEIGHT_DECAY)
-        _, held_out = split_by_episode(demos, settings.validation_fraction, context.rng)
-        self.held_out = torch.from_numpy(held_out)
-        self._apply_split()
+        self._all_steps = sampler_for(policy, demos, demos.steps, rng)
+        self._demos, self._settings, self._rng = demos, settings, rng
+        self._peak_rate = settings.learning_rate or default_learning_rate(policy, len(demos.steps))
+        has_images = policy.spec.sensors_of(SensorKind.IMAGE)
+        self._batch_size = settings.batch_size or (
+            _CAMERA_BATCH_SIZE if has_images else _BATCH_SIZE
+        )
+        self.optimizer = Optimizer({"policy": policy}, settings.weight_decay)
         self.restart(total)
+
+    @property
+    def _policy(self) -> Policy:
+        """Not an attribute, or its weights would be saved with this module's state too."""
+        return self._all_steps.policy
 
     def restart(self, total: int) -> None:
         """Plan `total` updates from the policy's present weights."""
         self.updates, self.total = 0, total
-        self.least_error = math.inf
-        self.kept_weights: dict[str, torch.Tensor] = {}
-        self.kept_at = 0
+        self.best_error, self.best_update = math.inf, 0
+        self.best_weights: dict[str, torch.Tensor] = {}
         self.score: dict[str, Any] = {}
-
-    def _apply_split(self) -> None:
-        steps, held_out = self._demos.steps, self.held_out.numpy()
-        is_held_out = np.isin(steps, held_out)
-        self._training_steps = pool_of(self._context, self._demos, steps[~is_held_out])
-        self.validation_steps = int(is_held_out.sum())
-        scored = steps[is_held_out] if self.validation_steps else steps
-        self._validator = Validator(self._context, self._demos, steps[~is_held_out], scored)
-
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        super().set_extra_state(state)
+        fraction, cloned = self._settings.validation_fraction, self._policy.cloned_episodes
+        self.held_out = torch.from_numpy(held_out_steps(self._demos, cloned, fraction, self._rng))
         self._apply_split()
 
+    def _apply_split(self) -> None:
+        policy, demos, steps = self._policy, self._demos, self._demos.steps
+        is_held_out = np.isin(steps, self.held_out.numpy())
+        self._training_steps = sampler_for(policy, demos, steps[~is_held_out], self._rng)
+        self.validation_steps = int(is_held_out.sum())
+        scored = steps[is_held_out] if self.validation_steps else steps
+        self._validator = Validator(policy, demos, steps[~is_held_out], scored, self._rng)
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return super().get_extra_state() | {"demos": self._demos.checksum}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        if state["demos"] in (None, self._demos.checksum):
+            super().set_extra_state(state)
+            self._apply_split()
+        else:  # The saved split and score are of other recordings.
+            self.restart(max(state["total"] - state["updates"], 0))
+
     @property
-    def _held_out_updates(self) -> int:
-        return math.ceil(self.total * (_HELD_OUT_PHASE if self.validation_steps else 1))
+    def _first_phase(self) -> int:
+        """Its number of updates."""
+        final_fraction = self._settings.final_phase_fraction if self.validation_steps else 0
+        return math.ceil(self.total * (1 - final_fraction))
 
     @property
     def updates_left(self) -> int:
         return max(self.total - self.updates, 0)
 
     def update(self) -> Metrics:
-        policy, first_phase = self._context.policy, self._held_out_updates
-        if not policy.inputs.count and policy.inputs.normalize:
-            self._standardize_inputs()
+        policy, first_phase = self._policy, self._first_phase
+        if not policy.normalizer.count and policy.normalizer.normalize:
+            self._fit_normalizer()
         if self.updates < first_phase:
-            pool, rate = self._training_steps, _cosine(self.updates / first_phase)
+            sampler, rate = self._training_steps, _cosine(self.updates / first_phase)
         else:
             # If the first phase overfitted early, the last one is cut short in proportion.
-            length = (self.total - first_phase) * self.kept_at / first_phase
-            pool = self._all_steps
-            rate = _FINAL_PHASE_RATE * _cosine((self.updates - first_phase) / max(length, 1))
+            length = (self.total - first_phase) * self.best_update / first_phase
+            sampler, progress = self._all_steps, (self.updates - first_phase) / max(length, 1)
+            rate = self._settings.final_phase_rate * _cosine(progress)
         self.updates += 1
         if rate <= 0:
             return {}
-        loss = cloning_loss(policy, next(pool.sample(self._batch_size)))
+        loss = cloning_loss(policy, next(sampler.sample(self._batch_size)))
         self.optimizer.minimize(loss, rate * self._peak_rate)
-        figures: dict[str, Any] = {"Losses/Pretraining Loss": loss}
-        is_check_due = self.updates % max(first_phase // _CHECKS, 1) == 0 or self.updates == 10
+        metrics: dict[str, Any] = {"Losses/Pretraining Loss": loss}
+        interval = max(first_phase // self._settings.validation_checks, 1)
+        is_check_due = self.updates % interval == 0 or self.updates == _FIRST_CHECK
         if self.updates == first_phase or (self.updates < first_phase and is_check_due):
-            figures |= self._check()
+            metrics |= self._validate()
         if self.updates == first_phase:
-            policy.load_state_dict(self.kept_weights)
-            self.kept_weights = {}
-        return figures
+            policy.load_state_dict(self.best_weights)
+            self.best_weights = {}
+        return metrics
 
-    def _standardize_inputs(self) -> None:
-        weight = max(_STATISTICS_WEIGHT / len(self._demos.steps), 1)
+    def _fit_normalizer(self) -> None:
+        # The demonstrations count as many observations, so that RL shifts their statistics slowly.
+        weight = max(self._settings.normalizer_weight / len(self._demos.steps), 1)
         for batch in self._demos.batches(self._demos.steps):
-            self._context.policy.inputs.observe(batch.observations, weight)
+            self._policy.normalizer.update(batch.observations, weight)
 
-    def _check(self) -> dict[str, float]:
-        policy = self._context.policy
-        score = self._validator.score()
+    def _validate(self) -> dict[str, float]:
+        score, settings = self._validator.score(), self._settings
         error = relative_error(score)
-        self.least_error = min(self.least_error, error)
-        if (
-            not self.kept_weights
-            or error <= self.least_error * _TOLERATED_RATIO + _TOLERATED_EXCESS
-        ):
-            self.kept_weights = {name: value.clone() for name, value in policy.state_dict().items()}
-            self.kept_at, self.score = self.updates, score
-        figures = {"Losses/Validation Loss": score["loss"]}
+        self.best_error = min(self.best_error, error)
+        limit = self.best_error * settings.overfit_ratio + settings.overfit_margin
+        if not self.best_weights or error <= limit:
+            self.best_weights = dict(copy_of_weights(self._policy))
+            self.best_update, self.score = self.updates, score
+        metrics = {"Losses/Validation Loss": score["loss"]}
         for kind in ("accuracy", "continuous_error"):
             title = kind.replace("_", " ").title()
-            figures |= {f"Validation/{title} {i}": value for i, value in enumerate(score[kind])}
-        return figures
+            metrics |= {f"Validation/{title} {i}": value for i, value in enumerate(score[kind])}
+        return metrics
 
 
-def _suited_rate(policy: Policy, steps: int) -> float:
-    low, high = _RATES_AT_128_UNITS
-    rate = low
-    if policy.body.is_plain:
-        share = min(_FEW_VALUES / len(policy.inputs.mean), 1) * min(steps / _MANY_STEPS, 1)
-        rate = max(high * share, low)
-    rate *= 128 / max(policy.architecture.network.hidden_units, 128)
-    return min(rate, _CAMERA_LEARNING_RATE) if policy.inputs.images else rate
+def default_learning_rate(policy: Policy, steps: int) -> float:
+    (rate, high), spec, network = _RATES_AT_128_UNITS, policy.spec, policy.config.network
+    has_goal = any(sensor.is_goal for sensor in spec.observation_specs)
+    is_mlp = spec.vector_size == sum(sensor.size for sensor in spec.observation_specs)
+    if is_mlp and not (network.memory or (has_goal and network.goal_conditioning_type == "hyper")):
+        rate = max(
+            high * min(_FEW_VALUES / spec.vector_size, 1) * min(steps / _MANY_STEPS, 1), rate
+        )
+    rate *= 128 / max(network.hidden_units, 128)
+    return min(rate, _CAMERA_LEARNING_RATE) if spec.sensors_of(SensorKind.IMAGE) else rate
 
 
 def _cosine(progress: float) -> float:

@@ -3,38 +3,40 @@
 from typing import Any
 
 import numpy as np
-import torch
 
-from bc.loss import loss_of
-from bc.samplers import pool_of
-from demotools.policy.heads.mixture import MixtureDistribution
-from demotools.rl.batch import before
-from demotools.rl.demonstrations import NO_LABEL, DemoDataset
-from demotools.rl.interfaces import TrainingContext
-from demotools.spec import Array
+from bc.loss import targets_of
+from bc.samplers import sampler_for
+from demotools.policy.categorical import NO_LABEL
+from demotools.policy.layers import evaluating
+from demotools.policy.policy import Policy
+from demotools.rl.batch import obs
+from demotools.rl.demonstrations import DemoDataset
+from demotools.spec import Array, SensorKind
 
 _MOST_SCORED_STEPS = 20_000
 _MOST_SCORED_FRAMES = 1000
 _NEGLIGIBLE_ERROR = 1e-3
 
 
-def split_by_episode(
-    demos: DemoDataset, fraction: float, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Training steps and validation steps.
+def held_out_steps(
+    demos: DemoDataset, cloned: set[int] | None, fraction: float, rng: np.random.Generator
+) -> Array:
+    """Steps for validation, among the episodes that are not `cloned` already.
 
     Neighbouring steps are near copies, so whole episodes are held out, or a lone episode's end.
     """
-    steps = demos.steps
-    episode_of_step = demos.demos.episode_of_step[steps]
+    total = len(demos.steps)
+    if cloned is None:
+        return demos.steps[:0]
+    steps = demos.steps[~np.isin(demos.checksums_at(demos.steps), list(cloned))]
+    episode_of_step = demos.episode_of_step[steps]
     episodes, lengths = np.unique(episode_of_step, return_counts=True)
-    held_out = np.arange(len(steps)) >= len(steps) - int(fraction * len(steps))
-    if len(episodes) > 1 and fraction > 0:
-        order = rng.permutation(len(episodes))[: max(round(fraction * len(episodes)), 1)]
-        # One long episode among short ones must not take most of the data with it.
-        order = order[np.cumsum(lengths[order]) <= max(fraction, 0.5) * len(steps)]
-        held_out = np.isin(episode_of_step, episodes[order if len(order) else lengths.argmin()])
-    return steps[~held_out], steps[held_out]
+    if len(episodes) < 2 or not fraction:
+        return steps[len(steps) - int(fraction * len(steps)) :]
+    order = rng.permutation(len(episodes))[: max(round(fraction * len(episodes)), 1)]
+    # One long episode among short ones must not take most of the data with it.
+    order = order[np.cumsum(lengths[order]) <= max(fraction, 0.5) * total]
+    return steps[np.isin(episode_of_step, episodes[order if len(order) else lengths.argmin()])]
 
 
 class Validator:
@@ -42,16 +44,18 @@ class Validator:
 
     def __init__(
         self,
-        context: TrainingContext,
+        policy: Policy,
         demos: DemoDataset,
         training_steps: Array,
         scored_steps: Array,
+        rng: np.random.Generator,
     ) -> None:
-        self._demos, self._policy = demos, context.policy
-        most = _MOST_SCORED_FRAMES if self._policy.inputs.images else _MOST_SCORED_STEPS
-        stride = 1 if self._policy.memory_size else -(-len(scored_steps) // most)
+        self._demos, self._policy = demos, policy
+        has_images = policy.spec.sensors_of(SensorKind.IMAGE)
+        most = _MOST_SCORED_FRAMES if has_images else _MOST_SCORED_STEPS
+        stride = 1 if policy.lstm_size else -(-len(scored_steps) // most)
         self._steps = scored_steps[::stride][:most]
-        self._pool = pool_of(context, demos, self._steps)
+        self._sampler = sampler_for(policy, demos, self._steps, rng)
         spec = demos.demos.spec.action_spec
         guess = spec.empty_action(len(self._steps))
         guess.continuous[:] = demos.continuous[training_steps].mean(axis=0)
@@ -73,19 +77,17 @@ class Validator:
         labelled = np.maximum((labels != NO_LABEL).sum(axis=0), 1)
         return np.sqrt(np.square(errors).mean(axis=0)), (discrete == labels).sum(axis=0) / labelled
 
-    @torch.no_grad()
     def score(self) -> dict[str, Any]:
         policy, loss, continuous, discrete = self._policy, 0.0, [], []
-        for batch in self._pool.in_order():
-            distribution = policy(*before(batch))
-            loss += float(loss_of(distribution, policy, batch)) * len(batch) / len(self._steps)
-            action = distribution.mode()
-            raw = action.continuous
-            if isinstance(distribution, MixtureDistribution):  # Another way round is no error.
-                misses = policy.squash(distribution.means) - batch.continuous[:, None]
-                raw = distribution.mean_of(misses.square().sum(dim=2).argmin(dim=1))
-            continuous.append(policy.squash(raw).cpu().numpy())
-            discrete.append(action.discrete.cpu().numpy())
+        with evaluating(policy):
+            for batch in self._sampler.in_order():
+                features = policy.features(batch.observations, obs(batch).recurrent)
+                loss += float(policy.head.loss(features, targets_of(batch)).sum()) / len(
+                    self._steps
+                )
+                action = policy.head.predict(features, targets_of(batch))
+                continuous.append(action.continuous.cpu().numpy())
+                discrete.append(action.discrete.cpu().numpy())
         errors, accuracies = self._compare(np.concatenate(continuous), np.concatenate(discrete))
         return {
             "loss": loss,

@@ -8,7 +8,8 @@ from demotools.errors import DemotoolsError
 
 if TYPE_CHECKING:
     from bc.dagger import dagger
-    from demotools.config.behavior import RewardSettings
+    from demotools.config.rewards import RewardSettings
+    from demotools.config.values import Settings
     from demotools.data.conversion import convert
     from demotools.data.editing.edit import edit
     from demotools.data.editing.repair import repair
@@ -25,17 +26,23 @@ if TYPE_CHECKING:
     )
     from demotools.format.reader import load, load_demonstration
     from demotools.format.writer import write_demo
+    from demotools.policy.encoders.base import ObservationEncoder
+    from demotools.policy.heads.base import Action, ActionDistribution, ActionHead, DistributionHead
+    from demotools.policy.registry import register_action_head, register_encoder
     from demotools.quickstart import run_quickstart
     from demotools.report.api import write_report
-    from demotools.rl.interfaces import RewardSignal
+    from demotools.rl.interfaces import OnlineTrainer, RewardSignal, Trainer
     from demotools.rollout.api import evaluate, record
     from demotools.rollout.recording.wrappers import DemoRecorder
     from demotools.spec import ActionBuffers, ActionSpec, BehaviorSpec, ObservationSpec
     from demotools.training.api import clone, train
-    from demotools.training.exporting import export
+    from demotools.training.export import export
 
 __all__ = [
+    "Action",
     "ActionBuffers",
+    "ActionDistribution",
+    "ActionHead",
     "ActionSpec",
     "AgentInfoActionPairProto",
     "BehaviorSpec",
@@ -44,11 +51,16 @@ __all__ = [
     "DemonstrationMetaProto",
     "Demonstrations",
     "DemotoolsError",
+    "DistributionHead",
     "Ending",
     "Episode",
+    "ObservationEncoder",
     "ObservationSpec",
+    "OnlineTrainer",
     "RewardSettings",
     "RewardSignal",
+    "Settings",
+    "Trainer",
     "clone",
     "convert",
     "dagger",
@@ -61,6 +73,8 @@ __all__ = [
     "load_demonstration",
     "merge",
     "record",
+    "register_action_head",
+    "register_encoder",
     "repair",
     "run_quickstart",
     "select",
@@ -74,7 +88,8 @@ __all__ = [
 
 # Imported on first use, so that reading a file never waits for torch.
 _NAMES_BY_MODULE = {
-    "config.behavior": ["RewardSettings"],
+    "config.rewards": ["RewardSettings"],
+    "config.values": ["Settings"],
     "data.conversion": ["convert"],
     "data.editing.edit": ["edit"],
     "data.editing.repair": ["repair"],
@@ -92,13 +107,16 @@ _NAMES_BY_MODULE = {
     "format.reader": ["load", "load_demonstration"],
     "format.writer": ["write_demo"],
     "rollout.api": ["evaluate", "record"],
+    "policy.encoders.base": ["ObservationEncoder"],
+    "policy.heads.base": ["Action", "ActionDistribution", "ActionHead", "DistributionHead"],
+    "policy.registry": ["register_action_head", "register_encoder"],
     "quickstart": ["run_quickstart"],
     "rollout.recording.wrappers": ["DemoRecorder"],
     "report.api": ["write_report"],
-    "rl.interfaces": ["RewardSignal"],
+    "rl.interfaces": ["OnlineTrainer", "RewardSignal", "Trainer"],
     "spec": ["ActionBuffers", "ActionSpec", "BehaviorSpec", "ObservationSpec"],
     "training.api": ["clone", "train"],
-    "training.exporting": ["export"],
+    "training.export": ["export"],
 }
 
 

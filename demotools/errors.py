@@ -9,6 +9,10 @@ class EnvironmentLostError(DemotoolsError):
     """A player or a worker has died. A new one may well work."""
 
 
+class NotExportableError(Exception):
+    """A part of a policy has no ONNX form. The message names it."""
+
+
 class Stopped(Exception):
     """The user stopped the Editor, or pressed Ctrl-C during a wait. It is no failure."""
 

@@ -1,4 +1,4 @@
-"""Trainers, reward signals and auxiliary updates, found through entry points."""
+"""Parts that are found by name: through entry points, or registered by the running program."""
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -9,18 +9,34 @@ from demotools.errors import DemotoolsError
 TRAINERS = "demotools.trainers"
 REWARD_SIGNALS = "demotools.reward_signals"
 AUXILIARY_UPDATES = "demotools.auxiliary_updates"
+ENCODERS = "demotools.encoders"
+ACTION_HEADS = "demotools.action_heads"
 FUNCTIONS = "demotools.functions"
+
+registered: dict[tuple[str, str], Any] = {}  # By group and name.
 
 
 @cache
-def installed(group: str) -> dict[str, EntryPoint]:
+def _installed(group: str) -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group=group)}
 
 
+def register(group: str, name: str, plugin: Any) -> None:
+    if name in _installed(group) and _installed(group)[name].load() is not plugin:
+        raise DemotoolsError(f"An installed package has '{name}' in {group}. Choose another name.")
+    registered[group, name] = plugin
+
+
+def names(group: str) -> list[str]:
+    return sorted({*_installed(group), *(name for own, name in registered if own == group)})
+
+
 def load_plugin(group: str, name: str) -> Any:
-    if name not in installed(group):
+    if (group, name) in registered:
+        return registered[group, name]
+    if name not in _installed(group):
         raise DemotoolsError(
             f"No installed package offers '{name}' in {group}. If demotools itself runs from "
             "a checkout, install it with `pip install -e .`."
         )
-    return installed(group)[name].load()
+    return _installed(group)[name].load()

@@ -144,6 +144,11 @@ class BehaviorSpec:
     def observation_shapes(self) -> list[tuple[int, ...]]:
         return [sensor.shape for sensor in self.observation_specs]
 
+    @property
+    def vector_size(self) -> int:
+        """The values of all vector sensors together."""
+        return sum(sensor.size for sensor in self.sensors_of(SensorKind.VECTOR).values())
+
     def sensors_of(self, kind: SensorKind) -> dict[int, ObservationSpec]:
         """By index. Sensors of size 0 are left out."""
         sensors = enumerate(self.observation_specs)

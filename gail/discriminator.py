@@ -1,16 +1,11 @@
-"""The network that tells demonstrated steps from the policy's, and its loss."""
+"""The network that tells demonstrated steps from the policy's."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
 
-from demotools.policy.encoders.default import Body
+from demotools.policy.encoders.base import ObservationEncoder
 from demotools.policy.layers import linear
-
-_BOTTLENECK_SIZE = 128
-_INFORMATION_LIMIT = 0.5  # Nats through the bottleneck.
-_BETA_RATE = 5e-4
-_PENALIZED_ROWS = 128
+from demotools.policy.normalizer import EncoderInputs
 
 
 class Bottleneck(nn.Module):
@@ -18,68 +13,33 @@ class Bottleneck(nn.Module):
 
     beta: Tensor
 
-    def __init__(self, inputs: int) -> None:
+    def __init__(self, inputs: int, size: int) -> None:
         super().__init__()
-        self.mean = linear(inputs, _BOTTLENECK_SIZE, gain=0.1)
-        self.log_std = nn.Parameter(torch.zeros(_BOTTLENECK_SIZE))
+        self.mean = linear(inputs, size, gain=0.1)
+        self.log_std = nn.Parameter(torch.zeros(size))
         self.register_buffer("beta", torch.zeros(()))
 
-    def perturb(self, code: Tensor) -> tuple[Tensor, Tensor]:
-        """A sample around `code`, and its mean KL divergence from a unit Gaussian."""
-        std = self.log_std.exp()
-        divergence = 0.5 * (code.square() + std.square() - 2 * self.log_std - 1).sum(dim=1).mean()
-        self.beta = (self.beta + _BETA_RATE * (divergence.detach() - _INFORMATION_LIMIT)).clamp_min(
-            0
-        )
-        return code + std * torch.randn_like(code), divergence
+    def sample(self, code: Tensor) -> Tensor:
+        return code + self.log_std.exp() * torch.randn_like(code)
+
+    def kl(self, code: Tensor) -> Tensor:
+        """The mean KL divergence of the samples' distribution from a unit Gaussian."""
+        variance = (2 * self.log_std).exp()
+        return 0.5 * (code.square() + variance - 2 * self.log_std - 1).sum(dim=1).mean()
 
 
 class Discriminator(nn.Module):
     """Gives the logit of "demonstrated"."""
 
-    def __init__(self, body: Body, use_vail: bool) -> None:
+    def __init__(self, encoder: ObservationEncoder, bottleneck_size: int | None) -> None:
         super().__init__()
-        self.body = body
-        self.bottleneck = Bottleneck(body.width) if use_vail else None
-        self.head = linear(_BOTTLENECK_SIZE if use_vail else body.width, 1, gain=0.2)
+        self.encoder, size = encoder, encoder.output_size
+        self.bottleneck = Bottleneck(size, bottleneck_size) if bottleneck_size else None
+        self.head = linear(bottleneck_size or size, 1, gain=0.2)
 
-    def _code(self, inputs: list[Tensor]) -> Tensor:
-        hidden = self.body(inputs)
-        return self.bottleneck.mean(hidden) if self.bottleneck else hidden
+    def code(self, inputs: EncoderInputs[Tensor]) -> Tensor:
+        features = self.encoder(inputs)
+        return self.bottleneck.mean(features) if self.bottleneck else features
 
-    def forward(self, inputs: list[Tensor]) -> Tensor:
-        return self.head(self._code(inputs))[:, 0]
-
-    def loss(
-        self, expert: list[Tensor], policy: list[Tensor], penalty_weight: float
-    ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-        """The loss, the logits of the policy's steps, and figures for the log."""
-        code = self._code([torch.cat(sides) for sides in zip(expert, policy, strict=True)])
-        loss: Tensor | float = 0.0
-        figures = {}
-        if penalty_weight:
-            some = ([rows[:_PENALIZED_ROWS] for rows in side] for side in (expert, policy))
-            penalty = self.gradient_penalty(*some)
-            loss, figures["Policy/GAIL Grad Mag Loss"] = penalty_weight * penalty, penalty
-        if self.bottleneck:
-            code, divergence = self.bottleneck.perturb(code)
-            loss = loss + self.bottleneck.beta * divergence
-            figures |= {"Losses/GAIL KL Loss": divergence, "Policy/GAIL Beta": self.bottleneck.beta}
-        expert_logits, policy_logits = self.head(code)[:, 0].chunk(2)
-        classification = (softplus(-expert_logits) + softplus(policy_logits)).mean()
-        figures |= {
-            "Losses/GAIL Loss": classification,
-            "Policy/GAIL Expert Estimate": expert_logits.detach().sigmoid().mean(),
-            "Policy/GAIL Policy Estimate": policy_logits.detach().sigmoid().mean(),
-        }
-        return loss + classification, policy_logits.detach(), figures
-
-    def gradient_penalty(self, expert: list[Tensor], policy: list[Tensor]) -> Tensor:
-        """The logit's squared slope over all inputs, at points between the two sides' steps."""
-        shares = torch.rand(len(expert[0]), device=expert[0].device)
-        mixed = [
-            one.lerp(other, shares.view(-1, *[1] * (one.ndim - 1))).requires_grad_()
-            for one, other in zip(expert, policy, strict=True)
-        ]
-        slopes = torch.autograd.grad(self(mixed).sum(), mixed, create_graph=True)
-        return torch.stack([slope.square().sum() for slope in slopes]).sum() / len(shares)
+    def forward(self, inputs: EncoderInputs[Tensor]) -> Tensor:
+        return self.head(self.code(inputs))[:, 0]

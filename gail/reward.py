@@ -8,32 +8,29 @@ that one state is the log ratio of how often each side enters it, so it is count
 Ending pays while the demonstrator ends more often than the policy, and costs while it ends less.
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
-from demotools.config.behavior import GailSettings
+from demotools.config.rewards import GailSettings
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
-from demotools.policy.normalizer import Inputs
+from demotools.policy.categorical import NO_LABEL, Branches
+from demotools.policy.normalizer import EncoderInputs, Normalizer
 from demotools.rl.batch import Batch
-from demotools.rl.demonstrations import NO_LABEL
 from demotools.rl.interfaces import RewardSignal, TrainingContext
 from demotools.rl.metrics import Metrics
-from demotools.rl.optimizer import Adam
-from demotools.rl.rewards.networks import reward_body
+from demotools.rl.optimizer import Optimizer
+from demotools.rl.rewards.networks import reward_encoder
+from demotools.spec import ObservationSpec
 from gail.discriminator import Discriminator
+from gail.losses import discriminator_loss, gradient_penalty
 
-_SHORT_EPISODE = 20  # Steps.
 _ENDING_RATE_FLOOR = 1e-3  # Keeps the ratio finite for a side that never ends.
-_ENDING_RATE_WINDOW = 12_000  # Steps, for this running mean and the next.
-_LOGIT_WINDOW = 2500
-
-# A stronger penalty flattens the logit until the pay for an ending drowns it. It costs more time
-# than the rest of an update, so it is applied now and then, and so much harder.
-_PENALTY_WEIGHT, _PENALTY_INTERVAL = 0.1, 4
 
 
-def _rest_steps(gamma: float, ending_rate: float) -> float:
+def _absorbing_steps(gamma: float, ending_rate: float, short_episode: float) -> float:
     """For how many steps an ending is paid: the discounted horizon, or an episode if shorter.
 
     Any positive number leads to the same rate of endings. Too large a one drowns the steps before
@@ -41,7 +38,7 @@ def _rest_steps(gamma: float, ending_rate: float) -> float:
     """
     episode = 1 / (ending_rate + _ENDING_RATE_FLOOR)
     horizon = 1 / max(1 - gamma, 1 / episode)
-    return max(horizon * episode / (episode + _SHORT_EPISODE), 1)
+    return max(horizon * episode / (episode + short_episode), 1)
 
 
 class GailReward(RewardSignal):
@@ -53,64 +50,75 @@ class GailReward(RewardSignal):
 
     def __init__(self, settings: GailSettings, context: TrainingContext) -> None:
         super().__init__(settings, context)
-        self._settings, self._context = settings, context
+        self._settings, self._rng = settings, context.rng
         self._demos = context.demos(settings.demo_path)
         self._steps = self._demos.steps
         spec = context.policy.spec
-        self.inputs = Inputs(spec, settings.network_settings.normalize)
-        action_width = 0
+        self.normalizer = Normalizer(spec, settings.network_settings.normalize)
+        self.branches = Branches(spec.action_spec)
         if settings.use_actions:
-            action_width = spec.action_spec.continuous_size + spec.action_spec.mask_size
+            action = ObservationSpec((spec.action_spec.continuous_size + self.branches.choices,))
+            spec = replace(spec, observation_specs=(*spec.observation_specs, action))
             self._steps = self._steps[(self._demos.discrete[self._steps] != NO_LABEL).all(axis=1)]
             if not len(self._steps):
                 raise DemotoolsError(
                     f"{self._demos.label} has no step whose discrete actions are all valid, so "
                     "GAIL cannot compare actions. Set `use_actions: false`."
                 )
-        body = reward_body(settings, context, extra_inputs=action_width)
-        self.discriminator = Discriminator(body, settings.use_vail)
+        encoder = reward_encoder(spec, settings.network_settings, context.settings.network_settings)
+        self.discriminator = Discriminator(
+            encoder, settings.vail_size if settings.use_vail else None
+        )
         self.register_buffer("updates", torch.zeros((), dtype=torch.int64))
         for name in ("policy_logit", "policy_ending_rate"):
             self.register_buffer(name, torch.zeros(()))
         self.to(context.policy.device)
-        self.optimizer = Adam(self.discriminator.parameters())
+        self.optimizer = Optimizer({"discriminator": self.discriminator})
 
-        for batch in self._demos.batches(self._steps) if self.inputs.normalize else ():
-            self.inputs.observe(batch.observations)
+        for batch in self._demos.batches(self._steps) if self.normalizer.normalize else ():
+            self.normalizer.update(batch.observations)
         recorded = self._demos.demos
         self._expert_ending_rate = recorded.endings.count(Ending.TERMINATED) / recorded.steps
-        self._rest_steps = _rest_steps(settings.gamma, self._expert_ending_rate)
+        self._absorbing_steps = _absorbing_steps(
+            settings.gamma, self._expert_ending_rate, settings.short_episode_steps
+        )
 
-    def features(self, batch: Batch) -> list[Tensor]:
-        """What the discriminator sees. Actions are in environment scale on both sides."""
-        vector, *others = self.inputs(batch.observations)
-        if self._settings.use_actions:
-            choices = self._context.policy.branches.one_hot(batch.discrete)
-            vector = torch.cat([vector, batch.continuous, choices], dim=1)
-        return [vector, *others]
+    def inputs(self, batch: Batch) -> EncoderInputs[Tensor]:
+        """What the discriminator sees. Actions are in [-1, 1] on both sides."""
+        inputs = self.normalizer(batch.observations)
+        if not self._settings.use_actions:
+            return inputs
+        actions = batch.continuous, self.branches.one_hot(batch.discrete)
+        return inputs._replace(vector=torch.cat([inputs.vector, *actions], dim=1))
 
     def rewards(self, batch: Batch) -> Tensor:
         if not self.updates:
             return torch.zeros_like(batch.rewards)
         expert_rate = self._expert_ending_rate + _ENDING_RATE_FLOOR
         absorbing = (expert_rate / (self.policy_ending_rate + _ENDING_RATE_FLOOR)).log()
-        living = self.discriminator(self.features(batch)) - self.policy_logit
-        return living + batch.terminated * (self._rest_steps * absorbing)
+        living = self.discriminator(self.inputs(batch)) - self.policy_logit
+        return living + batch.terminated * (self._absorbing_steps * absorbing)
 
     def update(self, batch: Batch) -> Metrics:
-        chosen = self._context.rng.integers(len(self._steps), size=len(batch))
+        chosen = self._rng.integers(len(self._steps), size=len(batch))
         expert = self._demos.batch(self._steps[chosen])
-        updates = int(self.updates)
-        weight = _PENALTY_WEIGHT * _PENALTY_INTERVAL * (updates % _PENALTY_INTERVAL == 0)
-        loss, policy_logits, figures = self.discriminator.loss(
-            self.features(expert), self.features(batch), weight
-        )
-        self.optimizer.minimize(loss, self._settings.learning_rate)
+        settings, updates = self._settings, int(self.updates)
+        sides = self.inputs(expert), self.inputs(batch)
+        loss, policy_logits, metrics = discriminator_loss(self.discriminator, *sides)
+        if settings.gradient_penalty and updates % settings.gradient_penalty_interval == 0:
+            rows = settings.gradient_penalty_batch_size
+            penalty = gradient_penalty(self.discriminator, *sides, rows)
+            loss = loss + settings.gradient_penalty * settings.gradient_penalty_interval * penalty
+            metrics["Policy/GAIL Grad Mag Loss"] = penalty
+        self.optimizer.minimize(loss, settings.learning_rate)
+        if bottleneck := self.discriminator.bottleneck:
+            excess = metrics["Losses/GAIL KL Loss"].detach() - settings.vail_information
+            bottleneck.beta = (bottleneck.beta + settings.vail_beta_rate * excess).clamp_min(0)
 
         self.updates += 1
         for mean, values, window in [
-            (self.policy_logit, policy_logits, _LOGIT_WINDOW),
-            (self.policy_ending_rate, batch.terminated.float(), _ENDING_RATE_WINDOW),
+            (self.policy_logit, policy_logits, settings.logit_window),
+            (self.policy_ending_rate, batch.terminated.float(), settings.termination_window),
         ]:
             mean.lerp_(values.mean(), min(max(1 / (updates + 1), len(batch) / window), 1))
-        return figures
+        return metrics

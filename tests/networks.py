@@ -4,28 +4,37 @@ import numpy as np
 import torch
 
 from demotools import ActionSpec, BehaviorSpec, ObservationSpec
-from demotools.config.behavior import NetworkSettings
+from demotools.config.networks import NetworkSettings
 from demotools.envs.agent_env import DecisionSteps
-from demotools.policy.policy import Architecture, Policy
+from demotools.policy.config import PolicyConfig
+from demotools.policy.policy import Policy
+from demotools.rollout.policy_actor import PolicyActor
 
 VECTOR, GOAL = ObservationSpec((5,)), ObservationSpec((2,), is_goal=True)
 COLOR, GRAY = ObservationSpec((3, 40, 44)), ObservationSpec((1, 36, 36))
 ENTITIES, MORE = (ObservationSpec(shape, variable_length=True) for shape in [(6, 3), (2, 4)])
 HYBRID = ActionSpec(2, (3, 1, 2))
 MEMORY = {"memory": {"memory_size": 12, "sequence_length": 4}}
+TANH, MIXTURE = {"type": "gaussian", "squash": "tanh"}, {"type": "mixture", "components": 3}
 
 
-def policy_of(sensors, actions=HYBRID, squash="clip", learned_squash=None, mixture=1, **network):
+def policy_of(sensors, actions=HYBRID, head="gaussian", **network):
     torch.manual_seed(0)
     settings = NetworkSettings(**{"hidden_units": 18, "normalize": True} | network)
     spec = BehaviorSpec(tuple(sensors), actions)
-    policy = Policy(spec, Architecture(settings, squash, learned_squash or squash, mixture))
+    policy = Policy(spec, PolicyConfig(network=settings, action_head=head))
     with torch.no_grad():
         for parameter in policy.parameters():
             parameter += (0.3 if parameter.ndim == 1 else 0.02) * torch.randn_like(parameter)
-        policy.head.weight *= 10
-    policy.inputs.observe([torch.from_numpy(rows) for rows in decisions(spec, 9).observations])
+        if isinstance(output := getattr(policy.head, "output", None), torch.nn.Linear):
+            output.weight *= 10
+    policy.normalizer.update([torch.from_numpy(rows) for rows in decisions(spec, 9).observations])
     return policy
+
+
+def played(policy, asked, deterministic=True):
+    """The first step of an episode."""
+    return PolicyActor(policy, deterministic).act(asked)
 
 
 def decisions(spec, count, seed=0):

@@ -8,8 +8,9 @@ from pathlib import Path
 from support import ROOT, config
 
 import demotools
-from demotools.training.checkpoint import VERSION
+from demotools.policy.archive import CHECKPOINT_FORMAT, VERSIONS
 
+VERSION = VERSIONS[CHECKPOINT_FORMAT]
 STORED = ROOT / "tests" / "stored"
 STEPS = 64
 KEPT = ["configuration.yaml", "Task/checkpoint.pt"]
@@ -86,6 +87,8 @@ def store(name, env, settings):
             shutil.copy(f"results/{name}/Task/checkpoint-32.pt", f"results/{name}/{KEPT[1]}")
         for file in KEPT:
             shutil.copy(Path("results", name, file), folder / file)
+        if name.startswith("bc_mixture"):
+            shutil.copy(f"results/{name}/Task/policy.pt", folder / "Task")
     play(folder, env, folder / "played.demo")
 
 

@@ -88,10 +88,28 @@ def config(trainer="ppo", **settings):
 
 
 def saved_state(run, part="state", behavior="*"):
+    """A part of the run's checkpoint. The state has the policy's weights too, under `policy.`."""
     import torch
 
     (path,) = Path(run["folder"]).glob(f"{behavior}/checkpoint.pt")
-    return torch.load(path, weights_only=True)[part]
+    content = torch.load(path, weights_only=True)
+    weights = {f"policy.{name}": value for name, value in content["policy"]["weights"].items()}
+    return content[part] | (weights if part == "state" else {})
+
+
+def flat_tensors(tree, prefix=""):
+    """Every tensor in nested dicts, by its path."""
+    if isinstance(tree, dict):
+        parts = (flat_tensors(value, f"{prefix}/{key}".lstrip("/")) for key, value in tree.items())
+        return {name: value for part in parts for name, value in part.items()}
+    return {prefix: tree} if hasattr(tree, "numel") else {}
+
+
+def saved_policy(run):
+    from demotools.policy.io import load_policy_file
+
+    (path,) = Path(run["folder"]).glob("*/policy.pt")
+    return load_policy_file(path).policy
 
 
 def scalars(run, behavior="*"):
@@ -113,15 +131,16 @@ def trainer_for(settings, env, run=None):
 
     from demotools.config.loading import load_config
     from demotools.envs.factory import EnvFactory
-    from demotools.training.assembly import DemoCache, build_trainer
+    from demotools.training.builder import build_trainer
     from demotools.training.checkpoint import Checkpoint
+    from demotools.training.demo_cache import DemoCache
 
     torch.manual_seed(0)
     start = run and Checkpoint.read(next(Path(run["folder"]).glob("*/checkpoint.pt")))
     (behavior,) = load_config(settings).behaviors.values()
     cpu, rng = torch.device("cpu"), np.random.default_rng(0)
     (spec,) = EnvFactory.of(env).open().behavior_specs.values()
-    return build_trainer(behavior, spec, DemoCache(cpu), cpu, rng, start, bool(run))
+    return build_trainer(behavior, spec, DemoCache(cpu), rng, start)
 
 
 def free_port():

@@ -14,132 +14,19 @@ from pydantic import (
 
 from demotools import plugins
 from demotools.config.messages import problem, suggestion, unknown_key
+from demotools.config.networks import NetworkSettings, PolicySettings
+from demotools.config.rewards import REWARD_SETTINGS, RewardSettings
+from demotools.config.trainers import DEFAULT_CLONING_UPDATES, HYPERPARAMETERS, CloningSettings
 from demotools.config.values import (
     Count,
     DemoPath,
     Fraction,
-    NonNegative,
     PathText,
-    Positive,
     PositiveCount,
-    Schedule,
     Settings,
     lower_case,
     renamed,
 )
-
-DEFAULT_CLONING_UPDATES = 5000
-
-
-class MemorySettings(Settings):
-    sequence_length: PositiveCount = 64
-    memory_size: Annotated[PositiveCount, Field(multiple_of=2, le=16384)] = 128
-
-
-class NetworkSettings(Settings):
-    typo_likeness = 0.6
-
-    normalize: bool = False
-    hidden_units: Annotated[PositiveCount, Field(le=16384)] = 128
-    num_layers: Annotated[Count, Field(le=64)] = 2
-    vis_encode_type: Annotated[
-        Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"],
-        BeforeValidator(lower_case),
-    ] = "simple"
-    memory: MemorySettings | None = None
-    goal_conditioning_type: Annotated[Literal["hyper", "none"], BeforeValidator(lower_case)] = (
-        "hyper"
-    )
-    deterministic: bool = False
-
-    @property
-    def memory_size(self) -> int:
-        return self.memory.memory_size if self.memory else 0
-
-
-class PPOSettings(Settings):
-    batch_size: PositiveCount = 1024
-    buffer_size: PositiveCount = 10240
-    learning_rate: NonNegative = 3e-4
-    learning_rate_schedule: Schedule = "linear"
-    beta: NonNegative = 5e-3
-    beta_schedule: Schedule = "linear"
-    epsilon: Positive = 0.2
-    epsilon_schedule: Schedule = "linear"
-    lambd: Fraction = 0.95
-    num_epoch: PositiveCount = 3
-    shared_critic: bool = False
-
-    @model_validator(mode="after")
-    def _follow_the_learning_rate(self) -> Self:
-        for name in {"beta_schedule", "epsilon_schedule"} - self.model_fields_set:
-            setattr(self, name, self.learning_rate_schedule)
-        return self
-
-
-class SACSettings(Settings):
-    batch_size: PositiveCount = 128
-    buffer_size: PositiveCount = 50000
-    learning_rate: NonNegative = 3e-4
-    learning_rate_schedule: Schedule = "constant"
-    buffer_init_steps: Count = 0
-    tau: Fraction = 0.005
-    steps_per_update: Positive = 1.0
-    reward_signal_steps_per_update: Positive = 1.0
-    save_replay_buffer: bool = False
-    init_entcoef: Positive = 1.0
-
-    @model_validator(mode="after")
-    def _follow_steps_per_update(self) -> Self:
-        if "reward_signal_steps_per_update" not in self.model_fields_set:
-            self.reward_signal_steps_per_update = self.steps_per_update
-        return self
-
-
-class OfflineCloningSettings(Settings):
-    batch_size: PositiveCount | None = None  # None, here and below: suited to the network.
-    learning_rate: Positive | None = None
-    validation_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    mixture: Annotated[PositiveCount, Field(le=64)] = 1
-
-
-class RewardSettings(Settings):
-    gamma: Fraction = 0.99
-    strength: float = 1.0
-    network_settings: NetworkSettings = Field(default_factory=NetworkSettings)
-
-
-class LearnedRewardSettings(RewardSettings):
-    learning_rate: NonNegative = 3e-4
-    encoding_size: PositiveCount | None = None
-
-    @classmethod
-    def modernize(cls, data: dict[Any, Any]) -> dict[Any, Any]:
-        if data.get("encoding_size") is not None:
-            data.setdefault("network_settings", {"hidden_units": data["encoding_size"]})
-        return data
-
-
-class RndSettings(LearnedRewardSettings):
-    learning_rate: NonNegative = 1e-4
-
-
-class GailSettings(LearnedRewardSettings):
-    demo_path: DemoPath
-    use_actions: bool = False
-    use_vail: bool = False
-
-
-class CloningSettings(Settings):
-    typo_likeness = 0.7
-
-    demo_path: DemoPath
-    steps: Count = 0
-    strength: NonNegative = 1.0
-    samples_per_update: Count = 0
-    num_epoch: Count | None = None
-    batch_size: Count | None = None
-    pretrain_updates: Count = 3000
 
 
 class SelfPlaySettings(Settings):
@@ -161,19 +48,6 @@ class SelfPlaySettings(Settings):
         return self
 
 
-HYPERPARAMETERS: dict[str, type[Settings]] = {
-    "ppo": PPOSettings,
-    "sac": SACSettings,
-    "bc": OfflineCloningSettings,
-}
-REWARD_SETTINGS: dict[str, type[RewardSettings]] = {
-    "extrinsic": RewardSettings,
-    "gail": GailSettings,
-    "curiosity": LearnedRewardSettings,
-    "rnd": RndSettings,
-}
-
-
 def _settings_type(name: str, built_in: dict[str, Any], group: str) -> Any:
     """Plugins declare their own; the built-in ones are known without importing torch."""
     return built_in.get(name) or plugins.load_plugin(group, name).settings_type
@@ -183,6 +57,7 @@ class BehaviorSettings(Settings):
     trainer_type: Annotated[str, BeforeValidator(lower_case)] = "ppo"
     hyperparameters: SerializeAsAny[Settings] = Field(default=None, validate_default=True)
     network_settings: NetworkSettings = Field(default_factory=NetworkSettings)
+    policy: PolicySettings = Field(default_factory=PolicySettings)
     reward_signals: dict[str, SerializeAsAny[RewardSettings]] = Field(
         default_factory=lambda: {"extrinsic": RewardSettings()}
     )
@@ -209,7 +84,7 @@ class BehaviorSettings(Settings):
     @field_validator("trainer_type")
     @classmethod
     def _known_trainer(cls, name: str) -> str:
-        known = [*{**HYPERPARAMETERS, **plugins.installed(plugins.TRAINERS)}]
+        known = [*{**HYPERPARAMETERS, **dict.fromkeys(plugins.names(plugins.TRAINERS))}]
         if name == "poca" and name not in known:
             raise problem(
                 "'poca' is not supported. Use ppo or sac, which pay each agent its group's reward."
@@ -231,7 +106,7 @@ class BehaviorSettings(Settings):
     def _each_of_its_kind(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        known = [*{**REWARD_SETTINGS, **plugins.installed(plugins.REWARD_SIGNALS)}]
+        known = [*{**REWARD_SETTINGS, **dict.fromkeys(plugins.names(plugins.REWARD_SIGNALS))}]
         for name in data:
             if name not in known:
                 raise unknown_key(name, known)
@@ -248,6 +123,8 @@ class BehaviorSettings(Settings):
             self.checkpoint_interval = max(self.max_steps // max(self.keep_checkpoints, 1), 1)
         if self.trainer_type == "bc" and self.behavioral_cloning is None:
             raise problem("trainer_type bc needs `behavioral_cloning: {demo_path: ...}`.")
+        if getattr(self.hyperparameters, "mixture", 1) > 1 and self.policy.action_head:
+            raise problem("`mixture` and `policy.action_head` both choose the head. Remove one.")
         return self
 
     @property

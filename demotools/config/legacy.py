@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from demotools.config.behavior import HYPERPARAMETERS, BehaviorSettings, NetworkSettings
+from demotools.config.behavior import BehaviorSettings
 from demotools.config.messages import problem, suggestion
+from demotools.config.networks import NetworkSettings
+from demotools.config.trainers import HYPERPARAMETERS
 from demotools.config.values import lower_case
 
 Section = dict[Any, Any]

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from demotools.config import behavior, legacy
+from demotools.config import behavior, legacy, networks, rewards, trainers
 from demotools.config.messages import explain
 from demotools.config.run import RunConfig
 from demotools.errors import DemotoolsError
@@ -113,10 +113,11 @@ def _why_no_behaviors(data: Any) -> str:
 def _homes() -> dict[str, list[str]]:
     sections: dict[str, Any] = {
         "the behavior's own section": behavior.BehaviorSettings,
-        "network_settings": behavior.NetworkSettings,
-        "behavioral_cloning": behavior.CloningSettings,
-        "reward_signals.gail": behavior.GailSettings,
-    } | {f"{name}'s hyperparameters": model for name, model in behavior.HYPERPARAMETERS.items()}
+        "network_settings": networks.NetworkSettings,
+        "policy": networks.PolicySettings,
+        "behavioral_cloning": trainers.CloningSettings,
+        "reward_signals.gail": rewards.GailSettings,
+    } | {f"{name}'s hyperparameters": model for name, model in trainers.HYPERPARAMETERS.items()}
     homes: dict[str, list[str]] = {}
     for place, model in sections.items():
         for key in model.model_fields:

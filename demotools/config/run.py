@@ -7,9 +7,10 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError, model_validator
 
 from demotools.config import legacy
-from demotools.config.behavior import HYPERPARAMETERS, BehaviorSettings
+from demotools.config.behavior import BehaviorSettings
 from demotools.config.messages import problem, suggestion
 from demotools.config.parameters import Parameter, as_curricula
+from demotools.config.trainers import HYPERPARAMETERS
 from demotools.config.values import Count, PathText, PositiveCount, Settings, Whole, lower_case
 from demotools.errors import DemotoolsError
 
@@ -134,7 +135,8 @@ def _with_defaults_applied(data: dict[Any, Any]) -> dict[Any, Any]:
         return data | {"behaviors": {}}
 
     def applied(own: Any) -> Any:
-        if not isinstance(own, dict) or set(own) >= set(defaults):  # A saved config is complete.
+        # A saved config is complete, although the first release wrote no `policy`.
+        if not isinstance(own, dict) or {*own, "policy"} >= set(defaults):
             return own
         trainer = lower_case(own.get("trainer_type", defaults["trainer_type"]))
         if trainer == defaults["trainer_type"]:
@@ -151,6 +153,8 @@ def _merged(defaults: dict[Any, Any], own: dict[Any, Any]) -> dict[Any, Any]:
     merged = defaults | own
     for key, value in own.items():
         is_empty = value is None and key not in ("memory", "self_play", "behavioral_cloning")
-        if isinstance(defaults.get(key), dict) and (is_empty or isinstance(value, dict)):
+        is_component = key in ("encoder", "action_head")  # Another type has other options.
+        is_section = isinstance(defaults.get(key), dict) and not is_component
+        if is_section and (is_empty or isinstance(value, dict)):
             merged[key] = _merged(defaults[key], value or {})
     return merged

@@ -1,24 +1,27 @@
-"""What a recurrent policy remembers of each agent's episode."""
+"""Each agent's policy state, kept between the steps of its episode."""
 
 import numpy as np
 
 from demotools.spec import Array
 
 
-class AgentMemories:
-    """An agent that is new, or was forgotten, has zeros."""
+class AgentStates:
+    """An agent that is new, or was reset, has zeros."""
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._blank = np.zeros(size, np.float32)
+        self._initial = np.zeros(size, np.float32)
         self._by_agent: dict[int, Array] = {}
 
-    def recall(self, agents: Array) -> Array:
-        return np.stack([self._by_agent.get(agent, self._blank) for agent in agents.tolist()])
+    def get(self, agents: Array) -> Array:
+        if not self.size:
+            return np.empty((len(agents), 0), np.float32)
+        return np.stack([self._by_agent.get(agent, self._initial) for agent in agents.tolist()])
 
-    def keep(self, agents: Array, memories: Array) -> None:
-        self._by_agent.update(zip(agents.tolist(), memories, strict=True))
+    def set(self, agents: Array, states: Array) -> None:
+        if self.size:
+            self._by_agent.update(zip(agents.tolist(), states, strict=True))
 
-    def forget(self, agents: Array) -> None:
+    def reset(self, agents: Array) -> None:
         for agent in agents.tolist():
             self._by_agent.pop(agent, None)

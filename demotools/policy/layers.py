@@ -1,10 +1,16 @@
-"""Building blocks that the policy, the critics and the discriminator share."""
+"""Building blocks that policies, critics and learned rewards share."""
 
 import math
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
+
+from demotools.policy.onnx.graph import OnnxGraph
+
+Activation = Literal["swish", "relu"]
 
 
 def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
@@ -15,18 +21,36 @@ def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
 
 
 class MLP(nn.Module):
-    """Swish layers, or ReLU ones. `width` is the size of the output."""
+    """Dense layers, each followed by the activation."""
 
-    def __init__(self, inputs: int, hidden_units: int, num_layers: int, relu: bool = False) -> None:
+    def __init__(
+        self, inputs: int, hidden_units: int, num_layers: int, activation: Activation = "swish"
+    ) -> None:
         super().__init__()
-        self._activation: Any = torch.relu_ if relu else nn.functional.silu
         sizes = [inputs, *[hidden_units] * num_layers]
         self.layers = nn.ModuleList(linear(size, hidden_units) for size in sizes[:-1])
-        self.width = sizes[-1]
-        # At these sizes, going through each layer's module costs as much as its arithmetic.
-        self.weights: list[Any] = [(layer.weight, layer.bias) for layer in self.layers]
+        self.activation = nn.ReLU() if activation == "relu" else nn.SiLU()
+        self.output_size = sizes[-1]
 
     def forward(self, features: Tensor) -> Tensor:
-        for weight, bias in self.weights:
-            features = self._activation(nn.functional.linear(features, weight, bias))
+        for layer in self.layers:
+            features = self.activation(layer(features))
         return features
+
+    def to_onnx(self, graph: OnnxGraph, features: str) -> str:
+        for layer in self.layers:
+            features = graph.layer(self.activation, graph.layer(layer, features))
+        return features
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """In eval mode and without gradients."""
+    modes = {each: each.training for each in module.modules()}
+    module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for each, mode in modes.items():  # Target networks stay in eval mode.
+            each.training = mode

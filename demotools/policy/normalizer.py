@@ -1,21 +1,30 @@
-"""Observations as a network takes them."""
+"""Turns an agent's sensors into an encoder's inputs."""
 
 from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from demotools.policy.onnx.graph import OnnxGraph
 from demotools.spec import BehaviorSpec, SensorKind
 
 NORMALIZED_LIMIT = 5.0
 _CONSTANT_STD = 1e-6
 
+Value = TypeVar("Value", Tensor, str)  # A tensor, or its name in an ONNX graph.
 
-class Inputs(nn.Module):
-    """Gives all vector sensors as one tensor, then each image in [0, 1], then each buffer.
 
-    With `normalize`, running statistics standardize the vector. Nothing here is trained, so a
-    policy and its critics share one of these.
+class EncoderInputs(NamedTuple, Generic[Value]):
+    vector: Value  # [N, values]: all vector sensors, joined. Without any, "" in ONNX.
+    images: list[Value]  # Each [N, C, H, W], in [0, 1].
+    buffers: list[Value]  # Each [N, entities, values], padded with rows of zeros.
+
+
+class Normalizer(nn.Module):
+    """With `normalize`, running statistics standardize the vector.
+
+    Nothing here is trained, so a policy and its critics share one of these.
     """
 
     count: Tensor
@@ -26,32 +35,48 @@ class Inputs(nn.Module):
 
     def __init__(self, spec: BehaviorSpec, normalize: bool) -> None:
         super().__init__()
-        vectors = spec.sensors_of(SensorKind.VECTOR)
-        self.vectors = list(vectors)
-        self.images = list(spec.sensors_of(SensorKind.IMAGE))
-        self.entity_lists = list(spec.sensors_of(SensorKind.BUFFER))
-        self.normalize = normalize and bool(vectors)
-        width = sum(sensor.size for sensor in vectors.values())
+        self._shapes = spec.observation_shapes
+        self._vectors, self._images, self._entities = (list(spec.sensors_of(k)) for k in SensorKind)
+        self.normalize = normalize and bool(self._vectors)
+        size = spec.vector_size
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
-        self.register_buffer("mean", torch.zeros(width, dtype=torch.float64))
-        self.register_buffer("variance", torch.zeros(width, dtype=torch.float64))
-        self.register_buffer("shift", torch.zeros(width))
-        self.register_buffer("scale", torch.ones(width))
+        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("shift", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
 
-    def forward(self, observations: Sequence[Tensor]) -> list[Tensor]:
-        vector = self._joined(observations)
+    def forward(self, observations: Sequence[Tensor]) -> EncoderInputs[Tensor]:
+        vector = self.joined_vectors(observations)
         if self.normalize:
-            vector = (vector - self.shift).mul_(self.scale)
-            vector.clamp_(-NORMALIZED_LIMIT, NORMALIZED_LIMIT)
-        images = [_as_floats(observations[index]) for index in self.images]
-        return [vector, *images, *(observations[index] for index in self.entity_lists)]
+            vector = ((vector - self.shift) * self.scale).clamp(-NORMALIZED_LIMIT, NORMALIZED_LIMIT)
+        images = [_as_floats(observations[index]) for index in self._images]
+        return EncoderInputs(vector, images, [observations[index] for index in self._entities])
+
+    def to_onnx(self, graph: OnnxGraph, observations: Sequence[str]) -> EncoderInputs[str]:
+        vector = self.joined_vectors_to_onnx(graph, observations)
+        if self.normalize:
+            scaled = graph.op("Mul", graph.op("Sub", vector, self.shift), self.scale)
+            vector = graph.clip(scaled, -NORMALIZED_LIMIT, NORMALIZED_LIMIT)
+        images = [observations[index] for index in self._images]
+        return EncoderInputs(vector, images, [observations[index] for index in self._entities])
+
+    def joined_vectors(self, observations: Sequence[Tensor]) -> Tensor:
+        if len(self._vectors) == 1:
+            return observations[self._vectors[0]].flatten(1)
+        if not self._vectors:
+            return self.shift.expand(len(observations[0]), 0)
+        return torch.cat([observations[index].flatten(1) for index in self._vectors], dim=1)
+
+    def joined_vectors_to_onnx(self, graph: OnnxGraph, observations: Sequence[str]) -> str:
+        named = ((observations[index], len(self._shapes[index])) for index in self._vectors)
+        return graph.concat([n if rank == 1 else graph.op("Flatten", n) for n, rank in named])
 
     @torch.no_grad()
-    def observe(self, observations: Sequence[Tensor], weight: float = 1.0) -> None:
+    def update(self, observations: Sequence[Tensor], weight: float = 1.0) -> None:
         """Add rows to the statistics, each counting as `weight` observations."""
         if not self.normalize:
             return
-        rows = self._joined(observations).double()
+        rows = self.joined_vectors(observations).double()
         mean = rows.mean(dim=0)
         self.count += weight * len(rows)
         share, offset = weight * len(rows) / self.count, mean - self.mean
@@ -61,13 +86,6 @@ class Inputs(nn.Module):
         self.shift.copy_(self.mean)
         # A value that has never changed keeps its scale, or its first change would saturate.
         self.scale.copy_(torch.where(std > _CONSTANT_STD, 1 / std, 1))
-
-    def _joined(self, observations: Sequence[Tensor]) -> Tensor:
-        if len(self.vectors) == 1:
-            return observations[self.vectors[0]].flatten(1)
-        if not self.vectors:
-            return self.shift.expand(len(observations[0]), 0)
-        return torch.cat([observations[index].flatten(1) for index in self.vectors], dim=1)
 
 
 def _as_floats(images: Tensor) -> Tensor:

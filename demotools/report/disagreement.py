@@ -15,7 +15,7 @@ _STEPS_AT_ONCE = 256
 def predict(demos: Demonstrations, actor: Actor) -> ActionBuffers:
     predicted, rows = demos.spec.action_spec.empty_action(demos.steps), demos.observation_rows
     episode_of_step = demos.episode_of_step
-    for steps in _batches(demos, in_order=actor.memories.size > 0):
+    for steps in _batches(demos, in_order=actor.states.size > 0):
         seen = [np.nan_to_num(np.asarray(column[rows[steps]])) for column in demos.observations]
         asked = DecisionSteps(
             episode_of_step[steps], seen, demos.rewards[steps], demos.action_masks[steps]

@@ -1,4 +1,4 @@
-"""Generalized advantage estimation over the interleaved steps of many agents."""
+"""Generalized advantage estimation (GAE) over the interleaved steps of many agents."""
 
 import numpy as np
 

@@ -1,62 +1,74 @@
-"""Steps in columns: what rollouts, replay and demonstrations all yield."""
+"""Transitions in named columns: what rollouts, replay buffers and demonstrations all yield."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from demotools.policy.memory import Past
+from demotools.policy.recurrent import RecurrentState
 from demotools.spec import Array
 
-POLICY, CRITIC = 0, -1  # Indices into `memories`.
+POLICY, CRITIC = 0, -1  # Indices into `lstm_state`.
 
 Column = TypeVar("Column", bound=Array | Tensor)
 
 
 @dataclass(eq=False, slots=True)
 class Columns(Generic[Column]):
-    observations: list[Column]
+    """One row per transition. Reward plugins read these names, so they stay."""
+
+    observations: list[Column]  # One per sensor.
     next_observations: list[Column]  # After an ending, the final observation.
     action_masks: Column
     next_action_masks: Column
-    continuous: Column  # In environment scale.
+    continuous: Column  # In [-1, 1].
     discrete: Column  # int64
-    rewards: Column
+    rewards: Column  # The agent's own, plus its group's.
+    group_reward: Column  # The group's part of `rewards`.
     terminated: Column
     truncated: Column
-    # Known only for the policy's own steps; demonstrations have width 0 and episode 0.
-    raw_continuous: Column
-    episodes: Column  # A number that the steps of one agent's episode share.
-    # [N, networks, memory_size], before the observation. A critic's own follows the policy's.
-    memories: Column
-    # If the rows are sequences laid end to end, the length of each.
+    # Known only for the policy's own steps. In demonstrations they are 0, or have width 0.
+    raw_continuous: Column  # The sample before squashing.
+    log_prob: Column  # [N, K], under the policy that acted.
+    policy_version: Column  # The updates that this policy had had.
+    episode_id: Column  # Shared by the steps of one agent's episode.
+    group_id: Column  # 0: the agent is in no group.
+    lstm_state: Column  # [N, networks, memory_size], before the step: the policy's, a critic's.
+    # No column: if the rows are sequences laid end to end, the length of each.
     lengths: Column | None = None
 
     def __len__(self) -> int:
         return len(self.rewards)
 
-    def flat(self) -> list[Column]:
-        rest = [getattr(self, name) for name in _SINGLE_COLUMNS]
-        return [*self.observations, *self.next_observations, *rest]
-
-    @staticmethod
-    def from_flat(flat: Sequence[Any]) -> "Columns[Any]":
-        sensors = (len(flat) - len(_SINGLE_COLUMNS)) // 2
-        return Columns(
-            list(flat[:sensors]), list(flat[sensors : 2 * sensors]), *flat[2 * sensors :]
-        )
-
-    def map(self, change: Callable[[Column], Any]) -> "Columns[Any]":
-        return self.from_flat([change(column) for column in self.flat()])
-
     def __getitem__(self, rows: Any) -> "Columns[Column]":
         return self.map(lambda column: column[rows])
 
+    def map(self, change: Callable[[Column], Any]) -> "Columns[Any]":
+        return Columns(
+            [change(column) for column in self.observations],
+            [change(column) for column in self.next_observations],
+            *[change(getattr(self, name)) for name in _SINGLE_COLUMNS],
+        )
 
-_SINGLE_COLUMNS = list(Columns.__annotations__)[2:-1]
+    def to_dict(self) -> dict[str, Column]:
+        """Every column by its name, where a sensor's is `observations.0` and so on."""
+        named = {name: getattr(self, name) for name in _SINGLE_COLUMNS}
+        for name in _SENSOR_COLUMNS:
+            named |= {f"{name}.{index}": each for index, each in enumerate(getattr(self, name))}
+        return named
+
+    @staticmethod
+    def from_dict(named: Mapping[str, Any]) -> "Columns[Any]":
+        sensors = range((len(named) - len(_SINGLE_COLUMNS)) // len(_SENSOR_COLUMNS))
+        lists = {name: [named[f"{name}.{index}"] for index in sensors] for name in _SENSOR_COLUMNS}
+        return Columns(**lists, **{name: named[name] for name in _SINGLE_COLUMNS})
+
+
+_SENSOR_COLUMNS = ("observations", "next_observations")
+_SINGLE_COLUMNS = [f.name for f in fields(Columns) if f.name not in (*_SENSOR_COLUMNS, "lengths")]
 
 Transitions = Columns[Array]
 Batch = Columns[Tensor]
@@ -65,8 +77,8 @@ Batch = Columns[Tensor]
 def concatenate(parts: Sequence[Transitions]) -> Transitions:
     if len(parts) == 1:
         return parts[0]
-    columns = zip(*(part.flat() for part in parts), strict=True)
-    return Transitions.from_flat([np.concatenate(column) for column in columns])
+    named = [part.to_dict() for part in parts]
+    return Columns.from_dict({name: np.concatenate([n[name] for n in named]) for name in named[0]})
 
 
 def to_batch(transitions: Transitions, device: torch.device, lengths: Array | None = None) -> Batch:
@@ -76,33 +88,37 @@ def to_batch(transitions: Transitions, device: torch.device, lengths: Array | No
     return batch
 
 
-class View(NamedTuple):
-    """One side of a batch's steps, as the arguments of a policy."""
-
-    observations: list[Tensor]
-    action_masks: Tensor
-    past: Past | None
+def split(batch: Batch, size: int) -> list[Batch]:
+    pieces = {name: column.split(size) for name, column in batch.to_dict().items()}
+    rows = zip(*pieces.values(), strict=True)
+    return [Columns.from_dict(dict(zip(pieces, own, strict=True))) for own in rows]
 
 
-def before(batch: Batch, network: int = POLICY) -> View:
-    """What was acted on, with the memories of the policy or of the critic."""
-    past = None
-    if batch.memories.shape[2]:
+class PolicyInputs(NamedTuple):
+    sensors: list[Tensor]
+    masks: Tensor
+    recurrent: RecurrentState | None
+
+
+def obs(batch: Batch, network: int = POLICY) -> PolicyInputs:
+    """What was acted on, with the LSTM state of the policy or of the critic."""
+    recurrent = None
+    if batch.lstm_state.shape[2]:
         firsts = slice(None) if batch.lengths is None else batch.lengths.cumsum(0) - batch.lengths
-        past = Past(batch.memories[firsts, network], batch.lengths)
-    return View(batch.observations, batch.action_masks, past)
+        recurrent = RecurrentState(batch.lstm_state[firsts, network], batch.lengths)
+    return PolicyInputs(batch.observations, batch.action_masks, recurrent)
 
 
-def after(batch: Batch, network: int = POLICY) -> View:
-    """What came of the actions. For memory, each sequence is led in by its first observation."""
-    if not batch.memories.shape[2]:
-        return View(batch.next_observations, batch.next_action_masks, None)
-    lengths = torch.ones_like(batch.episodes) if batch.lengths is None else batch.lengths
+def next_obs(batch: Batch, network: int = POLICY) -> PolicyInputs:
+    """What the actions led to. For an LSTM, each sequence's first observation is its burn-in."""
+    if not batch.lstm_state.shape[2]:
+        return PolicyInputs(batch.next_observations, batch.next_action_masks, None)
+    lengths = torch.ones_like(batch.episode_id) if batch.lengths is None else batch.lengths
     firsts, rows = lengths.cumsum(0) - lengths, torch.arange(len(batch), device=lengths.device)
     order = torch.cat([firsts, rows]).argsort(stable=True)
-    observations = [
+    sensors = [
         torch.cat([own[firsts], following])[order]
         for own, following in zip(batch.observations, batch.next_observations, strict=True)
     ]
-    past = Past(batch.memories[firsts, network], lengths + 1, lead_in=1)
-    return View(observations, batch.next_action_masks, past)
+    recurrent = RecurrentState(batch.lstm_state[firsts, network], lengths + 1, burn_in=1)
+    return PolicyInputs(sensors, batch.next_action_masks, recurrent)

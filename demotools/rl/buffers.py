@@ -1,4 +1,4 @@
-"""Rollouts and replay: steps in preallocated columns, linked along each agent's episode."""
+"""Transitions in preallocated columns, linked along each agent's episode."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,12 +17,12 @@ _ROWS_AT_ONCE = 512
 
 
 class ReplayBuffer:
-    """When full, it overwrites the oldest rows.
+    """When full, it overwrites the oldest rows. PPO clears it after each update.
 
     Each image is kept once: a step's next image is its successor's own. Only steps without a
     successor, at endings and at each agent's newest step, keep one aside.
 
-    For memory, episodes are cut into chunks of `sequence_length` steps.
+    For an LSTM, episodes are cut into sequences of `sequence_length` steps.
     """
 
     def __init__(self, capacity: int, sequence_length: int = 1) -> None:
@@ -52,9 +52,10 @@ class ReplayBuffer:
             self.add(new[:room])
             new = new[room:]
         first = self.capacity - room
-        kept = self._without_next_images(new)
-        for column, rows in zip(self._columns.flat(), kept.flat(), strict=True):
-            column[first : first + len(rows)] = rows
+        columns = self._columns.to_dict()
+        for name, rows in self._without_next_images(new).to_dict().items():
+            if rows.size:
+                columns[name][first : first + len(rows)] = rows
         self._link(new, first)
 
     def _without_next_images(self, steps: Transitions) -> Transitions:
@@ -65,14 +66,14 @@ class ReplayBuffer:
 
     def _link(self, new: Transitions, first: int) -> None:
         rows = slice(first, first + len(new))
-        if self._added >= self.capacity:  # A chunk that loses its first step starts later.
+        if self._added >= self.capacity:  # A sequence that loses its first step starts later.
             orphans = self.successors[rows]
             self.starts_sequence[orphans[orphans != NO_ROW]] = True
         self.successors[rows] = NO_ROW
         oldest, newest = max(self._added + len(new) - self.capacity, 0), self._newest
         endings = (new.terminated | new.truncated).tolist()
         links = []  # For each step, the number of the one before it, and its depth.
-        for offset, episode in enumerate(new.episodes.tolist()):
+        for offset, episode in enumerate(new.episode_id.tolist()):
             link = newest.pop(episode, _NO_LINK)
             links.append(link := link if link[0] >= oldest else _NO_LINK)
             if not endings[offset]:
@@ -115,8 +116,8 @@ class ReplayBuffer:
         """Up to `count`, in the order of their arrival."""
         return np.arange(self._added - min(count, len(self)), self._added) % self.capacity
 
-    def chunks(self, starts: Array) -> tuple[Array, Array]:
-        """The rows of the chunks that begin at `starts`, end to end, and each chunk's length."""
+    def sequences(self, starts: Array) -> tuple[Array, Array]:
+        """The rows of the sequences that begin at `starts`, end to end, and their lengths."""
         levels = [starts]
         while (levels[-1] != NO_ROW).any():
             rows = np.where(levels[-1] == NO_ROW, NO_ROW, self.successors[levels[-1]])
@@ -125,12 +126,12 @@ class ReplayBuffer:
         return grid[grid != NO_ROW], (grid != NO_ROW).sum(axis=1)
 
     def sample_sequences(self, steps: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Just enough chunks for `steps` steps. Every step is equally likely to be among them."""
+        """Just enough sequences for `steps` steps. Every step is equally likely."""
         starts = np.empty(0, np.int64)
         while True:
             drawn = rng.integers(len(self), size=2 * steps)
             starts = np.concatenate([starts, drawn[self.starts_sequence[drawn]]])
-            rows, lengths = self.chunks(starts)
+            rows, lengths = self.sequences(starts)
             if len(rows) >= steps:
                 lengths = lengths[: np.searchsorted(lengths.cumsum(), steps) + 1]
                 return rows[: lengths.sum()], lengths
@@ -144,12 +145,12 @@ class ReplayBuffer:
         for index, camera in enumerate(self._cameras):
             images = [self._last_images[row][index] for row in np.flatnonzero(is_last).tolist()]
             steps.next_observations[camera] = np.stack(images)
-        columns = [torch.from_numpy(column) for column in steps.flat()]
+        columns = steps.map(torch.from_numpy).to_dict()
         return {"columns": columns, "oldest": int(self.newest_rows(len(self))[0])}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        """Add what `saved` gave, from a store of any capacity."""
-        steps = Transitions.from_flat([column.numpy() for column in saved["columns"]])
+        """Add what `saved` gave, from a buffer of any capacity."""
+        steps = Transitions.from_dict(saved["columns"]).map(torch.Tensor.numpy)
         # The next image of a step that has a successor is dropped, so any will do for it.
         last_image_of = ((steps.terminated | steps.truncated).cumsum() - 1).clip(0)
         for rows in _in_blocks(np.roll(np.arange(len(steps)), -saved["oldest"])):
@@ -166,8 +167,8 @@ def _in_blocks(rows: Array) -> Iterator[Array]:
 
 
 def split_sequences(rows: Array, lengths: Array, size: int) -> Iterator[tuple[Array, Array]]:
-    """Whole chunks, in groups of about `size` steps."""
+    """Whole sequences, in groups of about `size` steps."""
     ends, count = lengths.cumsum(), max(len(rows) // size, 1)
-    group_of_chunk = (ends - 1) * count // len(rows)
-    cuts = np.flatnonzero(np.diff(group_of_chunk)) + 1
+    group_of_sequence = (ends - 1) * count // len(rows)
+    cuts = np.flatnonzero(np.diff(group_of_sequence)) + 1
     return zip(np.split(rows, ends[cuts - 1]), np.split(lengths, cuts), strict=True)

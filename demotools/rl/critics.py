@@ -1,4 +1,4 @@
-"""Value networks, with one head per reward signal. They take the features that a `Body` gives.
+"""Value networks, with one output per reward signal.
 
 They use ReLU: it is cheaper than Swish, and fits the sharp edge that an ending puts in a value.
 """
@@ -9,45 +9,58 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from demotools.config.behavior import NetworkSettings
-from demotools.policy.encoders.default import Body
+from demotools.config.networks import NetworkSettings
+from demotools.policy.backbone import Backbone
+from demotools.policy.config import DEFAULT_ENCODER, PolicyConfig
 from demotools.policy.layers import linear
 from demotools.spec import BehaviorSpec
 
-_LEAST_RETURN_STD = 1e-2
-_RESCALING_RATE = 0.3
+_MIN_RETURN_STD = 1e-2
 
 
-class ValueHeads(nn.Module):
-    """V(s), learned in units of the returns' spread (PopArt), so that reward scale is no issue."""
+def critic_backbone(spec: BehaviorSpec, config: PolicyConfig, network: NetworkSettings) -> Backbone:
+    """With the same kind of encoder as the policy has."""
+    encoder = config.encoder
+    if encoder.type == DEFAULT_ENCODER.type:
+        encoder = encoder.with_options(activation="relu")
+    return Backbone(spec, network, encoder)
+
+
+class ValueNetwork(nn.Module):
+    """V(s), learned in units of the returns' spread (PopArt), so that reward scale is no issue.
+
+    Without a backbone, it takes the policy's features.
+    """
 
     mean: Tensor
     std: Tensor
     rescalings: Tensor
 
-    def __init__(self, features: int, heads: int) -> None:
+    def __init__(self, backbone: Backbone | None, input_size: int, signals: int) -> None:
         super().__init__()
-        self.head = linear(features, heads, gain=0.0)
-        self.register_buffer("mean", torch.zeros(heads))
-        self.register_buffer("std", torch.ones(heads))
+        self.backbone = backbone
+        self.head = linear(input_size, signals, gain=0.0)
+        self.register_buffer("mean", torch.zeros(signals))
+        self.register_buffer("std", torch.ones(signals))
         self.register_buffer("rescalings", torch.zeros(()))
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.mean + self.std * self.standardized(features)
-
-    def standardized(self, features: Tensor) -> Tensor:
+        """Standardized values."""
         return self.head(features)
 
+    def unstandardized(self, values: Tensor) -> Tensor:
+        return self.mean + self.std * values
+
     @torch.no_grad()
-    def rescale(self, returns: Tensor, errors: Tensor) -> Tensor:
+    def rescale(self, returns: Tensor, errors: Tensor, min_rate: float) -> Tensor:
         """Adapt the units to `returns` without changing any value, and standardize them."""
         self.rescalings += 1
-        rate = (1 / self.rescalings).clamp_min(_RESCALING_RATE)
+        rate = (1 / self.rescalings).clamp_min(min_rate)
         mean = self.mean.lerp(returns.mean(dim=0), rate)
         # The errors count too: returns that barely vary may still lie far from today's values.
         spread = torch.maximum((returns - mean).square().mean(dim=0), errors.square().mean(dim=0))
         variance = self.std.square().lerp(spread, rate)
-        std = variance.sqrt().clamp_min(_LEAST_RETURN_STD)
+        std = variance.sqrt().clamp_min(_MIN_RETURN_STD)
         self.head.weight *= (self.std / std)[:, None]
         self.head.bias.copy_((self.head.bias * self.std + self.mean - mean) / std)
         self.mean.copy_(mean)
@@ -62,15 +75,20 @@ class TwinQNetwork(nn.Module):
     So its expectation over the discrete branches is exact, and needs no sampling.
     """
 
-    def __init__(self, spec: BehaviorSpec, heads: int, settings: NetworkSettings) -> None:
+    def __init__(
+        self, spec: BehaviorSpec, config: PolicyConfig, network: NetworkSettings, signals: int
+    ) -> None:
         super().__init__()
         # The twins share the encoders. Memory and goals need a layer before the action enters.
         has_goal = any(sensor.is_goal for sensor in spec.observation_specs)
-        shared_layers = int(has_goal or settings.memory is not None)
-        self.body = Body(spec, settings.model_copy(update={"num_layers": shared_layers}), relu=True)
-        self._output_shape = (heads, 1 + spec.action_spec.mask_size)
-        inputs = self.body.width + spec.action_spec.continuous_size
-        hidden = [settings.hidden_units] * settings.num_layers
+        shared_layers = int(has_goal or network.memory is not None)
+        if config.encoder.type != DEFAULT_ENCODER.type:
+            shared_layers = network.num_layers
+        shared = network.model_copy(update={"num_layers": shared_layers})
+        self.backbone = critic_backbone(spec, config, shared)
+        self._output_shape = (signals, 1 + spec.action_spec.mask_size)
+        inputs = self.backbone.output_size + spec.action_spec.continuous_size
+        hidden = [network.hidden_units] * network.num_layers
         sizes = [inputs, *hidden, math.prod(self._output_shape)]
         weights = [
             torch.randn(2, rows, columns) / math.sqrt(rows) for rows, columns in pairwise(sizes)
@@ -78,12 +96,11 @@ class TwinQNetwork(nn.Module):
         weights[-1] *= 0.1
         self.weights = nn.ParameterList(weights)
         self.biases = nn.ParameterList(torch.zeros(2, 1, size) for size in sizes[1:])
-        self._layers = list(zip(self.weights, self.biases, strict=True))
 
     def forward(self, features: Tensor, continuous: Tensor, choice_weights: Tensor) -> Tensor:
-        """[2, N, heads]. `choice_weights` is one-hot for Q, or probabilities for its mean."""
+        """[2, N, signals]. `choice_weights` is one-hot for Q, or probabilities for its mean."""
         hidden = torch.cat([features, continuous], dim=1).expand(2, -1, -1)
-        for index, (weight, bias) in enumerate(self._layers):
-            hidden = torch.baddbmm(bias, hidden.relu_() if index else hidden, weight)
+        for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            hidden = torch.baddbmm(bias, hidden.relu() if index else hidden, weight)
         weights = nn.functional.pad(choice_weights, (1, 0), value=1.0)
         return (hidden.unflatten(2, self._output_shape) * weights[:, None]).sum(dim=3)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import zlib
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -11,12 +12,12 @@ import torch
 
 from demotools.episode import Demonstrations, Ending, SensorColumn
 from demotools.errors import DemotoolsError
+from demotools.policy.categorical import NO_LABEL
 from demotools.rl.batch import Batch, Transitions, to_batch
 from demotools.spec import Array
 
 logger = logging.getLogger(__name__)
 
-NO_LABEL = -1
 _VALUES_AT_ONCE = 2**22
 _MOST_DECODED_BYTES = 2**29  # Beyond this, frames stay PNG and each batch decodes its own.
 
@@ -29,7 +30,8 @@ class DemoDataset:
 
     def __init__(self, demos: Demonstrations, label: str, device: torch.device) -> None:
         self.demos, self.label, self._device = demos, label, device
-        self._rows = demos.observation_rows
+        self._rows, self.episode_of_step = demos.observation_rows, demos.episode_of_step
+        self._rewards = demos.total_rewards
         self._terminated = demos.steps_ending(Ending.TERMINATED)
         self._truncated = demos.steps_ending(Ending.TRUNCATED)
 
@@ -71,6 +73,24 @@ class DemoDataset:
             return list(columns)
         return [np.asarray(column) for column in columns]
 
+    @cached_property
+    def _episode_checksums(self) -> Array:
+        """Of each episode's actions and first observation, which outlive merging and splitting."""
+        checksums = []
+        for episode in self.demos.episodes:
+            firsts = (np.asarray(column[:1]) for column in episode.observations)
+            parts = episode.actions.continuous, episode.actions.discrete, *firsts
+            checksums.append(zlib.crc32(b"".join(part.tobytes() for part in parts)))
+        return np.array(checksums, np.int64)
+
+    def checksums_at(self, steps: Array) -> Array:
+        """That of each step's episode."""
+        return self._episode_checksums[self.episode_of_step[steps]]
+
+    @property
+    def checksum(self) -> int:
+        return zlib.crc32(self._episode_checksums.tobytes())
+
     @property
     def mean_return(self) -> float:
         """Of the episodes that ran to their end, if there are any."""
@@ -84,9 +104,10 @@ class DemoDataset:
         return max(_VALUES_AT_ONCE // max(values, 512), 1)
 
     def batch(self, steps: Array, lengths: Array | None = None, with_next: bool = False) -> Batch:
-        """Next observations have width 0 unless asked for, and so have memories."""
+        """Next observations have width 0 unless asked for, and so have LSTM states."""
         demos, rows = self.demos, self._rows[steps]
         masks, nothing = demos.action_masks[steps], np.empty((len(steps), 0), np.float32)
+        zeros = np.zeros(len(steps), np.int64)
         transitions = Transitions(
             observations=[np.asarray(column[rows]) for column in self._observations],
             next_observations=[
@@ -97,12 +118,16 @@ class DemoDataset:
             next_action_masks=np.ones_like(masks),
             continuous=self.continuous[steps],
             discrete=self.discrete[steps],
-            rewards=demos.rewards[steps],
+            rewards=self._rewards[steps],
+            group_reward=demos.group_rewards[steps],
             terminated=self._terminated[steps],
             truncated=self._truncated[steps],
             raw_continuous=nothing,
-            episodes=np.zeros(len(steps), np.int64),
-            memories=nothing[:, None],
+            log_prob=nothing,
+            policy_version=zeros,
+            episode_id=zeros,
+            group_id=zeros,
+            lstm_state=nothing[:, None],
         )
         return to_batch(transitions, self._device, lengths)
 

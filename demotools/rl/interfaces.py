@@ -1,7 +1,7 @@
 """What the training loop asks of a trainer, and how reward signals and BC join one.
 
-All of them are torch modules, and a checkpoint is the trainer's `state_dict()`. So whatever they
-keep in parameters, buffers and submodules is saved without further code.
+All of them are torch modules, and a checkpoint's resume state is the trainer's `state_dict()`. So
+whatever they keep in parameters, buffers and submodules is saved without further code.
 """
 
 from collections.abc import Callable
@@ -12,9 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from demotools.config.behavior import BehaviorSettings, RewardSettings
+from demotools.config.behavior import BehaviorSettings
+from demotools.config.rewards import RewardSettings
 from demotools.config.values import DemoPath
-from demotools.policy.policy import Policy, Squash
+from demotools.policy.heads.base import ActionHead
+from demotools.policy.heads.squashing import SquashName
+from demotools.policy.policy import Policy
 from demotools.rl.batch import Batch, Transitions
 from demotools.rl.demonstrations import DemoDataset
 from demotools.rl.metrics import Metrics, MetricsLogger
@@ -35,7 +38,7 @@ class RewardSignal(nn.Module):
 
     settings_type: ClassVar[type[RewardSettings]] = RewardSettings
     # Novelty is paid before the signal learns from a step, and its value runs on past endings:
-    # being always positive, it would otherwise be a wage for staying alive.
+    # being always positive, it would otherwise be a survival bonus.
     pays_for_novelty: ClassVar[bool] = False
 
     def __init__(self, settings: RewardSettings, context: TrainingContext) -> None:
@@ -46,7 +49,7 @@ class RewardSignal(nn.Module):
         raise NotImplementedError
 
     def update(self, batch: Batch) -> Metrics:
-        """Learn from a minibatch of the policy's steps, and return figures for the log."""
+        """Learn from a minibatch of the policy's steps, and return metrics for the log."""
         return {}
 
 
@@ -79,7 +82,7 @@ class Stateful(nn.Module):
 class Trainer(Stateful):
     """Built as `Trainer(context)`, from the entry points `demotools.trainers`."""
 
-    squash: ClassVar[Squash] = "clip"
+    squash: ClassVar[SquashName] = "clip"  # For the Gaussian head.
     saved: ClassVar[tuple[str, ...]] = ("steps",)
 
     def __init__(self, context: TrainingContext) -> None:
@@ -87,6 +90,15 @@ class Trainer(Stateful):
         self.context = context
         self.policy = context.policy
         self.steps = 0  # Towards `max_steps`.
+
+    @classmethod
+    def can_train(cls, head: ActionHead) -> bool:
+        return True
+
+    @property
+    def policy_version(self) -> int:
+        """Grows whenever the policy changes. Each transition carries that of the one that acted."""
+        return self.steps
 
     @property
     def device(self) -> torch.device:

@@ -1,4 +1,4 @@
-"""Metrics gathered between two summaries."""
+"""Metrics, averaged between two summaries."""
 
 from collections.abc import Mapping
 
@@ -16,9 +16,9 @@ class MetricsLogger:
         self._totals: dict[str, tuple[Tensor | float, int]] = {}
         self._histograms: dict[str, list[float]] = {}
 
-    def add(self, figures: Metrics, count: int = 1) -> None:
+    def add(self, metrics: Metrics, count: int = 1) -> None:
         """Add the sums of `count` values each, to be averaged."""
-        for tag, value in figures.items():
+        for tag, value in metrics.items():
             total, seen = self._totals.get(tag, (0.0, 0))
             self._totals[tag] = (
                 total + (value.detach() if isinstance(value, Tensor) else value),

@@ -1,57 +1,50 @@
-"""Adam, through torch's fused kernel.
+"""torch's AdamW, as a module, so that its state is saved with whichever module holds it."""
 
-`torch.optim.Adam` imports the compiler stack, which takes longer than a small task does to learn,
-and its checks take longer than the kernel.
-"""
-
-from collections.abc import Iterable
-from itertools import compress
-from typing import Any
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 
+State = dict[str, dict[str, Tensor]]  # By parameter name.
 
-class Adam(nn.Module):
-    """Its moments are buffers, so they are saved with whichever module holds the optimizer."""
 
-    steps: Tensor
-
-    def __init__(self, parameters: Iterable[Tensor], weight_decay: float = 0.0) -> None:
+class Optimizer(nn.Module):
+    def __init__(self, trained: Mapping[str, nn.Module | Tensor], weight_decay: float = 0) -> None:
+        """`trained` must already be on its device."""
         super().__init__()
-        self._trained = tuple(parameter for parameter in parameters if parameter.numel())
-        self._weight_decay = weight_decay
-        device = self._trained[0].device if self._trained else None
-        self.register_buffer("steps", torch.zeros(len(self._trained), device=device))
-        self._rows = []  # The kernel's operands for each parameter.
-        for index, parameter in enumerate(self._trained):
-            mean, square = torch.zeros_like(parameter), torch.zeros_like(parameter)
-            self.register_buffer(f"mean_{index}", mean)
-            self.register_buffer(f"square_{index}", square)
-            self._rows.append((parameter.detach(), mean, square, self.steps[index]))
-        self._operands: dict[tuple[bool, ...], tuple[Any, ...]] = {}
+        named: dict[str, Tensor] = {}
+        for name, part in trained.items():
+            named |= dict(
+                part.named_parameters(name) if isinstance(part, nn.Module) else [(name, part)]
+            )
+        self._trained = {name: p for name, p in named.items() if p.numel() and p.requires_grad}
+        self._adam = torch.optim.AdamW(
+            self._trained.values(), weight_decay=weight_decay, fused=True
+        )
 
     def minimize(self, loss: Tensor, learning_rate: float) -> None:
         """Take one step. Parameters that `loss` does not depend on stay as they are."""
-        gradients = torch.autograd.grad(loss, self._trained, allow_unused=True)
-        is_used = tuple(gradient is not None for gradient in gradients)
-        if is_used not in self._operands:
-            columns = zip(*compress(self._rows, is_used), strict=True)
-            self._operands[is_used] = self.steps.new_tensor(is_used), *columns
-        increments, parameters, means, squares, steps = self._operands[is_used]
-        self.steps.add_(increments)
-        torch._fused_adamw_(
-            parameters,
-            [gradient.contiguous() for gradient in compress(gradients, is_used)],
-            means,
-            squares,
-            [],
-            steps,
-            lr=learning_rate,
-            beta1=0.9,
-            beta2=0.999,
-            weight_decay=self._weight_decay,
-            eps=1e-8,
-            amsgrad=False,
-            maximize=False,
-        )
+        (group,) = self._adam.param_groups
+        group["lr"] = learning_rate
+        for parameter in group["params"]:
+            parameter.grad = None
+        loss.backward(inputs=group["params"])
+        self._adam.step()
+
+    def get_extra_state(self) -> State:
+        state = self._adam.state
+        return {name: dict(state[each]) for name, each in self._trained.items() if each in state}
+
+    def set_extra_state(self, state: State) -> None:
+        indices = {name: index for index, name in enumerate(self._trained)}
+        for name, own in state.items():
+            # The fused kernel takes its operands' sizes on trust.
+            shape = self._trained[name].shape if name in indices else None
+            expected = {"step": (), "exp_avg": shape, "exp_avg_sq": shape}
+            if {key: value.shape for key, value in own.items()} != expected:
+                raise RuntimeError(f"The optimizer's state does not fit the parameter {name}.")
+        by_index = {
+            indices[name]: {key: value.contiguous().clone() for key, value in own.items()}
+            for name, own in state.items()
+        }
+        self._adam.load_state_dict(self._adam.state_dict() | {"state": by_index})

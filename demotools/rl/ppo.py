@@ -6,112 +6,118 @@ from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from demotools.config.behavior import PPOSettings
-from demotools.policy.distributions import AgentAction, HybridDistribution
-from demotools.policy.encoders.default import Body
+from demotools.config.trainers import PPOSettings
+from demotools.policy.backbone import Backbone
+from demotools.policy.heads.base import ActionHead, DistributionHead
+from demotools.policy.layers import evaluating
+from demotools.rl import ppo_losses
 from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.advantages import generalized_advantages
-from demotools.rl.batch import CRITIC, Batch, Transitions, View, after, before, to_batch
+from demotools.rl.batch import (
+    CRITIC,
+    Batch,
+    PolicyInputs,
+    Transitions,
+    next_obs,
+    obs,
+    split,
+    to_batch,
+)
 from demotools.rl.buffers import NO_ROW, ReplayBuffer, split_sequences
-from demotools.rl.critics import ValueHeads
+from demotools.rl.critics import ValueNetwork, critic_backbone
 from demotools.rl.interfaces import TrainingContext
-from demotools.rl.optimizer import Adam
-from demotools.rl.schedules import scheduled
-from demotools.spec import Array
+from demotools.rl.optimizer import Optimizer
+from demotools.rl.schedules import quadratic_decay, scheduled
+from demotools.spec import Array, SensorKind
 
-_FINAL_BETA = 1e-5
-_FINAL_EPSILON = 0.1
 _ROWS_AT_ONCE = 4096
-
-# A policy that starts out trained waits for the critic, and is then let go of gradually.
-_WARM_UP_UPDATES = 2
-_WARM_UP_EPOCHS = 10
-_TETHERED_STEPS = 50_000
-_TETHER_STIFFNESS = 0.1  # In units of the advantages' spread.
 
 
 class PPO(ActorCritic):
     def __init__(self, context: TrainingContext) -> None:
         super().__init__(context)
         self.settings = cast(PPOSettings, context.settings.hyperparameters)
-        network = context.settings.network_settings
-        shares_body = self.settings.shared_critic
-        self.own_critic_body = None if shares_body else Body(self.policy.spec, network, relu=True)
-        self.critic = ValueHeads(self.critic_body.width, len(self.signals))
+        policy, backbone = self.policy, None
+        if not self.settings.shared_critic:
+            backbone = critic_backbone(
+                policy.spec, policy.config, context.settings.network_settings
+            )
+        size = (backbone or policy.backbone).output_size
+        self.critic = ValueNetwork(backbone, size, len(self.signals))
         self.to(self.device)
-        trained = nn.ModuleList([self.policy, self.critic_body, self.critic])
-        self.optimizer = Adam(trained.parameters())
-        self._rollout = ReplayBuffer(self.settings.buffer_size, self.sequence_length)
+        self.optimizer = Optimizer({"policy": policy, "critic": self.critic})
+        self.rollout = ReplayBuffer(self.settings.buffer_size, self.sequence_length)
+
+    @classmethod
+    def can_train(cls, head: ActionHead) -> bool:
+        return isinstance(head, DistributionHead)
 
     @property
-    def critic_body(self) -> Body:
-        return self.own_critic_body or self.policy.body
+    def critic_backbone(self) -> Backbone | None:
+        return self.critic.backbone
 
     @property
     def steps_until_update(self) -> int:
-        return self._rollout.capacity - len(self._rollout)
+        return self.rollout.capacity - len(self.rollout)
 
     def add_transitions(self, transitions: Transitions) -> None:
+        """Steps past a full buffer start the next one. Their stored `log_prob` keeps that sound."""
         while len(transitions) >= (room := self.steps_until_update):
-            self._rollout.add(transitions[:room])
-            self._update()
-            self._rollout.clear()
+            self.rollout.add(transitions[:room])
+            self.update()
+            self.rollout.clear()
             transitions = transitions[room:]
-        self._rollout.add(transitions)
+        self.rollout.add(transitions)
 
-    def _update(self) -> None:
+    def update(self) -> None:
         settings, metrics = self.settings, self.context.metrics
-        is_warming_up = self.began_trained and self.updates < _WARM_UP_UPDATES
-        trains_policy = self.signals.is_any_on and not is_warming_up
-        progress = self.steps - len(self._rollout), self.context.settings.max_steps
-        rate = self.learning_rate(progress[0])
-        beta = scheduled(settings.beta_schedule, settings.beta, _FINAL_BETA, *progress)
-        epsilon = scheduled(settings.epsilon_schedule, settings.epsilon, _FINAL_EPSILON, *progress)
-        metrics.add({"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon})
+        is_warming_up = self.is_pretrained and self.updates < settings.critic_warmup_updates
+        step = self.steps - len(self.rollout)
+        rate, coefficients = self.learning_rate(step), self.coefficients(step)
+        metrics.add(
+            {
+                "Policy/Learning Rate": rate,
+                "Policy/Beta": coefficients.entropy,
+                "Policy/Epsilon": coefficients.epsilon,
+            }
+        )
 
-        with torch.no_grad():
-            old_log_probs = torch.cat(
-                [_log_probs(self.policy(*before(block)), block) for block in self._blocks()]
-            )
-        for block in self._blocks() if self.policy.inputs.normalize else ():
-            self.policy.inputs.observe(block.observations)
+        for block in self._blocks() if self.policy.normalizer.normalize else ():
+            self.policy.normalizer.update(block.observations)
         self._update_signals(novelty=False)  # They must have seen the policy that they judge.
-        advantages, targets = self._advantages_and_targets(is_warming_up)
+        with evaluating(self):
+            advantages, targets = self._advantages_and_targets(is_warming_up)
         self._update_signals(novelty=True)
 
-        epochs = max(_WARM_UP_EPOCHS, settings.num_epoch) if is_warming_up else settings.num_epoch
-        minibatches = self._minibatches(
-            epochs, self.policy.memory_size > 0, old_log_probs, advantages[:, None], targets
-        )
-        for batch, (old_log_prob, advantage, target) in minibatches:
-            inputs = self.policy.inputs.forward(batch.observations)
-            features = self.critic_body.forward(inputs, before(batch, CRITIC).past)
-            if settings.shared_critic and not trains_policy:
-                features = features.detach()
-            value_loss = nn.functional.mse_loss(self.critic.standardized(features), target)
-            figures = {"Losses/Value Loss": value_loss}
-            loss = 0.5 * value_loss
-            if trains_policy:
-                if not settings.shared_critic:
-                    features = self.policy.body.forward(inputs, before(batch).past)
-                distribution = self.policy.distribution(features, batch.action_masks)
-                log_probs, entropy = _log_probs(distribution, batch), distribution.mean_entropy()
-                gain, slopes = _clipped_gain(log_probs.detach() - old_log_prob, advantage, epsilon)
-                loss = loss.sub((slopes * log_probs).sum()).sub(entropy, alpha=beta)
-                if self.began_trained:
-                    anchor_loss = self.anchor_loss(
-                        batch, distribution, self.steps / _TETHERED_STEPS
-                    )
-                    loss = loss + _TETHER_STIFFNESS * anchor_loss
-                figures |= {"Losses/Policy Loss": gain.abs(), "Policy/Entropy": entropy}
+        epochs = max(settings.num_epoch, settings.critic_warmup_epochs * is_warming_up)
+        networks = self.policy, self.critic
+        for batch, own in self._minibatches(epochs, self.policy.lstm_size > 0, advantages, targets):
+            if self.signals.is_any_on and not is_warming_up:
+                loss, logged = ppo_losses.ppo_loss(
+                    *networks, self.anchor_policy, batch, own[0], own[1], coefficients
+                )
+            else:
+                loss, logged = ppo_losses.critic_loss(*networks, batch, own[1], coefficients.value)
             self.optimizer.minimize(loss, rate)
-            metrics.add(figures)
+            metrics.add(logged)
 
         if self.cloning:
-            metrics.add(self.cloning.update(progress[0]))
+            metrics.add(self.cloning.update(step))
         self.updates += 1
+
+    def coefficients(self, step: int) -> ppo_losses.Coefficients:
+        own, progress = self.settings, (step, self.context.settings.max_steps)
+        # In updates, and from the warm-up's end, so that no buffer is too large to be anchored.
+        anchored_updates = max(own.anchor_steps / own.buffer_size, own.anchor_min_updates)
+        decay = quadratic_decay(self.updates - own.critic_warmup_updates, anchored_updates)
+        return ppo_losses.Coefficients(
+            epsilon=scheduled(own.epsilon_schedule, own.epsilon, own.final_epsilon, *progress),
+            entropy=scheduled(own.beta_schedule, own.beta, own.final_beta, *progress),
+            value=own.value_loss_weight,
+            anchor=self.is_pretrained * own.anchor_strength * decay,
+        )
 
     def _update_signals(self, novelty: bool) -> None:
         if signals := self.signals.learning(novelty):
@@ -120,17 +126,18 @@ class PPO(ActorCritic):
                     self.context.metrics.add(signal.update(batch))
 
     def _blocks(self, rows: Array | None = None) -> Iterator[Batch]:
-        rows = np.arange(len(self._rollout)) if rows is None else rows
-        return (to_batch(block, self.device) for block in self._rollout.blocks(rows))
+        rows = np.arange(len(self.rollout)) if rows is None else rows
+        return (to_batch(block, self.device) for block in self.rollout.blocks(rows))
 
     def _minibatches(
         self, epochs: int, in_sequences: bool, *columns: Tensor
     ) -> Iterator[tuple[Batch, Sequence[Tensor]]]:
         """Each with its own rows of `columns`."""
-        rollout, rng = self._rollout, self.context.rng
+        rollout, rng = self.rollout, self.context.rng
         size = min(self.settings.batch_size, len(rollout))
         # Gathering costs about the same for one small minibatch as for several.
-        at_once = size * (1 if self.policy.inputs.images else max(_ROWS_AT_ONCE // size, 1))
+        has_images = self.policy.spec.sensors_of(SensorKind.IMAGE)
+        at_once = size * (1 if has_images else max(_ROWS_AT_ONCE // size, 1))
 
         def gathered(rows: Array, lengths: Array | None = None) -> tuple[Batch, list[Tensor]]:
             batch = to_batch(rollout.take(rows), self.device, lengths)
@@ -139,52 +146,41 @@ class PPO(ActorCritic):
         for _ in range(epochs):
             if in_sequences:
                 starts = rng.permutation(np.flatnonzero(rollout.starts_sequence))
-                yield from starmap(gathered, split_sequences(*rollout.chunks(starts), size))
+                yield from starmap(gathered, split_sequences(*rollout.sequences(starts), size))
                 continue
             order = rng.permutation(len(rollout))[len(rollout) % size :]
             for batch, own in map(gathered, np.split(order, range(at_once, len(order), at_once))):
-                pieces = (column.split(size) for column in (*own, *batch.flat()))
-                for parts in zip(*pieces, strict=True):
-                    yield Batch.from_flat(parts[len(own) :]), parts[: len(own)]
+                pieces = zip(split(batch, size), *(each.split(size) for each in own), strict=True)
+                yield from ((piece[0], piece[1:]) for piece in pieces)
 
-    def values(self, view: View) -> Tensor:
-        return self.critic(self.critic_body(self.policy.inputs(view.observations), view.past))
+    def values(self, inputs: PolicyInputs) -> Tensor:
+        standardized = ppo_losses.standardized_values(self.policy, self.critic, inputs)
+        return self.critic.unstandardized(standardized)
 
-    @torch.no_grad()
     def _advantages_and_targets(self, is_warming_up: bool) -> tuple[Tensor, Tensor]:
-        judged = [(self.signals.rewards(b), self.values(before(b, CRITIC))) for b in self._blocks()]
+        judged = [(self.signals.rewards(b), self.values(obs(b, CRITIC))) for b in self._blocks()]
         rewards, values = map(torch.cat, zip(*judged, strict=True))
-        next_values = values[self._rollout.successors]
-        lasts = np.flatnonzero(self._rollout.successors == NO_ROW)
-        next_values[lasts] = torch.cat([self.values(after(b, CRITIC)) for b in self._blocks(lasts)])
-        rollout = to_batch(self._rollout.without_observations(), self.device)
-        errors = self.signals.td_targets(rollout, rewards, next_values) - values
+        next_values = values[self.rollout.successors]
+        lasts = np.flatnonzero(self.rollout.successors == NO_ROW)
+        next_values[lasts] = torch.cat(
+            [self.values(next_obs(b, CRITIC)) for b in self._blocks(lasts)]
+        )
+        rollout = to_batch(self.rollout.without_observations(), self.device)
+        errors = rewards + self.signals.discounts(rollout) * next_values - values
 
         # An untrained critic is little use for bootstrapping, so a warm-up takes whole returns.
         lambd = 1.0 if is_warming_up else self.settings.lambd
         horizon = len(rollout) if is_warming_up else self.context.settings.time_horizon
         ended = rollout.terminated | rollout.truncated
-        columns = (errors, rollout.episodes, ended, self.signals.gammas * lambd)
+        columns = (errors, rollout.episode_id, ended, self.signals.gammas * lambd)
         sums = generalized_advantages(horizon, *(column.cpu().numpy() for column in columns))
         per_signal = torch.from_numpy(sums).to(self.device)
+        returns = per_signal + values
 
+        explained = ppo_losses.explained_variance(values, returns) @ self.signals.shares
+        self.context.metrics.add({"Policy/Explained Variance": explained})
         self.context.metrics.add(self.signals.tagged("Value Estimate", values.mean(dim=0)))
         self.log_rewards(rollout, rewards)
         advantages = per_signal @ self.signals.shares
         advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
-        return advantages, self.critic.rescale(per_signal + values, per_signal)
-
-
-def _log_probs(distribution: HybridDistribution, batch: Batch) -> Tensor:
-    return distribution.log_probs(AgentAction(batch.raw_continuous, batch.discrete)).joined()
-
-
-def _clipped_gain(log_ratios: Tensor, advantages: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
-    """PPO's objective, and its slope by each log probability, which is cheaper than autograd's.
-
-    One ratio per action dimension, as in ML-Agents, to which users' epsilon is tuned.
-    """
-    ratios = log_ratios.clamp_max(10).exp_()
-    gains, clipped_gains = ratios * advantages, ratios.clamp_(1 - epsilon, 1 + epsilon) * advantages
-    slopes = gains.masked_fill(gains > clipped_gains, 0).div_(gains.numel())
-    return gains.minimum(clipped_gains).mean(), slopes
+        return advantages, self.critic.rescale(returns, per_signal, self.settings.popart_rate)

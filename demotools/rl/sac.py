@@ -7,30 +7,20 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from demotools.config.behavior import SACSettings
-from demotools.policy.distributions import HybridDistribution
-from demotools.policy.encoders.default import Body
+from demotools.config.trainers import SACSettings
+from demotools.policy.backbone import Backbone
+from demotools.policy.categorical import Branches
+from demotools.policy.heads.base import ActionHead
+from demotools.policy.heads.gaussian import GaussianHead
+from demotools.policy.heads.squashing import Tanh
+from demotools.rl import sac_losses
 from demotools.rl.actor_critic import ActorCritic
-from demotools.rl.batch import CRITIC, Batch, Transitions, View, after, before, to_batch
+from demotools.rl.batch import CRITIC, Batch, Transitions, obs, to_batch
 from demotools.rl.buffers import ReplayBuffer
 from demotools.rl.critics import TwinQNetwork
 from demotools.rl.interfaces import TrainingContext
-from demotools.rl.metrics import Metrics
-from demotools.rl.optimizer import Adam
-
-_DISCRETE_ENTROPY_SHARE = 0.2  # Of a uniform choice's entropy.
-
-# A reward travels back one step per 1 / tau updates. At first that must be quicker, or the policy
-# stops exploring while the values of most states are still noise.
-_EARLY_TAU = 0.05
-_EARLY_UPDATES = 1000
-
-# A policy that starts out trained waits for the critic, and is then let go of gradually.
-_WARM_UP_UPDATES = 500
-_TETHERED_UPDATES = 10_000
-# Entropy and noise meant for exploring from nothing would drown what such a policy knows.
-_TRAINED_ENTROPY_COEFFICIENT = 0.01
-_TRAINED_NOISE = 1 / 3
+from demotools.rl.optimizer import Optimizer
+from demotools.rl.schedules import quadratic_decay
 
 
 class SAC(ActorCritic):
@@ -39,147 +29,139 @@ class SAC(ActorCritic):
     def __init__(self, context: TrainingContext) -> None:
         super().__init__(context)
         self.settings = cast(SACSettings, context.settings.hyperparameters)
-        actions, network = self.policy.spec.action_spec, context.settings.network_settings
-        self.critic = TwinQNetwork(self.policy.spec, len(self.signals), network)
-        self.target_critic = deepcopy(self.critic).requires_grad_(False)
-        # One coefficient for the continuous actions, then one for each branch.
+        policy, network = self.policy, context.settings.network_settings
+        self.branches = Branches(policy.spec.action_spec)
+        self.critic = TwinQNetwork(policy.spec, policy.config, network, len(self.signals))
+        self.target_critic = deepcopy(self.critic).requires_grad_(False).eval()
+        coefficients = 1 + policy.spec.action_spec.discrete_size
         self.log_entropy_coefficients = nn.Parameter(
-            torch.full((1 + actions.discrete_size,), math.log(self.settings.init_entcoef))
+            torch.full((coefficients,), math.log(self.settings.init_entcoef))
         )
         self.to(self.device)
-        self.critic_optimizer = Adam(self.critic.parameters())
-        self.actor_optimizer = Adam([*self.policy.parameters(), self.log_entropy_coefficients])
-        self._tracked = list(
-            zip(self.target_critic.parameters(), self.critic.parameters(), strict=True)
+        self.critic_optimizer = Optimizer({"critic": self.critic})
+        self.actor_optimizer = Optimizer(
+            {"policy": policy, "log_entropy_coefficients": self.log_entropy_coefficients}
         )
         self.replay = ReplayBuffer(self.settings.buffer_size, self.sequence_length)
-        self._unreviewed = 0
-        self._updates_owed = self._signal_updates_owed = 0.0
+        self._unlogged_steps = 0
+        self._updates_due = self._signal_updates_due = 0.0
+
+    @classmethod
+    def can_train(cls, head: ActionHead) -> bool:
+        return isinstance(head, GaussianHead) and isinstance(head.squash, Tanh)
 
     @property
-    def critic_body(self) -> Body:
-        return self.critic.body
+    def critic_backbone(self) -> Backbone:
+        return self.critic.backbone
 
     def add_transitions(self, transitions: Transitions) -> None:
         settings, metrics = self.settings, self.context.metrics
         self.replay.add(transitions)
-        self._review(len(transitions))
+        self._log_newest(len(transitions))
         enough = min(max(settings.batch_size, settings.buffer_init_steps), settings.buffer_size)
         if len(self.replay) < enough:
             return
-        self._signal_updates_owed += len(transitions) / settings.reward_signal_steps_per_update
-        while self._signal_updates_owed >= 1:
+        self._signal_updates_due += len(transitions) / settings.reward_signal_steps_per_update
+        while self._signal_updates_due >= 1:
             for signal in self.signals.learning():
                 metrics.add(signal.update(self._sample_steps()))
-            self._signal_updates_owed -= 1
-        self._updates_owed += len(transitions) / settings.steps_per_update
-        while self._updates_owed >= 1:
-            self._update(self._sample_chunks() if self.policy.memory_size else self._sample_steps())
-            self._updates_owed -= 1
+            self._signal_updates_due -= 1
+        self._updates_due += len(transitions) / settings.steps_per_update
+        while self._updates_due >= 1:
+            self.update(self._sample_sequences() if self.policy.lstm_size else self._sample_steps())
+            self._updates_due -= 1
 
     @torch.no_grad()
-    def take_over_trained_policy(self) -> None:
-        self.policy.set_action_noise(self.policy.action_noise.clamp_max(_TRAINED_NOISE))
-        self.log_entropy_coefficients.clamp_(max=math.log(_TRAINED_ENTROPY_COEFFICIENT))
-        super().take_over_trained_policy()
+    def begin_fine_tuning(self) -> None:
+        if (noise := self.policy.head.action_noise) is not None:
+            self.policy.head.set_action_noise(noise.clamp_max(self.settings.max_initial_noise))
+        self.log_entropy_coefficients.clamp_(max=math.log(self.settings.pretrained_entcoef))
+        super().begin_fine_tuning()
 
-    def _review(self, added: int) -> None:
-        """New steps join the observation statistics and the logs, a batch at a time."""
-        self._unreviewed += added
-        if self._unreviewed >= self.settings.batch_size:
-            rows = self.replay.newest_rows(self._unreviewed)
+    def _log_newest(self, added: int) -> None:
+        """New steps join the normalizer's statistics and the logs, a batch at a time."""
+        self._unlogged_steps += added
+        if self._unlogged_steps >= self.settings.batch_size:
+            rows = self.replay.newest_rows(self._unlogged_steps)
             newest = to_batch(self.replay.take(rows), self.device)
-            self.policy.inputs.observe(newest.observations)
+            self.policy.normalizer.update(newest.observations)
             self.log_rewards(newest, self.signals.rewards(newest))
-            self._unreviewed = 0
+            self._unlogged_steps = 0
 
     def _sample_steps(self) -> Batch:
         rows = self.context.rng.integers(len(self.replay), size=self.settings.batch_size)
         return to_batch(self.replay.take(rows), self.device)
 
-    def _sample_chunks(self) -> Batch:
+    def _sample_sequences(self) -> Batch:
         rows, lengths = self.replay.sample_sequences(self.settings.batch_size, self.context.rng)
         return to_batch(self.replay.take(rows), self.device, lengths)
 
-    def _features(self, critic: TwinQNetwork, view: View) -> Tensor:
-        return critic.body.forward(self.policy.inputs.forward(view.observations), view.past)
-
-    def _update(self, batch: Batch) -> None:
-        metrics, rate = self.context.metrics, self.learning_rate(self.steps)
-        features = self._features(self.critic, before(batch, CRITIC))
-        metrics.add({"Policy/Learning Rate": rate, **self._update_critic(batch, features, rate)})
-        is_warming_up = self.began_trained and self.updates < _WARM_UP_UPDATES
+    def update(self, batch: Batch) -> None:
+        rate = self.learning_rate(self.steps)
+        self.context.metrics.add({"Policy/Learning Rate": rate})
+        features = sac_losses.critic_features(self.policy, self.critic, obs(batch, CRITIC))
+        self._update_critic(batch, features, rate)
+        self._update_target_critic()
+        is_warming_up = self.is_pretrained and self.updates < self.settings.critic_warmup_updates
         if self.signals.is_any_on and not is_warming_up:
-            metrics.add(self._update_actor(batch, features.detach(), rate))
+            self._update_actor(batch, features.detach(), rate)
         if self.cloning:
-            metrics.add(self.cloning.update(self.steps, minibatches=1))
+            self.context.metrics.add(self.cloning.update(self.steps, minibatches=1))
         self.updates += 1
 
-    def _act(self, distribution: HybridDistribution) -> tuple[Tensor, Tensor, Tensor]:
-        """Sampled continuous actions, each choice's probability, and entropies [N, 1 + B]."""
-        raw = distribution.sample_continuous()
-        surprise = -self.policy.squashed_log_probs(distribution, raw).sum(dim=1, keepdim=True)
-        entropies = torch.cat([surprise, distribution.branch_entropies()], dim=1)
-        return self.policy.squash(raw), distribution.choice_log_probs.exp(), entropies
+    @property
+    def _entropy_coefficients(self) -> Tensor:
+        return self.log_entropy_coefficients.detach().exp()
+
+    def _update_critic(self, batch: Batch, features: Tensor, rate: float) -> None:
+        rewards, discounts = self.signals.rewards(batch), self.signals.discounts(batch)
+        targets = sac_losses.td_targets(
+            self.policy, self.target_critic, batch, rewards, discounts, self._entropy_coefficients
+        )
+        one_hot = self.branches.one_hot(batch.discrete)
+        loss, q, metrics = sac_losses.critic_loss(
+            self.critic, features, batch.continuous, one_hot, targets
+        )
+        self.critic_optimizer.minimize(loss, rate)
+        self.context.metrics.add({**metrics, **self.signals.tagged("Value", q)})
 
     @torch.no_grad()
-    def q_targets(self, batch: Batch) -> Tensor:
-        *action, entropies = self._act(self.policy(*after(batch)))
-        features = self._features(self.target_critic, after(batch, CRITIC))
-        next_q = self.target_critic(features, *action)
-        bonus = entropies @ self.log_entropy_coefficients.exp()
-        # Centered, or it would be a wage for staying alive (a fine, where entropy is negative).
-        next_values = next_q.amin(dim=0) + (bonus - bonus.mean())[:, None]
-        return self.signals.td_targets(batch, self.signals.rewards(batch), next_values)
+    def _update_target_critic(self) -> None:
+        own = self.settings
+        tau = max(own.tau, own.initial_tau / max(self.updates / own.initial_tau_updates, 1))
+        target, source = self.target_critic, self.critic
+        for old, new in zip(target.parameters(), source.parameters(), strict=True):
+            old.lerp_(new, tau)
+        for old_buffer, new_buffer in zip(target.buffers(), source.buffers(), strict=True):
+            old_buffer.copy_(new_buffer)
 
-    def _update_critic(self, batch: Batch, features: Tensor, rate: float) -> Metrics:
-        choices = self.policy.branches.one_hot(batch.discrete)
-        q = self.critic(features, batch.continuous, choices)
-        losses = 0.5 * (q - self.q_targets(batch)).square().mean(dim=(1, 2))
-        self.critic_optimizer.minimize(losses.sum(), rate)
-        early_tau = _EARLY_TAU * _EARLY_UPDATES / max(self.updates, _EARLY_UPDATES)
-        with torch.no_grad():
-            for target, source in self._tracked:
-                target.lerp_(source, max(self.settings.tau, early_tau))
-            return {
-                "Losses/Q1 Loss": losses[0],
-                "Losses/Q2 Loss": losses[1],
-                "Losses/Value Loss": losses.mean(),
-                **self.signals.tagged("Value", q.mean(dim=(0, 1))),
-            }
-
-    def _update_actor(self, batch: Batch, features: Tensor, rate: float) -> Metrics:
-        distribution = self.policy(*before(batch))
-        *action, entropies = self._act(distribution)
-        q = (self.critic(features, *action) @ self.signals.shares).amin(dim=0)
-        coefficients = self.log_entropy_coefficients.detach().exp()
-        policy_loss = -(q + entropies @ coefficients).mean()
-
-        excess = (entropies.detach() - self.target_entropies(batch.action_masks)).mean(dim=0)
-        loss = policy_loss + self.log_entropy_coefficients @ excess
-        # In units of Q, so that the anchor_loss holds alike under any scale of reward.
-        stiffness = q.detach().square().mean().sqrt()
-        loss = loss + stiffness * self.anchor_loss(
-            batch, distribution, self.updates / _TETHERED_UPDATES
+    def _update_actor(self, batch: Batch, features: Tensor, rate: float) -> None:
+        own, coefficients = self.settings, self._entropy_coefficients
+        decay = quadratic_decay(self.updates - own.critic_warmup_updates, own.anchor_updates)
+        loss, entropies, metrics = sac_losses.actor_loss(
+            self.policy,
+            self.critic,
+            self.anchor_policy,
+            batch,
+            features,
+            self.signals.shares,
+            coefficients,
+            anchor_weight=self.is_pretrained * own.anchor_strength * decay,
+        )
+        size = batch.continuous.shape[1]
+        targets = sac_losses.target_entropies(
+            self.branches, batch.action_masks, size, own.discrete_target_entropy
+        )
+        loss = loss + sac_losses.entropy_coefficient_loss(
+            self.log_entropy_coefficients, entropies, targets
         )
         self.actor_optimizer.minimize(loss, rate)
 
-        figures = {
-            "Losses/Policy Loss": policy_loss,
-            "Policy/Entropy": entropies.detach().sum(dim=1).mean(),
-        }
-        if batch.continuous.shape[1]:
-            figures["Policy/Continuous Entropy Coeff"] = coefficients[0]
+        self.context.metrics.add(metrics)
+        if size:
+            self.context.metrics.add({"Policy/Continuous Entropy Coeff": coefficients[0]})
         if batch.discrete.shape[1]:
-            figures["Policy/Discrete Entropy Coeff"] = coefficients[1:].mean()
-        return figures
-
-    def target_entropies(self, masks: Tensor) -> Tensor:
-        # Of the allowed choices only: a target that a mask puts out of reach would raise its
-        # coefficient without end.
-        allowed = self.policy.branches.total(masks.float()).clamp_min(1)
-        continuous = -float(self.policy.spec.action_spec.continuous_size)
-        return nn.functional.pad(_DISCRETE_ENTROPY_SHARE * allowed.log(), (1, 0), value=continuous)
+            self.context.metrics.add({"Policy/Discrete Entropy Coeff": coefficients[1:].mean()})
 
     def get_extra_state(self) -> dict[str, Any]:
         state = super().get_extra_state()

@@ -6,3 +6,8 @@ def scheduled(schedule: str, first: float, final: float, step: int, last_step: i
     if schedule == "constant":
         return first
     return first + (min(final, first) - first) * min(step / max(last_step, 1), 1)
+
+
+def quadratic_decay(step: int, last_step: float) -> float:
+    """From 1 at step 0, to 0 at `last_step` and after it."""
+    return (1 - min(max(step / last_step, 0), 1)) ** 2

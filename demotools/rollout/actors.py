@@ -1,8 +1,7 @@
 """What can act in an environment without torch: scripts, experts, ONNX models and chance."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from demotools.envs.importing import import_user_module
 from demotools.envs.spaces import ActionCodec
 from demotools.envs.tasks.registration import TASKS
 from demotools.errors import DemotoolsError
-from demotools.policy.agent_states import AgentMemories
+from demotools.policy.agent_states import AgentStates
 from demotools.spec import ActionBuffers, ActionSpec
 
 if TYPE_CHECKING:
@@ -22,43 +21,57 @@ if TYPE_CHECKING:
 Script = Callable[[Any], Any]
 
 
-@dataclass(frozen=True)
-class Actor:
-    """Whoever runs it makes it forget each agent whose episode has ended."""
+class Actor(Protocol):
+    """Whoever runs it resets the state of each agent whose episode has ended."""
 
-    act: Callable[[DecisionSteps], ActionBuffers]
-    memories: AgentMemories = field(default_factory=lambda: AgentMemories(0))
+    states: AgentStates
+
+    def act(self, decisions: DecisionSteps) -> ActionBuffers: ...
+
+
+class FunctionActor:
+    def __init__(self, function: Callable[[DecisionSteps], ActionBuffers]) -> None:
+        self._function, self.states = function, AgentStates(0)
+
+    def act(self, decisions: DecisionSteps) -> ActionBuffers:
+        return self._function(decisions)
+
+
+class OnnxActor:
+    def __init__(self, model: "OnnxModel", deterministic: bool) -> None:
+        self._model, self._deterministic = model, deterministic
+        self.states = AgentStates(model.state_size)
+
+    def act(self, decisions: DecisionSteps) -> ActionBuffers:
+        inputs = (
+            decisions.observations,
+            decisions.action_masks,
+            self.states.get(decisions.agent_ids),
+        )
+        actions, states = self._model.run(*inputs, self._deterministic)
+        self.states.set(decisions.agent_ids, states)
+        return actions
 
 
 def random_actor(spec: ActionSpec, seed: int | None, stream: int = 0) -> Actor:
     # A stream of its own: the environment's generator starts from the same seed.
     rng = np.random.default_rng(seed).spawn(stream + 1)[stream]
-    return Actor(lambda asked: spec.random_action(len(asked), rng, asked.action_masks))
+    return FunctionActor(
+        lambda decisions: spec.random_action(len(decisions), rng, decisions.action_masks)
+    )
 
 
 def script_actor(script: Script, codec: ActionCodec) -> Actor:
-    return Actor(lambda asked: codec.encode([*map(script, _native_observations(asked))]))
+    return FunctionActor(
+        lambda decisions: codec.encode([*map(script, _native_observations(decisions))])
+    )
 
 
-def _native_observations(asked: DecisionSteps) -> Sequence[Any]:
+def _native_observations(decisions: DecisionSteps) -> Sequence[Any]:
     """Unity has no form of its own, so there it is a lone sensor's array, or a tuple of them."""
-    if asked.native_observations or len(asked.observations) == 1:
-        return asked.native_observations or list(asked.observations[0])
-    return list(zip(*asked.observations, strict=True))
-
-
-def model_actor(model: "OnnxModel", deterministic: bool) -> Actor:
-    memories = AgentMemories(model.memory_size)
-
-    def act(asked: DecisionSteps) -> ActionBuffers:
-        recalled = memories.recall(asked.agent_ids)
-        actions, following = model.run(
-            asked.observations, asked.action_masks, recalled, deterministic
-        )
-        memories.keep(asked.agent_ids, following)
-        return actions
-
-    return Actor(act, memories)
+    if decisions.native_observations or len(decisions.observations) == 1:
+        return decisions.native_observations or list(decisions.observations[0])
+    return list(zip(*decisions.observations, strict=True))
 
 
 def expert_actor(env: AgentEnv, behavior: str) -> Actor:
@@ -74,7 +87,7 @@ def expert_actor(env: AgentEnv, behavior: str) -> Actor:
         pairs = zip(tasks, decisions.native_observations, strict=True)
         return codec.encode([task.expert_action(seen) for task, seen in pairs])
 
-    return Actor(act)
+    return FunctionActor(act)
 
 
 def import_script(name: str) -> Script:

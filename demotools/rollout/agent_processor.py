@@ -1,4 +1,4 @@
-"""Joins each agent's decision with what later came of it."""
+"""Joins each agent's decision with what later came of it, into transitions."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,79 +7,83 @@ import numpy as np
 
 from demotools.envs.agent_env import DecisionSteps, Steps, TerminalSteps
 from demotools.errors import DemotoolsError
-from demotools.policy.policy import ActionInfo
 from demotools.rl.batch import Transitions
+from demotools.rollout.policy_actor import PolicyOutput
 from demotools.spec import Array
 
 
-class Outcome(NamedTuple):
-    """Of one agent's episode."""
-
+class EpisodeStats(NamedTuple):
     total: float
     length: int
     last_reward: float
     truncated: bool
 
 
-class Collector:
+class AgentProcessor:
     """For one behavior, whose agents may join, leave and skip steps.
 
-    Each agent that is in an episode holds one row (its slot) of the waiting columns.
+    Each agent that is in an episode holds one row (its slot) of the pending columns.
     """
 
-    def __init__(self, behavior: str, episode_numbers: Iterator[int]) -> None:
-        self._behavior, self._episode_numbers = behavior, episode_numbers
+    def __init__(self, behavior: str, episode_ids: Iterator[int]) -> None:
+        self._behavior, self._next_ids = behavior, episode_ids
         self._slots: dict[int, int] = {}
         self._free_slots: list[int] = []
-        self._waiting: list[Array] = []
+        self._pending: dict[str, Array] = {}
         self._returns, self._lengths = np.zeros(0), np.zeros(0, np.int64)
-        self._episodes = np.zeros(0, np.int64)
-        self.outcomes: list[Outcome] = []
+        self._episode_ids = np.zeros(0, np.int64)
+        self.episodes: list[EpisodeStats] = []  # Those that have ended.
 
-    def remember(self, decisions: DecisionSteps, info: ActionInfo) -> None:
-        columns = [
-            *decisions.observations,
-            decisions.action_masks,
-            info.actions.continuous,
-            info.actions.discrete.astype(np.int64),
-            info.raw_continuous,
-            info.memories[:, None],
-        ]
+    def add_decisions(self, decisions: DecisionSteps, output: PolicyOutput, version: int) -> None:
+        groups = decisions.group_ids
+        columns = {
+            **{f"observations.{i}": rows for i, rows in enumerate(decisions.observations)},
+            "action_masks": decisions.action_masks,
+            "continuous": output.actions.continuous,
+            "discrete": output.actions.discrete.astype(np.int64),
+            "raw_continuous": output.raw_continuous,
+            "log_prob": output.log_prob,
+            "policy_version": np.full(len(decisions), version, np.int64),
+            "group_id": np.zeros(len(decisions), np.int64) if groups is None else groups,
+            "lstm_state": output.lstm_state[:, None],
+        }
         agents = decisions.agent_ids.tolist()
         joining = [agent for agent in agents if agent not in self._slots]
         if len(joining) > len(self._free_slots):
             self._grow(len(joining), columns)
         for agent in joining:
             slot = self._slots[agent] = self._free_slots.pop()
-            self._episodes[slot] = next(self._episode_numbers)
+            self._episode_ids[slot] = next(self._next_ids)
         slots = np.array([self._slots[agent] for agent in agents])
-        for waiting, column in zip(self._waiting, columns, strict=True):
+        for name, column in columns.items():
             if column.size:
-                waiting[slots] = column
+                self._pending[name][slots] = column
 
-    def _grow(self, needed: int, columns: list[Array]) -> None:
+    def _grow(self, needed: int, columns: dict[str, Array]) -> None:
         old_size = len(self._returns)
         extra = max(needed, old_size)
 
         def grown(column: Array) -> Array:
             return np.concatenate([column, np.zeros((extra, *column.shape[1:]), column.dtype)])
 
-        self._waiting = [grown(column) for column in self._waiting or [new[:0] for new in columns]]
+        self._pending = {n: grown(self._pending.get(n, new[:0])) for n, new in columns.items()}
         self._returns, self._lengths = grown(self._returns), grown(self._lengths)
-        self._episodes = grown(self._episodes)
+        self._episode_ids = grown(self._episode_ids)
         self._free_slots += reversed(range(old_size, old_size + extra))
 
     def complete(self, steps: Steps) -> list[Transitions]:
         """The transitions that `steps` finishes."""
-        # Endings first: an id in both has ended one episode, and its decision begins the next.
+        # Terminals first: an id in both has ended one episode, and its decision begins the next.
         sides = (steps.terminals, steps.decisions)
-        return [part for news in sides if news and (part := self._join(news))]
+        return [part for agents in sides if agents and (part := self._complete(agents))]
 
-    def _join(self, news: DecisionSteps | TerminalSteps) -> Transitions | None:
-        self._require_finite(news)
-        has_ended = isinstance(news, TerminalSteps)
-        find = self._slots.pop if has_ended else self._slots.get
-        found = [find(agent, -1) for agent in news.agent_ids.tolist()]
+    def _complete(self, agents: DecisionSteps | TerminalSteps) -> Transitions | None:
+        group_rewards = agents.group_rewards
+        group_rewards = np.zeros_like(agents.rewards) if group_rewards is None else group_rewards
+        rewards = agents.rewards + group_rewards
+        self._require_finite(rewards, agents.observations)
+        find = self._slots.pop if isinstance(agents, TerminalSteps) else self._slots.get
+        found = [find(agent, -1) for agent in agents.agent_ids.tolist()]
         slots = np.array(found)
         rows: Array | slice = slice(None)
         if -1 in found:  # An episode's first observation completes nothing.
@@ -87,44 +91,30 @@ class Collector:
             slots = slots[rows]
         if not len(slots):
             return None
-        *observations, masks, continuous, discrete, raw, memories = (
-            column.take(slots, axis=0) for column in self._waiting
-        )
-        rewards = news.rewards[rows] + (
-            0 if news.group_rewards is None else news.group_rewards[rows]
-        )
-        self._returns[slots] += rewards
+        columns = {name: column.take(slots, axis=0) for name, column in self._pending.items()}
+        columns |= {f"next_observations.{i}": s[rows] for i, s in enumerate(agents.observations)}
+        columns |= {"rewards": rewards[rows], "group_reward": group_rewards[rows]}
+        columns["episode_id"] = self._episode_ids[slots]
+        self._returns[slots] += columns["rewards"]
         self._lengths[slots] += 1
-        if isinstance(news, TerminalSteps):
-            truncated = news.truncated[rows]
-            self._finish_episodes(slots, rewards, truncated)
-            terminated, next_masks = ~truncated, np.ones_like(masks)
+        if isinstance(agents, TerminalSteps):
+            truncated = agents.truncated[rows]
+            self._finish_episodes(slots, columns["rewards"], truncated)
+            terminated, next_masks = ~truncated, np.ones_like(columns["action_masks"])
         else:
             terminated = truncated = np.zeros(len(slots), bool)
-            next_masks = news.action_masks[rows]
-        return Transitions(
-            observations,
-            [sensor[rows] for sensor in news.observations],
-            masks,
-            next_masks,
-            continuous,
-            discrete,
-            rewards,
-            terminated,
-            truncated,
-            raw,
-            episodes=self._episodes[slots],
-            memories=memories,
-        )
+            next_masks = agents.action_masks[rows]
+        ending = {"terminated": terminated, "truncated": truncated, "next_action_masks": next_masks}
+        return Transitions.from_dict(columns | ending)
 
     def _finish_episodes(self, slots: Array, rewards: Array, truncated: Array) -> None:
         columns = self._returns[slots], self._lengths[slots], rewards, truncated
-        self.outcomes += map(Outcome, *(column.tolist() for column in columns))
+        self.episodes += map(EpisodeStats, *(column.tolist() for column in columns))
         self._returns[slots] = self._lengths[slots] = 0
         self._free_slots += slots.tolist()
 
-    def _require_finite(self, news: DecisionSteps | TerminalSteps) -> None:
-        for index, column in enumerate([news.rewards, *news.observations]):
+    def _require_finite(self, rewards: Array, observations: list[Array]) -> None:
+        for index, column in enumerate([rewards, *observations]):
             if column.dtype != np.uint8 and np.count_nonzero(np.isfinite(column)) < column.size:
                 what = f"value in sensor {index - 1}" if index else "reward"
                 raise DemotoolsError(

@@ -8,6 +8,7 @@ from pathlib import Path
 from demotools.envs.agent_env import AgentEnv, StepsByBehavior
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
+from demotools.policy.paths import find_policy, folder_name, policy_in
 from demotools.rollout import actors
 from demotools.rollout.actors import Actor
 from demotools.spec import ActionBuffers, BehaviorSpec, require_fit, split_team
@@ -46,7 +47,7 @@ class PolicyMap:
         actions = {}
         for behavior, own in steps.items():
             if own.terminals:
-                self.actor_for(behavior).memories.forget(own.terminals.agent_ids)
+                self.actor_for(behavior).states.reset(own.terminals.agent_ids)
             if own.decisions:
                 actions[behavior] = self.actor_for(behavior).act(own.decisions)
         return actions
@@ -74,11 +75,8 @@ class PolicyMap:
         )
 
     def _other_actor(self, behavior: str) -> Actor:
-        from demotools.training.run_folder import LATEST_NAME, folder_name
-
         name = split_team(behavior)[0]
-        own = Path(str(self._policy), folder_name(name), LATEST_NAME)
-        if own.is_file():
+        if own := policy_in(Path(str(self._policy), folder_name(name))):
             return self._trained(own, behavior)
         if self._policy != "random":
             logger.warning("The policy plays '%s', so '%s' acts at random.", self._name, name)
@@ -98,7 +96,7 @@ class PolicyMap:
 def trained_actor(
     path: Path, name: str, spec: BehaviorSpec, owner: str, seed: int = 0, stochastic: bool = False
 ) -> Iterator[Actor]:
-    """From an .onnx file, a checkpoint or a run. It must fit `spec`, which is that of `owner`."""
+    """From an .onnx file, a .pt file or a run. It must fit `spec`, which is that of `owner`."""
     if path.suffix.lower() == ".onnx":
         from demotools.policy.onnx.model import OnnxModel
 
@@ -106,15 +104,14 @@ def trained_actor(
         require_fit(model.spec, str(path), spec, owner, _MISFIT_REMEDY)
         if not (stochastic or model.has_deterministic_outputs):
             logger.warning("%s has no deterministic outputs, so its actions are sampled.", path)
-        yield actors.model_actor(model, deterministic=not stochastic)
+        yield actors.OnnxActor(model, deterministic=not stochastic)
         return
 
+    from demotools.policy.io import load_policy_file
     from demotools.policy.runtime import seeded_torch
-    from demotools.training.checkpoint import Checkpoint
-    from demotools.training.run_folder import find_checkpoint
+    from demotools.rollout.policy_actor import PolicyActor
 
-    checkpoint = Checkpoint.read(find_checkpoint(path, name))
-    require_fit(checkpoint.spec, str(path), spec, owner, _MISFIT_REMEDY)
     with seeded_torch(seed):
-        policy = checkpoint.policy()
-        yield Actor(lambda asked: policy.get_action(asked, not stochastic).actions, policy.memories)
+        policy = load_policy_file(find_policy(path, name)).policy
+        require_fit(policy.spec, str(path), spec, owner, _MISFIT_REMEDY)
+        yield PolicyActor(policy, deterministic=not stochastic)

@@ -1,37 +1,35 @@
-"""The worker of a run: an environment, and the policies that act in it."""
+"""The worker of a training run: an environment, and copies of the policies that act in it."""
 
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import torch
 
-from demotools.envs.agent_env import DecisionSteps, Stat, Steps
+from demotools.envs.agent_env import ActionsByBehavior, DecisionSteps, Stat, StepsByBehavior
 from demotools.envs.factory import EnvFactory
 from demotools.envs.parameters import Distribution
-from demotools.interrupts import stop_event
-from demotools.policy.agent_states import AgentMemories
 from demotools.policy.policy import Policy
-from demotools.policy.sampler import quick_sampler
 from demotools.policy.snapshot import Snapshot
 from demotools.rl.batch import Transitions, concatenate
-from demotools.rollout.agent_processor import Collector, Outcome
+from demotools.rollout.agent_processor import AgentProcessor, EpisodeStats
+from demotools.rollout.loop import Callback, EnvironmentLoop
+from demotools.rollout.policy_actor import PolicyActor
 from demotools.rollout.workers.pool import worker_seed
-from demotools.spec import ActionBuffers, BehaviorSpec, split_team
+from demotools.spec import ActionBounds, ActionBuffers, BehaviorSpec, split_team
 
-_MOST_TICKS = 1024  # So that a worker reports even while only idle behaviors play.
+_MAX_ENV_STEPS = 1024  # So that a worker reports even while only idle behaviors play.
 _EPISODES_PER_WORKER = 2**36
 
 
 @dataclass(frozen=True)
 class RolloutRequest:
-    """All that a worker needs, so that a replacement can carry on from them alone."""
+    """All that a worker needs, so that a restarted one can carry on from it alone."""
 
-    policies: dict[str, Policy | Snapshot]  # By behavior, with its team.
-    learners: set[str]  # The behaviors whose steps are wanted.
-    quotas: dict[str, int]  # By name. The block ends when one's learners have made so many steps.
+    policies: dict[str, Snapshot]  # By behavior, with its team.
+    learners: set[str]  # The behaviors whose transitions are wanted.
+    quotas: dict[str, int]  # By name. The rollout ends when one's learners have so many steps.
     deterministic: set[str]
     parameters: dict[str, Distribution]
     resets: int  # When it changes, all episodes begin anew.
@@ -39,109 +37,122 @@ class RolloutRequest:
 
 @dataclass
 class Rollout:
-    specs: dict[str, BehaviorSpec] = field(default_factory=dict)
-    steps: Counter[str] = field(default_factory=Counter)  # Of every behavior.
+    """Everything is by behavior, with its team."""
+
+    # Of those that the request had no policy for.
+    new_behaviors: dict[str, tuple[BehaviorSpec, ActionBounds]] = field(default_factory=dict)
+    steps: Counter[str] = field(default_factory=Counter)
     transitions: dict[str, Transitions] = field(default_factory=dict)  # Of the learners.
-    outcomes: dict[str, list[Outcome]] = field(default_factory=dict)
+    episodes: dict[str, list[EpisodeStats]] = field(default_factory=dict)
     stats: list[Stat] = field(default_factory=list)
 
 
-class _Seat:
-    """One team of one behavior."""
+class _Team:
+    """The agents of one team of one behavior, and their own copy of a policy."""
 
-    def __init__(self, behavior: str, episode_numbers: Iterator[int]) -> None:
-        self.collector = Collector(behavior, episode_numbers)
-        self.memories = AgentMemories(0)
-        self._policy: Policy | None = None
-        self._source: Policy | Snapshot | None = None
-        self._own: Policy | None = None
+    def __init__(self, actor: PolicyActor, behavior: str, episode_ids: Iterator[int]) -> None:
+        self.actor, self.processor = actor, AgentProcessor(behavior, episode_ids)
+        self._snapshot: Snapshot | None = None
 
-    def take(self, source: Policy | Snapshot, deterministic: bool) -> None:
-        """A policy is used as it is, so it follows its trainer. A snapshot gets one of our own."""
-        if source is self._source:
-            return
-        if isinstance(source, Snapshot):
-            self._own = self._own or Policy(source.spec, source.architecture)
-            self._own.load_state_dict(source.weights)
-        policy = self._own if isinstance(source, Snapshot) else source
-        assert policy is not None
-        if policy is not self._policy:
-            self.memories = AgentMemories(policy.memory_size)  # Teams may share a policy.
-            act = partial(policy.get_action, deterministic=deterministic, memories=self.memories)
-            self._sample = act if deterministic else quick_sampler(policy) or act
-        self._source, self._policy = source, policy
+    def load(self, snapshot: Snapshot) -> None:
+        if snapshot is not self._snapshot:
+            self.actor.policy.load_state_dict(snapshot.weights)
+            self._snapshot = snapshot
 
     def act(self, decisions: DecisionSteps) -> ActionBuffers:
-        info = self._sample(decisions)
-        self.collector.remember(decisions, info)
-        return info.actions
+        assert self._snapshot is not None
+        output = self.actor.step(decisions)
+        self.processor.add_decisions(decisions, output, self._snapshot.version)
+        return output.actions
+
+
+class _RolloutBuilder(Callback):
+    def __init__(self, request: RolloutRequest, teams: Mapping[str, _Team]) -> None:
+        self._teams, self._rollout = teams, Rollout()
+        self._parts = {behavior: list[Transitions]() for behavior in request.learners}
+        self._steps_left, self._env_steps = dict(request.quotas), 0
+
+    @property
+    def is_full(self) -> bool:
+        return self._env_steps >= _MAX_ENV_STEPS or min(self._steps_left.values(), default=1) <= 0
+
+    def on_step(self, steps: StepsByBehavior) -> None:
+        self._env_steps += 1
+        for behavior, own in steps.items():
+            if not (team := self._teams.get(behavior)):
+                continue
+            for transitions in team.processor.complete(own):
+                self._rollout.steps[behavior] += len(transitions)
+                if behavior in self._parts:
+                    self._parts[behavior].append(transitions)
+                    self._steps_left[split_team(behavior)[0]] -= len(transitions)
+            if own.terminals:
+                team.actor.states.reset(own.terminals.agent_ids)
+
+    def on_stats(self, stats: list[Stat]) -> None:
+        self._rollout.stats += stats
+
+    def finish(self) -> Rollout:
+        rollout = self._rollout
+        rollout.transitions = {name: concatenate(own) for name, own in self._parts.items() if own}
+        for behavior, team in self._teams.items():
+            rollout.episodes[behavior], team.processor.episodes = team.processor.episodes, []
+        return rollout
 
 
 class RolloutWorker:
     def __init__(
-        self, factory: EnvFactory, seed: int, is_remote: bool, index: int, life: int
+        self, factory: EnvFactory, seed: int, device: torch.device | None, index: int, restarts: int
     ) -> None:
-        self._env, self._seed = factory.open(index), worker_seed(seed, index, life)
-        if is_remote:
+        """`device` is the trainer's, or None in another process, which acts on its CPU."""
+        self._loop = EnvironmentLoop(factory.open(index))
+        self._seed, self._device = worker_seed(seed, index, restarts), device
+        if device is None:
             torch.manual_seed(self._seed)
-        self._index, self._life = index, life
-        # Unique in the run, so that no store links the steps of two episodes.
-        self._episode_numbers = itertools.count((life * 2**12 + index) * _EPISODES_PER_WORKER + 1)
-        self._seats: dict[str, _Seat] = {}
+        self._index, self._restarts = index, restarts
+        # Unique in the run, so that no buffer links the steps of two episodes.
+        self._episode_ids = itertools.count((restarts * 2**12 + index) * _EPISODES_PER_WORKER + 1)
+        self._teams: dict[str, _Team] = {}
         self._parameters: dict[str, Distribution] = {}
         self._resets: int | None = None
-        self._news: Mapping[str, Steps] = {}
 
     def collect(self, request: RolloutRequest) -> Rollout:
-        """Play until a quota is met, or a behavior appears that the request have no policy for."""
-        self._obey(request)
-        block, gathered = (
-            Rollout(),
-            {behavior: list[Transitions]() for behavior in request.learners},
-        )
-        owed, stop = dict(request.quotas), stop_event()
-        for _ in range(_MOST_TICKS):
-            if stop.is_set() or self._env.behavior_specs.keys() - self._seats.keys():
-                break
-            for behavior, transitions in self._tick():
-                block.steps[behavior] += len(transitions)
-                if behavior in gathered:
-                    gathered[behavior].append(transitions)
-                    owed[split_team(behavior)[0]] -= len(transitions)
-            if min(owed.values(), default=1) <= 0:
-                break
-        block.transitions = {name: concatenate(parts) for name, parts in gathered.items() if parts}
-        for behavior, seat in self._seats.items():
-            block.outcomes[behavior], seat.collector.outcomes = seat.collector.outcomes, []
-        block.specs, block.stats = dict(self._env.behavior_specs), self._env.take_stats()
-        return block
+        """Play until a quota is met, or a behavior appears that the request has no policy for."""
+        self._apply(request)
+        env, builder = self._loop.env, _RolloutBuilder(request, self._teams)
 
-    def _obey(self, request: RolloutRequest) -> None:
+        def new_behaviors() -> list[str]:
+            return [behavior for behavior in env.behavior_specs if behavior not in self._teams]
+
+        self._loop.run(self._act, lambda: builder.is_full or new_behaviors(), [builder])
+        rollout = builder.finish()
+        rollout.new_behaviors = {
+            behavior: (env.behavior_specs[behavior], env.action_codec(behavior).bounds)
+            for behavior in new_behaviors()
+        }
+        return rollout
+
+    def _apply(self, request: RolloutRequest) -> None:
         changed = {
-            name: replace(each, seed=worker_seed(each.seed, self._index, self._life) % 2**31)
+            name: replace(each, seed=worker_seed(each.seed, self._index, self._restarts) % 2**31)
             for name, each in request.parameters.items()
             if each != self._parameters.get(name)
         }
-        self._env.set_parameters(changed)
+        self._loop.env.set_parameters(changed)
         self._parameters = request.parameters
         if request.resets != self._resets:
-            self._news = self._env.reset(self._seed if self._resets is None else None)
-            self._resets, self._seats = request.resets, {}
-        for behavior, policy in request.policies.items():
-            if behavior not in self._seats:
-                self._seats[behavior] = _Seat(behavior, self._episode_numbers)
-            self._seats[behavior].take(policy, behavior in request.deterministic)
+            self._loop.reset(self._seed if self._resets is None else None)
+            self._resets, self._teams = request.resets, {}
+        for behavior, snapshot in request.policies.items():
+            if behavior not in self._teams:
+                policy = Policy(snapshot.spec, snapshot.config).to(self._device)
+                actor = PolicyActor(policy, behavior in request.deterministic)
+                self._teams[behavior] = _Team(actor, behavior, self._episode_ids)
+            self._teams[behavior].load(snapshot)
 
-    def _tick(self) -> Iterator[tuple[str, Transitions]]:
-        asking = {name: steps.decisions for name, steps in self._news.items() if steps.decisions}
-        self._news = self._env.step(
-            {name: self._seats[name].act(own) for name, own in asking.items()}
-        )
-        for behavior, steps in self._news.items():
-            if seat := self._seats.get(behavior):
-                yield from ((behavior, part) for part in seat.collector.complete(steps))
-                if steps.terminals:
-                    seat.memories.forget(steps.terminals.agent_ids)
+    def _act(self, steps: StepsByBehavior) -> ActionsByBehavior:
+        deciding = ((behavior, own.decisions) for behavior, own in steps.items() if own.decisions)
+        return {behavior: self._teams[behavior].act(own) for behavior, own in deciding}
 
     def close(self) -> None:
-        self._env.close()
+        self._loop.env.close()

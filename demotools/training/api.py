@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from demotools.config.behavior import DEFAULT_CLONING_UPDATES
 from demotools.config.loading import ConfigSource, config_label, load_config
 from demotools.config.run import RunConfig
 from demotools.config.support import warn_of_remarks
+from demotools.config.trainers import DEFAULT_CLONING_UPDATES
 from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath

@@ -1,4 +1,4 @@
-"""One run: its folder, its behaviors' sessions, and their orderly end."""
+"""One run: its folder, its behaviors, and their orderly end."""
 
 import logging
 from collections.abc import Mapping
@@ -18,27 +18,23 @@ from demotools.files import atomic_output
 from demotools.format.demo_file import as_paths
 from demotools.interrupts import stop_requests
 from demotools.policy.encoders.vision import ImageTooSmallError
+from demotools.policy.io import SavedPolicy, load_policy_file
+from demotools.policy.paths import CHECKPOINT_NAME, find_policy, folder_name
 from demotools.policy.runtime import choose_device, seeded_torch
 from demotools.rl.interfaces import OnlineTrainer
 from demotools.rl.metrics import MetricsLogger
 from demotools.rollout.rollout_worker import RolloutWorker
 from demotools.rollout.workers.pool import RestartLimits, open_pool
-from demotools.spec import BehaviorSpec, require_fit
-from demotools.training.assembly import DemoCache, build_trainer, trainer_class
+from demotools.spec import ActionBounds, BehaviorSpec, require_fit
+from demotools.training.behavior_run import BehaviorRun, BehaviorTraining
+from demotools.training.builder import build_trainer, trainer_class
 from demotools.training.checkpoint import Checkpoint
 from demotools.training.curriculum import Curriculum
 from demotools.training.curves import draw_charts
-from demotools.training.loop import Loop
-from demotools.training.run_folder import (
-    CONFIG_NAME,
-    CURVE_NAME,
-    LATEST_NAME,
-    RunFolder,
-    find_checkpoint,
-    folder_name,
-)
+from demotools.training.demo_cache import DemoCache
+from demotools.training.loop import NewBehaviors, TrainingLoop
+from demotools.training.run_folder import CONFIG_NAME, CURVE_NAME, RunFolder
 from demotools.training.self_play import SelfPlay
-from demotools.training.session import Session, TrainingSession
 
 logger = logging.getLogger(__name__)
 
@@ -54,14 +50,14 @@ class Run:
         self._device = choose_device(config.torch_settings.device)
         self._rng = np.random.default_rng(config.env_settings.seed)
         self.demos = DemoCache(self._device)
-        latest = sorted(self.folder.path.glob(f"*/{LATEST_NAME}")) if options.resume else []
+        latest = sorted(self.folder.path.glob(f"*/{CHECKPOINT_NAME}")) if options.resume else []
         self._resumed = {path.parent: Checkpoint.read(path) for path in latest}
-        self._sessions: list[Session] = []
+        self._runs: list[BehaviorRun] = []
         self._reports: dict[str, dict[str, Any]] = {}
         self._exits = ExitStack()
 
     def execute(self, factory: EnvFactory | None, ray: str | None = None) -> dict[str, Any]:
-        # The sessions close inside the other two: they save torch's state, safe from Ctrl-C.
+        # The behaviors finish inside the other two: they save torch's state, safe from Ctrl-C.
         with seeded_torch(self.config.env_settings.seed), stop_requests() as stop, self._exits:
             try:
                 self._clone() if factory is None else self._train_in(factory, ray)
@@ -71,13 +67,13 @@ class Run:
                     logger.info("%s", reason)
         return {
             "folder": str(self.folder.path),
-            "saved": bool(self._sessions) and not self._options.inference,
+            "saved": bool(self._runs) and not self._options.inference,
             "interrupted": stop.is_set(),
             "behaviors": self._reports,
         }
 
     def _clone(self) -> None:
-        sessions: dict[str, Session] = {}
+        runs: dict[str, BehaviorRun] = {}
         for own_name, settings in _sections_to_clone(self.config, self._label).items():
             is_online = self._options.inference or issubclass(
                 trainer_class(settings), OnlineTrainer
@@ -90,10 +86,10 @@ class Run:
             path = next(iter(settings.demo_paths.values()))
             demos = self.demos.get(path, settings.demo_actions).demos
             name = own_name or demos.behavior or "Behavior"
-            sessions[name] = self._build(name, settings, demos.spec)
-        self._open(list(sessions.values()))
-        for session in sessions.values():
-            session.prepare()
+            runs[name] = self._build(name, settings, demos.spec, demos.action_bounds)
+        self._open(list(runs.values()))
+        for run in runs.values():
+            run.prepare()
 
     def _train_in(self, factory: EnvFactory, ray: str | None) -> None:
         env, saved = self.config.env_settings, self._resumed.values()
@@ -111,61 +107,61 @@ class Run:
         limits = RestartLimits(
             env.max_lifetime_restarts, env.restarts_rate_limit_n, env.restarts_rate_limit_period_s
         )
-        make_worker = partial(RolloutWorker, factory, seed, is_remote)
+        make_worker = partial(RolloutWorker, factory, seed, None if is_remote else self._device)
         with open_pool(make_worker, env.num_envs, ray, limits) as pool:
-            Loop(pool, self._sessions_for, curriculum, self_play).run()
+            TrainingLoop(pool, self._runs_for, curriculum, self_play).run()
 
-    def _sessions_for(self, specs: Mapping[str, BehaviorSpec]) -> dict[str, Session]:
-        is_the_only_one = len(specs) + len(self._sessions) == 1
-        sessions = {
-            name: self._build(*self.config.behavior_for(name, is_the_only_one), spec)
-            for name, spec in specs.items()
+    def _runs_for(self, behaviors: NewBehaviors) -> dict[str, BehaviorRun]:
+        is_the_only_one = len(behaviors) + len(self._runs) == 1
+        runs = {
+            name: self._build(*self.config.behavior_for(name, is_the_only_one), spec, bounds)
+            for name, (spec, bounds) in behaviors.items()
         }
-        self._open(list(sessions.values()))
-        return sessions
+        self._open(list(runs.values()))
+        return runs
 
-    def _build(self, name: str, settings: BehaviorSettings, spec: BehaviorSpec) -> Session:
+    def _build(
+        self, name: str, settings: BehaviorSettings, spec: BehaviorSpec, bounds: ActionBounds | None
+    ) -> BehaviorRun:
         options, folder = self._options, self.folder.behavior_folder(name)
-        start = self._resumed.pop(folder, None)
+        resumed = self._resumed.pop(folder, None)
         # A behavior that appears late may not have appeared before the run was stopped.
-        if options.resume and not start and not self._sessions:
+        if options.resume and not resumed and not self._runs:
             raise DemotoolsError(
                 f"{self.folder.path} has no checkpoint of the behavior '{name}'. Resume with "
                 "the run's own configuration.yaml, or use --initialize-from."
             )
-        resumes = start is not None
-        if not resumes and (source := settings.init_path or options.initialize_from):
-            start = Checkpoint.read(find_checkpoint(options.locate(source, name), name))
+        saved = resumed.saved if resumed else None
+        if not saved and (source := settings.init_path or options.initialize_from):
+            saved = load_policy_file(find_policy(options.locate(source, name), name))
         if options.inference:
-            return _playing_session(name, settings, spec, start)
+            return _inference_run(name, settings, spec, saved)
         try:
-            trainer = build_trainer(
-                settings, spec, self.demos, self._device, self._rng, start, resumes
-            )
+            trainer = build_trainer(settings, spec, self.demos, self._rng, resumed or saved, bounds)
         except ImageTooSmallError as error:
             raise DemotoolsError(f"{self._label}: behaviors.{name}.{error}") from None
-        session = TrainingSession(name, trainer, folder, start.extras if start and resumes else {})
-        if resumes and session.is_finished:
+        run = BehaviorTraining(name, trainer, folder, resumed.extras if resumed else {})
+        if resumed and run.is_finished:
             logger.warning(
                 f"'{name}' already has its {trainer.steps:,} steps. Raise max_steps to train on."
             )
-        return session
+        return run
 
-    def _open(self, sessions: list[Session]) -> None:
+    def _open(self, runs: list[BehaviorRun]) -> None:
         """Nothing in the folder changes before this, so a refused run costs no earlier one."""
-        folders = [folder_name(session.name) for session in (*self._sessions, *sessions)]
+        folders = [folder_name(run.name) for run in (*self._runs, *runs)]
         if shared := [name for name in folders if folders.count(name) > 1]:
             raise DemotoolsError(
                 f"{self._label}: two behaviors would share the folder {shared[0]}. Give each its "
                 "own name under `behaviors:`."
             )
-        if not (self._sessions or self._options.inference):
+        if not (self._runs or self._options.inference):
             self._begin()
             self._exits.callback(self._draw_curves)
-        for session in sessions:
-            session.open()
-            self._sessions.append(session)
-            self._exits.callback(self._finish, session)
+        for run in runs:
+            run.open()
+            self._runs.append(run)
+            self._exits.callback(self._finish, run)
 
     def _begin(self) -> None:
         if not self._options.resume:
@@ -177,23 +173,27 @@ class Run:
             scratch.write_text(dump_config(saved), encoding="utf-8")
 
     def _draw_curves(self) -> None:
-        charts = [each.chart() for each in self._sessions if isinstance(each, TrainingSession)]
+        charts = [each.chart() for each in self._runs if isinstance(each, BehaviorTraining)]
         if charts:
             draw_charts(charts, self.folder.path / CURVE_NAME)
 
-    def _finish(self, session: Session) -> None:
-        self._reports = {session.name: session.finish()} | self._reports
+    def _finish(self, run: BehaviorRun) -> None:
+        self._reports = {run.name: run.finish()} | self._reports
 
 
-def _playing_session(
-    name: str, settings: BehaviorSettings, spec: BehaviorSpec, start: Checkpoint | None
-) -> Session:
-    if start is None:
+def _inference_run(
+    name: str, settings: BehaviorSettings, spec: BehaviorSpec, saved: SavedPolicy | None
+) -> BehaviorRun:
+    if saved is None:
         raise DemotoolsError(f"'{name}' has no trained policy to play. Train it first.")
     require_fit(
-        start.spec, str(start.path), spec, "the environment", "Use the one it was trained in."
+        saved.policy.spec,
+        str(saved.path),
+        spec,
+        "the environment",
+        "Use the one it was trained in.",
     )
-    return Session(name, settings, start.policy(), MetricsLogger())
+    return BehaviorRun(name, settings, saved.policy, MetricsLogger())
 
 
 def _sections_to_clone(config: RunConfig, label: str) -> Mapping[Any, BehaviorSettings]:

@@ -4,16 +4,11 @@ import re
 from pathlib import Path
 
 from demotools.errors import DemotoolsError
+from demotools.policy.paths import CHECKPOINT_NAME, POLICY_NAME, folder_name, policy_in
 
 CONFIG_NAME = "configuration.yaml"
 CURVE_NAME = "learning_curve.png"
-LATEST_NAME = "checkpoint.pt"
 REPORT_NAME = "report.json"
-
-
-def folder_name(behavior: str) -> str:
-    """A behavior's name comes from a file, so it must not be able to choose a path."""
-    return re.sub(r"[^\w+\- ]", "_", behavior)[:60].strip() or "Behavior"
 
 
 def numbered_checkpoints(behavior_folder: Path) -> list[Path]:
@@ -30,24 +25,6 @@ def model_path(behavior_folder: Path) -> Path:
     return behavior_folder.with_name(f"{behavior_folder.name}.onnx")
 
 
-def find_checkpoint(path: Path, behavior: str | None = None) -> Path:
-    """`path` is a checkpoint, a behavior's folder or a run's folder."""
-    named = [] if behavior is None else [path / folder_name(behavior) / LATEST_NAME]
-    for candidate in (path, path / LATEST_NAME, *named):
-        if candidate.is_file():
-            return candidate
-    found = sorted(path.glob(f"*/{LATEST_NAME}"))
-    if len(found) == 1:
-        return found[0]
-    if found:
-        names = ", ".join(checkpoint.parent.name for checkpoint in found)
-        missing = "" if behavior is None else f", and not '{behavior}'"
-        raise DemotoolsError(
-            f"{path} holds the behaviors {names}{missing}. Name one's folder: {found[0].parent}."
-        )
-    raise DemotoolsError(f"{path} holds no checkpoint. Name a run's folder, such as results/ID.")
-
-
 class RunFolder:
     def __init__(self, results_dir: Path, run_id: str, resume: bool, force: bool) -> None:
         if not Path(run_id).parts or Path(run_id).anchor or ".." in Path(run_id).parts:
@@ -55,7 +32,7 @@ class RunFolder:
                 f"The run id '{run_id}' is no folder name. Use one like 'first-try'."
             )
         self.path = results_dir / run_id
-        if resume and not any(self.path.glob(f"*/{LATEST_NAME}")):
+        if resume and not any(self.path.glob(f"*/{CHECKPOINT_NAME}")):
             raise DemotoolsError(
                 f"{self.path} holds no checkpoint to resume. Check --run-id and --results-dir, "
                 "or start the run without --resume."
@@ -73,14 +50,15 @@ class RunFolder:
         patterns = [
             CONFIG_NAME,
             CURVE_NAME,
-            f"*/{LATEST_NAME}",
+            f"*/{CHECKPOINT_NAME}",
+            f"*/{POLICY_NAME}",
             f"*/{REPORT_NAME}",
             "*/events.out.tfevents.*",
         ]
         files = [file for pattern in patterns for file in self.path.glob(pattern)]
         for folder in self.path.glob("*/"):
             files += numbered_checkpoints(folder)
-            if (folder / LATEST_NAME).exists() and model_path(folder).is_file():
+            if policy_in(folder) and model_path(folder).is_file():
                 files.append(model_path(folder))
         return files
 

@@ -1,4 +1,4 @@
-"""One team learns at a time, while the others play their own earlier selves."""
+"""One team learns at a time, while the others play snapshots of their own policies."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from demotools.envs.agent_env import Stat
 from demotools.policy.snapshot import Snapshot
 from demotools.rollout.rollout_worker import Rollout
 from demotools.spec import split_team
-from demotools.training.session import Session
+from demotools.training.behavior_run import BehaviorRun
 
 logger = logging.getLogger(__name__)
 
@@ -19,50 +19,48 @@ SAVED_AS = "self_play"
 
 
 @dataclass(eq=False)
-class _Rival:
+class _Opponent:
     snapshot: Snapshot
     elo: float
 
 
 class _League:
-    """One behavior's past selves, and the one that plays for it when it is not learning."""
+    """One behavior's snapshots, and the one that plays for it when it is not learning."""
 
-    def __init__(self, session: Session, settings: SelfPlaySettings) -> None:
-        self.session, self.settings = session, settings
+    def __init__(self, run: BehaviorRun, settings: SelfPlaySettings) -> None:
+        self.run, self.settings = run, settings
         self.elo = settings.initial_elo
-        self.window = [self._present()]
+        self.window = [self._latest()]
         self.opponent = self.window[0]
-        self.saved_at = self.began_turn_at = session.steps
+        self.saved_at = self.began_turn_at = run.steps
         self.steps_as_opponent = 0
 
-    def _present(self) -> _Rival:
-        return _Rival(Snapshot.of(self.session.policy), self.elo)
+    def _latest(self) -> _Opponent:
+        return _Opponent(Snapshot.of(self.run.policy, self.run.policy_version), self.elo)
 
-    def keep_up(self, rng: np.random.Generator) -> None:
-        if self.session.steps - self.saved_at >= self.settings.save_steps:
-            self.window = [*self.window, self._present()][-self.settings.window :]
-            self.saved_at = self.session.steps
+    def save_and_swap(self, rng: np.random.Generator) -> None:
+        if self.run.steps - self.saved_at >= self.settings.save_steps:
+            self.window = [*self.window, self._latest()][-self.settings.window :]
+            self.saved_at = self.run.steps
         if self.steps_as_opponent >= self.settings.swap_steps:
             self.swap(rng)
 
     def swap(self, rng: np.random.Generator) -> None:
         is_latest = rng.random() < self.settings.play_against_latest_model_ratio
-        self.opponent = (
-            self._present() if is_latest else self.window[rng.integers(len(self.window))]
-        )
+        self.opponent = self._latest() if is_latest else self.window[rng.integers(len(self.window))]
         self.steps_as_opponent = 0
 
     def state(self) -> dict[str, Any]:
         return {
             "elo": self.elo,
-            "window": [(rival.snapshot.weights, rival.elo) for rival in self.window],
+            "window": [(opponent.snapshot.weights, opponent.elo) for opponent in self.window],
             "saved_at": self.saved_at,
             "began_turn_at": self.began_turn_at,
         }
 
     def restore(self, state: dict[str, Any], rng: np.random.Generator) -> None:
         blank = self.opponent.snapshot
-        self.window = [_Rival(replace(blank, weights=own), elo) for own, elo in state["window"]]
+        self.window = [_Opponent(replace(blank, weights=own), elo) for own, elo in state["window"]]
         self.elo, self.saved_at = state["elo"], state["saved_at"]
         self.began_turn_at = state["began_turn_at"]
         self.swap(rng)
@@ -81,16 +79,16 @@ class SelfPlay:
     def is_on(self) -> bool:
         return bool(self._leagues)
 
-    def admit(self, behavior: str, session: Session) -> None:
-        if not (settings := session.settings.self_play):
+    def add_behavior(self, behavior: str, run: BehaviorRun) -> None:
+        if not (settings := run.settings.self_play):
             return
-        known = [league for league in self._leagues.values() if league.session is session]
-        league = self._leagues[behavior] = known[0] if known else _League(session, settings)
+        known = [league for league in self._leagues.values() if league.run is run]
+        league = self._leagues[behavior] = known[0] if known else _League(run, settings)
         if not known:
-            if saved := session.resumed.get(SAVED_AS):
+            if saved := run.resumed.get(SAVED_AS):
                 league.restore(saved, self._rng)
                 self._learning_team = saved["learning_team"]
-            session.also_saves[SAVED_AS] = lambda: (
+            run.also_saves[SAVED_AS] = lambda: (
                 league.state() | {"learning_team": self._learning_team}
             )
         if self._learning_team is None:
@@ -107,42 +105,44 @@ class SelfPlay:
         """Until its next snapshot or the end of its turn."""
         if (league := self._leagues.get(behavior)) is None:
             return None
-        settings, steps = league.settings, league.session.steps
+        settings, steps = league.settings, league.run.steps
         ends = league.saved_at + settings.save_steps, league.began_turn_at + settings.team_change
         return min((end - steps for end in ends if end > steps), default=None)
 
-    def observe(self, block: Rollout) -> None:
-        ghosts = {name: league for name, league in self._leagues.items() if self.opponent(name)}
-        for behavior, league in ghosts.items():
-            league.steps_as_opponent += block.steps[behavior]
-        rivals = list({league.opponent: None for league in ghosts.values()})
+    def observe(self, rollout: Rollout) -> None:
+        frozen = {name: league for name, league in self._leagues.items() if self.opponent(name)}
+        for behavior, league in frozen.items():
+            league.steps_as_opponent += rollout.steps[behavior]
+        opponents = list({league.opponent: None for league in frozen.values()})
         for behavior, league in self._leagues.items():
-            if behavior in ghosts or not rivals:
+            if behavior in frozen or not opponents:
                 continue
-            for outcome in block.outcomes.get(behavior, ()):
-                if not outcome.truncated:  # The last reward's sign tells a win, draw or loss.
-                    _rate(league, rivals, result=(1 + float(np.sign(outcome.last_reward))) / 2)
-            league.session.metrics.add_stat(Stat("Self-play/ELO", league.elo, "latest"))
+            for episode in rollout.episodes.get(behavior, ()):
+                if not episode.truncated:  # The last reward's sign tells a win, draw or loss.
+                    _update_elo(
+                        league, opponents, result=(1 + float(np.sign(episode.last_reward))) / 2
+                    )
+            league.run.metrics.add_stat(Stat("Self-play/ELO", league.elo, "latest"))
 
     def advance(self) -> bool:
         """Save and swap what is due. Returns whether another team now learns."""
         for league in dict.fromkeys(self._leagues.values()):
-            league.keep_up(self._rng)
+            league.save_and_swap(self._rng)
         learners = [league for name, league in self._leagues.items() if not self.opponent(name)]
-        is_turn_over = all(league.session.is_finished for league in learners) or any(
-            league.session.steps - league.began_turn_at >= league.settings.team_change
+        is_turn_over = all(league.run.is_finished for league in learners) or any(
+            league.run.steps - league.began_turn_at >= league.settings.team_change
             for league in learners
         )
         self._warn_if_alone()
         teams = sorted(
-            {split_team(n)[1] for n, each in self._leagues.items() if not each.session.is_finished}
+            {split_team(n)[1] for n, each in self._leagues.items() if not each.run.is_finished}
             - {self._learning_team}
         )
         if not (is_turn_over and teams):
             return False
         self._learning_team = next((t for t in teams if t > (self._learning_team or 0)), teams[0])
         for league in dict.fromkeys(self._leagues.values()):
-            league.began_turn_at = league.session.steps
+            league.began_turn_at = league.run.steps
             league.swap(self._rng)
         return True
 
@@ -157,9 +157,9 @@ class SelfPlay:
             )
 
 
-def _rate(league: _League, rivals: list[_Rival], result: float) -> None:
-    lead = league.elo - sum(rival.elo for rival in rivals) / len(rivals)
+def _update_elo(league: _League, opponents: list[_Opponent], result: float) -> None:
+    lead = league.elo - sum(opponent.elo for opponent in opponents) / len(opponents)
     change = result - 1 / (1 + 10 ** (-lead / 400))
     league.elo += change
-    for rival in rivals:
-        rival.elo -= change
+    for opponent in opponents:
+        opponent.elo -= change

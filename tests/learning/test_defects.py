@@ -1,18 +1,16 @@
 """Ways in which imitation and RL go silently wrong. docs/learning.md explains each."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
-from support import config, pair, saved_state, scalars, trainer_for, write_pairs
+from support import config, pair, saved_policy, saved_state, scalars, trainer_for, write_pairs
 from toys import Echo, Fork, PickTheLight, Quit, Toy, TwoSensors
 
 import demotools
 from bc.loss import cloning_loss
-from bc.validation import split_by_episode
-from demotools.training.assembly import DemoCache
-from demotools.training.checkpoint import Checkpoint
+from bc.validation import held_out_steps
+from demotools.rl.batch import PolicyInputs
+from demotools.training.demo_cache import DemoCache
 
 TRAINERS = pytest.mark.parametrize("trainer", ["ppo", "sac"])
 CPU = torch.device("cpu")
@@ -26,6 +24,10 @@ SMALL_GAIL = {
 def played(settings, env, **options):
     run = demotools.train(settings, env, "run", seed=0, force=True)
     return demotools.evaluate(run["folder"], env, 20, seed=1, agents=20, **options)
+
+
+def cloning_updates(run):
+    return saved_state(run)["cloning.optimizer._extra_state"]["policy.head.output.bias"]["step"]
 
 
 def validation(run):
@@ -105,7 +107,7 @@ def test_cloning_sees_real_steps_only_and_skips_what_it_cannot_use(caplog):
     ]:
         assert remark in caplog.text
     run = demotools.clone("e.demo", "run", updates=50, seed=0)
-    policy = Checkpoint.read(Path(run["folder"], "Test/checkpoint.pt")).policy()
+    policy = saved_policy(run)
     assert cloning_loss(policy, batch) < 0.01
 
 
@@ -118,10 +120,8 @@ def test_validation_holds_out_whole_episodes_and_reports_the_baseline():
         seed=0,
     )
     demos = DemoCache(CPU).get("e.demo")
-    training, held_out = (
-        set(steps // 10) for steps in split_by_episode(demos, 0.1, np.random.default_rng(0))
-    )
-    assert (len(training), len(held_out), training & held_out) == (45, 5, set())
+    held_out = held_out_steps(demos, set(), 0.1, np.random.default_rng(0))
+    assert (len(held_out), len(set(held_out // 10))) == (50, 5)
     score = validation(demotools.clone("e.demo", "run", seed=0, updates=300))
     assert score["continuous_error"][0] < 0.05 < 0.45 < score["baseline_continuous_error"][0]
     assert score["baseline_accuracy"][0] < 0.7 < 0.95 < score["accuracy"][0]
@@ -134,8 +134,8 @@ def test_cloning_leaves_the_spread_to_rl():
     run = demotools.train(
         config(behavioral_cloning=cloning, reward_signals=off, max_steps=3000), Echo, "run"
     )
-    assert saved_state(run)["cloning.optimizer.steps"][1] > 0
-    assert saved_state(run)["policy.log_std"].tolist() == [0]
+    assert cloning_updates(run) > 0
+    assert saved_state(run)["policy.head.log_std"].tolist() == [0]
 
 
 @TRAINERS
@@ -162,7 +162,7 @@ def test_cloning_anneals_to_nothing_and_honors_samples_per_update():
         run = demotools.train(
             config(behavioral_cloning=cloning | options, max_steps=2048), Echo, "run", force=True
         )
-        assert saved_state(run)["cloning.optimizer.steps"][1] == batches
+        assert cloning_updates(run) == batches
 
 
 @TRAINERS
@@ -170,7 +170,9 @@ def test_a_trained_policy_is_left_alone_until_the_critic_has_learned(trainer):
     first = demotools.train(config(trainer, max_steps=16), Echo, "a", seed=0)
     later = demotools.train(config(trainer, max_steps=1024), Echo, "b", seed=0, initialize_from="a")
     control = demotools.train(config(trainer, max_steps=1024), Echo, "c", seed=0)
-    start, kept, moved = (saved_state(run)["policy.head.weight"] for run in (first, later, control))
+    start, kept, moved = (
+        saved_state(run)["policy.head.output.weight"] for run in (first, later, control)
+    )
     assert start.equal(kept)
     assert not start.equal(moved)
     assert "Losses/Value Loss" in scalars(later)
@@ -187,50 +189,11 @@ def test_gail_ends_episodes_when_the_demonstrator_does(trainer, quits_at, low, h
     assert low <= played(settings, Quit)["mean_length"] <= high
 
 
-def test_the_gradient_penalty_covers_every_sensor_and_the_actions():
-    demotools.record(TwoSensors, "e.demo", "random", 2, seed=0)
-    gail = {"demo_path": "e.demo", "use_actions": True, "network_settings": {"num_layers": 0}}
-    trainer = trainer_for(config(reward_signals={"gail": gail}), TwoSensors)
-    signal = trainer.signals.by_name["gail"]
-    features = signal.features(trainer.context.demos("e.demo").batch(np.arange(8)))
-    assert features[0].shape[1] == 2 + 1 + 1 + 2
-    for slopes in 3 * torch.eye(6):
-        signal.discriminator.head.weight.data[0] = slopes
-        assert signal.discriminator.gradient_penalty(features, features).item() == pytest.approx(9)
-
-
-def test_sac_values_entropy_of_both_kinds_with_the_same_sign():
-    demotools.record(TwoSensors, "e.demo", "random", 200, seed=0)
-    sac = trainer_for(
-        config("sac", hyperparameters={"init_entcoef": 1}, network_settings={"num_layers": 0}),
-        TwoSensors,
-    )
-    batch = sac.context.demos("e.demo").batch(np.arange(2000), with_next=True)
-    signal = batch.next_observations[1][:, 0]
-    for parameter in [*sac.target_critic.parameters(), *sac.policy.parameters()]:
-        parameter.data.zero_()
-    batch.rewards.zero_()
-
-    sac.policy.log_std.data[:] = -3
-    sac.policy.log_std_weights.data[2] = 2  # A larger signal widens the Gaussian.
-    assert np.corrcoef(sac.q_targets(batch)[:, 0], signal)[0, 1] > 0.7
-
-    sac.policy.log_std_weights.data.zero_()
-    sac.policy.head.weight.data[1, 2], sac.policy.head.bias.data[1] = -4, 4  # It evens the branch.
-    assert np.corrcoef(sac.q_targets(batch)[:, 0], signal)[0, 1] > 0.15
-
-
-def test_sac_target_entropies_count_allowed_choices_only():
-    sac = trainer_for(config("sac"), "Salvage-v0")
-    targets = sac.target_entropies(torch.tensor([[True, True, True], [True, False, False]]))
-    np.testing.assert_allclose(targets, [[-2, 0.2 * np.log(3)], [-2, 0]], rtol=1e-6)
-
-
 def value_at(trainer, observation):
-    features = torch.tensor([[observation]])
+    sensors = [torch.tensor([[observation]])]
     if hasattr(trainer, "target_critic"):
-        return trainer.critic(features, torch.zeros(1, 1), torch.zeros(1, 0)).mean().item()
-    return trainer.critic(trainer.critic_body([features])).item()
+        return trainer.critic(sensors[0], torch.zeros(1, 1), torch.zeros(1, 0)).mean().item()
+    return trainer.values(PolicyInputs(sensors, None, None)).item()
 
 
 def learned_critic(trainer, env):

@@ -17,8 +17,12 @@ def test_a_mixture_passes_the_obstacle_that_one_gaussian_hits():
     assert score("results/m") >= 0.9
     assert score("results/m/Obstacle.onnx") == score("results/m")
     assert score(demotools.clone("e.demo", "one", updates=1500, seed=0)["folder"]) < 0.7
-    with pytest.raises(demotools.DemotoolsError, match="PPO and SAC take no mixture"):
-        demotools.train(config(), TASK, "rl", initialize_from="m")
+    tuned = demotools.train(config(max_steps=5000), TASK, "ppo", initialize_from="m", seed=0)
+    assert score(tuned["folder"]) >= 0.9
+    with pytest.raises(
+        demotools.DemotoolsError, match="sac cannot train the action head 'mixture'"
+    ):
+        demotools.train(config("sac"), TASK, "sac", initialize_from="m")
 
 
 @pytest.mark.parametrize("task", ["Goal1DHybrid-v0", "Goal1DDiscrete-v0"])

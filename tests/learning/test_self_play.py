@@ -50,7 +50,7 @@ def test_elo_snapshots_and_the_learning_team_survive_resuming():
     assert (len(after["window"]), after["learning_team"]) == (2, 1)
     assert abs(after["elo"] - before["elo"]) < 8 < abs(before["elo"] - 500)
     for (old, _), (new, _) in zip(before["window"], after["window"], strict=True):
-        assert old["head.weight"].equal(new["head.weight"])
+        assert old["head.output.weight"].equal(new["head.output.weight"])
 
 
 def test_self_play_without_a_second_team_says_so(caplog):

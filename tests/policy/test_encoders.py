@@ -6,18 +6,20 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from networks import ENTITIES, GOAL, MEMORY, MORE, VECTOR, decisions, policy_of
+from networks import ENTITIES, GOAL, MEMORY, MORE, VECTOR, decisions, played, policy_of
 from support import config, pair, sensor, trainer_for, write_pairs
 from toys import Toy
 
 import demotools
 from bc.loss import cloning_loss
-from bc.samplers import pool_of
+from bc.samplers import sampler_for
 from demotools import DemotoolsError, ObservationSpec
 from demotools.policy.encoders.vision import LEAST_SIDES
-from demotools.policy.memory import Past
-from demotools.rl.batch import CRITIC, POLICY, after, before, to_batch
+from demotools.policy.normalizer import EncoderInputs
+from demotools.policy.recurrent import RecurrentState
+from demotools.rl.batch import CRITIC, POLICY, next_obs, obs, to_batch
 from demotools.rl.ppo import PPO
+from demotools.rollout.policy_actor import PolicyActor
 
 TASK = "Goal1DMemory-v0"
 
@@ -26,7 +28,7 @@ TASK = "Goal1DMemory-v0"
 def test_an_image_too_small_for_its_encoder_is_refused_with_those_that_fit(encoder):
     side = LEAST_SIDES[encoder]
     policy = policy_of([ObservationSpec((3, side, side))], vis_encode_type=encoder)
-    assert len(policy.get_action(decisions(policy.spec, 2)).actions) == 2
+    assert len(played(policy, decisions(policy.spec, 2))) == 2
     small = type(
         "Small", (Toy,), {"observation_space": spaces.Box(0, 255, (side - 1, 40, 3), "u1")}
     )
@@ -40,13 +42,13 @@ def test_attention_ignores_the_order_of_entities_and_of_padding():
     policy = policy_of([ENTITIES, VECTOR, MORE])
     asked = decisions(policy.spec, 6)
 
-    def played(entities):
+    def action(entities):
         changed = replace(asked, observations=[entities, *asked.observations[1:]])
-        return policy.get_action(changed, deterministic=True).actions.continuous
+        return played(policy, changed).continuous
 
     entities = asked.observations[0]
-    np.testing.assert_allclose(played(entities[:, [4, 2, 0, 5, 1, 3]]), played(entities), atol=1e-5)
-    assert not np.allclose(played(entities * 2), played(entities), atol=1e-3)
+    np.testing.assert_allclose(action(entities[:, [4, 2, 0, 5, 1, 3]]), action(entities), atol=1e-5)
+    assert not np.allclose(action(entities * 2), action(entities), atol=1e-3)
 
 
 @pytest.mark.parametrize(("shuffled", "low", "high"), [(False, 0.9, 1), (True, 0, 0.7)])
@@ -67,66 +69,74 @@ def test_a_clone_finds_the_entity_that_its_goal_names(shuffled, low, high):
 
 
 def test_goal_conditioning_can_be_turned_off():
-    assert policy_of([VECTOR, GOAL]).body.goal.columns == [5, 6]
-    assert policy_of([VECTOR, GOAL], goal_conditioning_type="none").body.goal is None
+    assert policy_of([VECTOR, GOAL]).backbone.encoder.goal.goal_columns == [slice(5, 7)]
+    assert policy_of([VECTOR, GOAL], goal_conditioning_type="none").backbone.encoder.goal is None
 
 
 def test_sequences_of_any_lengths_give_what_single_steps_do():
     policy, lengths = policy_of([VECTOR], **MEMORY), [3, 1, 5]
-    rows, starts = torch.randn(sum(lengths), 5), torch.randn(3, policy.memory_size)
+    rows, starts = torch.randn(sum(lengths), 5), torch.randn(3, policy.lstm_size)
     expected = []
     for sequence, memory in zip(rows.split(lengths), starts[:, None], strict=True):
         for row in sequence:
-            features, memory = policy.body.advance([row[None]], Past(memory))
+            features, memory = policy.backbone(
+                EncoderInputs(row[None], [], []), RecurrentState(memory)
+            )
             expected.append(features)
-    actual = policy.body([rows], Past(starts, torch.tensor(lengths)))
+    actual, _ = policy.backbone(
+        EncoderInputs(rows, [], []), RecurrentState(starts, torch.tensor(lengths))
+    )
     torch.testing.assert_close(actual, torch.cat(expected))  # So no row of padding reaches a loss.
 
 
 def test_each_agent_has_its_own_memory_until_its_episode_ends():
     policy = policy_of([VECTOR], **MEMORY)
-    asked = decisions(policy.spec, 3)
-    first = policy.get_action(asked, deterministic=True).actions.continuous
-    policy.memories.forget(np.array([1]))
-    again = policy.get_action(replace(asked, agent_ids=np.array([0, 1, 7])), deterministic=True)
-    assert (again.actions.continuous == first).all(axis=1).tolist() == [False, True, True]
+    actor, asked = PolicyActor(policy, deterministic=True), decisions(policy.spec, 3)
+    first = actor.act(asked).continuous
+    actor.states.reset(np.array([1]))
+    again = actor.act(replace(asked, agent_ids=np.array([0, 1, 7])))
+    assert (again.continuous == first).all(axis=1).tolist() == [False, True, True]
 
 
 def test_rollouts_hold_the_memories_that_policy_and_critic_had(monkeypatch):
-    """With frozen weights, whole chunks, single steps and next steps must all agree."""
+    """With frozen weights, whole sequences, single steps and next steps must all agree."""
     checked = []
 
     def check(ppo):
-        store = ppo._rollout
-        rows, lengths = store.chunks(np.flatnonzero(store.starts_sequence))
-        chunks, steps = (to_batch(store.take(rows), ppo.device, each) for each in (lengths, None))
-        goes_on = store.successors[rows] >= 0
-        following = to_batch(store.take(store.successors[rows]), ppo.device)
-        for body, network in [(ppo.policy.body, POLICY), (ppo.critic_body, CRITIC)]:
-            views = [side(b, network) for side in (before, after) for b in (chunks, steps)]
+        buffer = ppo.rollout
+        rows, lengths = buffer.sequences(np.flatnonzero(buffer.starts_sequence))
+        sequences, steps = (
+            to_batch(buffer.take(rows), ppo.device, each) for each in (lengths, None)
+        )
+        goes_on = buffer.successors[rows] >= 0
+        following = to_batch(buffer.take(buffer.successors[rows]), ppo.device)
+        for backbone, network in [(ppo.policy.backbone, POLICY), (ppo.critic_backbone, CRITIC)]:
+            views = [side(b, network) for side in (obs, next_obs) for b in (sequences, steps)]
             whole, single, next_whole, next_single, successors = (
-                body(ppo.policy.inputs(view.observations), view.past)
-                for view in [*views, before(following, network)]
+                backbone(ppo.policy.normalizer(view.sensors), view.recurrent)[0]
+                for view in [*views, obs(following, network)]
             )
             torch.testing.assert_close(whole, single)
             torch.testing.assert_close(next_whole, next_single)
             torch.testing.assert_close(next_whole[goes_on], successors[goes_on])
-            assert (chunks.memories[:, network] == 0).all(dim=1).float().mean() < 0.2
+            assert (sequences.lstm_state[:, network] == 0).all(dim=1).float().mean() < 0.2
         checked.append(len(rows))
 
-    monkeypatch.setattr(PPO, "_update", check)
+    monkeypatch.setattr(PPO, "update", check)
     demotools.train(config(network_settings=MEMORY, max_steps=1030), TASK, "r", seed=0)
     assert checked == [512, 512]
 
 
-def test_cloning_in_chunks_has_the_loss_of_whole_episodes():
+def test_cloning_in_sequences_has_the_loss_of_whole_episodes():
     demotools.record(TASK, "e.demo", "random", 6, seed=0)
     context = trainer_for(config(network_settings=MEMORY), TASK).context
     demos = context.demos("e.demo")
-    (chunks,) = pool_of(context, demos, demos.steps).sample(len(demos.steps))
+    (sequences,) = sampler_for(context.policy, demos, demos.steps, context.rng).sample(
+        len(demos.steps)
+    )
     whole = demos.batch(demos.steps, np.array([len(each) for each in demos.demos.episodes]))
-    whole.memories = torch.zeros(len(whole), 1, context.policy.memory_size)
-    losses = [cloning_loss(context.policy, batch).item() for batch in (whole, chunks)]
-    chunks.memories.zero_()
+    whole.lstm_state = torch.zeros(len(whole), 1, context.policy.lstm_size)
+    losses = [cloning_loss(context.policy, batch).item() for batch in (whole, sequences)]
+    sequences.lstm_state.zero_()
     assert losses[1] == pytest.approx(losses[0], rel=1e-6)
-    assert cloning_loss(context.policy, chunks).item() != pytest.approx(losses[0], rel=1e-5)
+    assert cloning_loss(context.policy, sequences).item() != pytest.approx(losses[0], rel=1e-5)

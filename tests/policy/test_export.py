@@ -1,6 +1,5 @@
 """What Unity demands of a model. Nothing here runs in Unity itself."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,20 @@ import onnx
 import onnxruntime
 import pytest
 from gymnasium import spaces
-from networks import COLOR, ENTITIES, GOAL, GRAY, MEMORY, MORE, VECTOR, decisions, policy_of
+from networks import (
+    COLOR,
+    ENTITIES,
+    GOAL,
+    GRAY,
+    MEMORY,
+    MIXTURE,
+    MORE,
+    TANH,
+    VECTOR,
+    decisions,
+    played,
+    policy_of,
+)
 from support import REAL_DEMOS, SHARED, config, needs_shared, run_cli, run_python
 from toys import Toy
 
@@ -17,7 +29,8 @@ from demotools import ActionSpec, DemotoolsError, ObservationSpec
 from demotools.policy.encoders.vision import LEAST_SIDES
 from demotools.policy.onnx import export
 from demotools.policy.onnx.model import OnnxModel
-from demotools.rollout.actors import model_actor
+from demotools.rollout.actors import OnnxActor
+from demotools.rollout.policy_actor import PolicyActor
 
 # From the "Supported ONNX operators" page of the Sentis manual.
 SENTIS_OPERATORS = """
@@ -32,15 +45,15 @@ BUILDS = {name: ([COLOR, VECTOR, GRAY], {"vis_encode_type": name}) for name in L
     "continuous": ([VECTOR], {"actions": ActionSpec(3), "normalize": False}),
     "discrete": ([VECTOR], {"actions": ActionSpec(0, (4,)), "num_layers": 0}),
     "odd vectors": ([ObservationSpec((2, 3)), ObservationSpec((0,)), VECTOR], {}),
-    "sac": ([VECTOR], {"squash": "tanh"}),
-    "sac from a clone": ([VECTOR], {"squash": "tanh", "learned_squash": "clip"}),
-    "ppo from sac": ([VECTOR], {"learned_squash": "tanh"}),
-    "mixture": ([VECTOR], {"mixture": 3}),
+    "sac": ([VECTOR], {"head": TANH}),
+    "sac from a clone": ([VECTOR], {"head": TANH | {"mean_squash": "clip"}}),
+    "ppo from sac": ([VECTOR], {"head": {"type": "gaussian", "mean_squash": "tanh"}}),
+    "mixture": ([VECTOR], {"head": MIXTURE}),
     "memory": ([VECTOR], MEMORY),
     "attention": ([ENTITIES, VECTOR, MORE], {}),
     "attention alone": ([ENTITIES], {}),
     "goal": ([VECTOR, GOAL], {}),
-    "everything": ([GOAL, COLOR, ENTITIES, VECTOR], MEMORY | {"squash": "tanh"}),
+    "everything": ([GOAL, COLOR, ENTITIES, VECTOR], MEMORY | {"head": TANH}),
 }
 REAL_MODELS = SHARED / "real/onnx"
 
@@ -50,13 +63,14 @@ def test_an_export_plays_as_torch_does_within_unitys_limits(build):
     sensors, options = BUILDS[build]
     policy = policy_of(sensors, **options)
     content = export.checked_onnx(policy, build)
-    actor = model_actor(OnnxModel(content, build), deterministic=True)
+    actor = OnnxActor(OnnxModel(content, build), deterministic=True)
+    reference = PolicyActor(policy, deterministic=True)
     for step in range(6):
         asked = decisions(policy.spec, 5, seed=step)
-        actual, expected = actor.act(asked), policy.get_action(asked, deterministic=True).actions
+        actual, expected = actor.act(asked), reference.act(asked)
         np.testing.assert_allclose(actual.continuous, expected.continuous, atol=1e-4)
         np.testing.assert_array_equal(actual.discrete, expected.discrete)
-        remembered = (each.memories.recall(asked.agent_ids) for each in (actor, policy))
+        remembered = (each.states.get(asked.agent_ids) for each in (actor, reference))
         np.testing.assert_allclose(*remembered, atol=1e-4)
 
     model = onnx.load_from_string(content)
@@ -66,16 +80,16 @@ def test_an_export_plays_as_torch_does_within_unitys_limits(build):
     assert all(np.isfinite(values).all() for values in on_zeros(content).values())
 
 
-@pytest.mark.parametrize("options", [{}, {"squash": "tanh"}, {"mixture": 3}])
+@pytest.mark.parametrize("options", [{}, {"head": TANH}, {"head": MIXTURE}])
 def test_sampled_outputs_follow_the_policy_and_its_masks(options):
     policy = policy_of([VECTOR], **options)
     asked = decisions(policy.spec, 20_000)
     asked.observations[0][:] = asked.observations[0][0]
     asked.action_masks[:] = [True, False, True, True, True, True]
-    actor = model_actor(OnnxModel(export.checked_onnx(policy, "x"), "x"), deterministic=False)
+    actor = OnnxActor(OnnxModel(export.checked_onnx(policy, "x"), "x"), deterministic=False)
     ours, torchs = (
         np.hstack([actions.continuous, actions.discrete])
-        for actions in (actor.act(asked), policy.get_action(asked).actions)
+        for actions in (actor.act(asked), played(policy, asked, deterministic=False))
     )
     np.testing.assert_allclose(ours.mean(axis=0), torchs.mean(axis=0), atol=0.03)
     np.testing.assert_allclose(ours.std(axis=0), torchs.std(axis=0), atol=0.03)
@@ -173,7 +187,7 @@ def test_a_run_that_cannot_be_exported_says_so_before_it_trains(monkeypatch, cap
             assert "no .onnx file" in caplog.text
             return 0.0, False
 
-    monkeypatch.setitem(sys.modules, "demotools.policy.onnx.export", None)
+    monkeypatch.setattr(export, "MAX_MODEL_BYTES", 100)
     assert (
         demotools.train(config(max_steps=16), Watchful, "r")["behaviors"]["Task"]["model"] is None
     )

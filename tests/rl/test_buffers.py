@@ -25,11 +25,15 @@ def play(ticks, side=2):
             *(sensors(values, side) for values in (seen, following)),
             *[nothing] * 4,
             rewards=np.arange(steps, steps := steps + len(tick), dtype="f4"),
+            group_reward=nothing,
             terminated=ended,
             truncated=np.zeros_like(ended),
             raw_continuous=nothing,
-            episodes=np.array(list(tick)),
-            memories=nothing[:, None],
+            log_prob=nothing,
+            policy_version=nothing,
+            episode_id=np.array(list(tick)),
+            group_id=nothing,
+            lstm_state=nothing[:, None],
         )
 
 
@@ -40,14 +44,14 @@ def sensors(values, side):
 
 
 def filled(ticks, capacity, sequence_length=1):
-    store, parts = ReplayBuffer(capacity, sequence_length), list(play(ticks))
+    buffer, parts = ReplayBuffer(capacity, sequence_length), list(play(ticks))
     for steps in parts:
-        store.add(steps)
-    return store, concatenate(parts)[-capacity:]
+        buffer.add(steps)
+    return buffer, concatenate(parts)[-capacity:]
 
 
-def assert_same_frames(store, expected):
-    held = store.take(store.newest_rows(len(store)))
+def assert_same_frames(buffer, expected):
+    held = buffer.take(buffer.newest_rows(len(buffer)))
     assert held.rewards.tolist() == expected.rewards.tolist()
     for side in ("observations", "next_observations"):
         for actual, wanted in zip(getattr(held, side), getattr(expected, side), strict=True):
@@ -56,21 +60,21 @@ def assert_same_frames(store, expected):
 
 @given(TICKS, st.integers(1, 30))
 def test_the_newest_steps_come_back_whole_also_from_a_checkpoint(ticks, capacity):
-    store, expected = filled(ticks, capacity)
-    assert_same_frames(store, expected)
+    buffer, expected = filled(ticks, capacity)
+    assert_same_frames(buffer, expected)
     restored = ReplayBuffer(capacity + 3)
-    restored.restore(store.saved())
+    restored.restore(buffer.saved())
     assert_same_frames(restored, expected)
 
 
 @given(TICKS, st.integers(1, 30), st.integers(1, 5))
-def test_chunks_cover_every_step_once_and_never_cross_an_episode(ticks, capacity, length):
-    store, _ = filled(ticks, capacity, length)
-    rows, lengths = store.chunks(np.flatnonzero(store.starts_sequence[: len(store)]))
-    assert sorted(rows) == list(range(len(store)))
+def test_sequences_cover_every_step_once_and_never_cross_an_episode(ticks, capacity, length):
+    buffer, _ = filled(ticks, capacity, length)
+    rows, lengths = buffer.sequences(np.flatnonzero(buffer.starts_sequence[: len(buffer)]))
+    assert sorted(rows) == list(range(len(buffer)))
     assert lengths.max() <= length
-    for chunk in np.split(rows, lengths.cumsum()[:-1]):
-        steps = store.take(chunk)
+    for sequence in np.split(rows, lengths.cumsum()[:-1]):
+        steps = buffer.take(sequence)
         assert (steps.next_observations[0][:-1] == steps.observations[0][1:]).all()
     groups = list(split_sequences(rows, lengths, 4))
     assert np.concatenate([own for own, _ in groups]).tolist() == rows.tolist()
@@ -80,9 +84,9 @@ def test_chunks_cover_every_step_once_and_never_cross_an_episode(ticks, capacity
 def test_each_image_is_held_once_as_bytes():
     ticks = [dict.fromkeys(range(4), tick % 50 == 49) for tick in range(500)]
     tracemalloc.start()
-    store = ReplayBuffer(1000)
+    buffer = ReplayBuffer(1000)
     for steps in play(ticks, side=84):
-        store.add(steps)
+        buffer.add(steps)
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert 1 < held / (1000 * 3 * 84 * 84) < 1.1

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from support import ROOT, config, run_python, scalars, trainer_for
+from support import ROOT, config, flat_tensors, run_python, saved_state, scalars, trainer_for
 from toys import Corridor
 
 import demotools
@@ -36,9 +36,13 @@ def test_novelty_falls_on_familiar_states_and_stays_high_on_new_ones(name, task)
 @SIGNALS
 @pytest.mark.parametrize("trainer", ["ppo", "sac"])
 def test_novelty_is_trained_logged_and_resumed(name, trainer):
-    for steps in (600, 1200):
-        settings = config(trainer, reward_signals={name: {}, "extrinsic": {}}, max_steps=steps)
-        run = demotools.train(settings, "Goal1DHybrid-v0", "r", seed=0, resume=steps > 600)
+    settings = config(trainer, reward_signals={name: {}, "extrinsic": {}}, max_steps=1040)
+    run = demotools.train(settings, "Goal1DHybrid-v0", "r", seed=0)
+    signal = trainer_for(settings, "Goal1DHybrid-v0", run).signals.by_name[name]
+    saved, prefix = flat_tensors(saved_state(run)), f"signals.by_name.{name}."
+    resumed = flat_tensors(signal.state_dict(prefix=prefix))
+    assert any("exp_avg" in key for key in resumed)
+    assert all(value.equal(saved[key]) for key, value in resumed.items())
     logged = scalars(run)
     assert logged[f"Policy/{name.capitalize()} Reward"][-1][1] > 0
     assert {"Losses/RND Loss", "Losses/Curiosity Forward Loss"} & set(logged)

@@ -1,6 +1,5 @@
 """Checkpoints, logs, seeds and the other promises of a run."""
 
-import os
 import signal
 import sys
 import time
@@ -8,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 import yaml
-from support import config, saved_state, scalars, start_cli, wait_until
+from support import config, flat_tensors, saved_state, scalars, start_cli, wait_until
 from toys import Echo, Toy
 
 import demotools
@@ -44,7 +42,7 @@ def everything():
 
 
 def tensors(run):
-    return {name: value for name, value in saved_state(run).items() if torch.is_tensor(value)}
+    return flat_tensors(saved_state(run))
 
 
 def same(first, second):
@@ -77,12 +75,23 @@ def test_the_saved_config_repeats_an_unseeded_run():
     [
         (
             "ppo",
-            ["critic.std", "optimizer.square_0"],
-            ["Policy/Beta", "Policy/Epsilon", "Policy/Gail Value Estimate"],
+            ["critic.std", "optimizer._extra_state/policy.head.log_std/exp_avg_sq"],
+            [
+                "Policy/Beta",
+                "Policy/Epsilon",
+                "Policy/Gail Value Estimate",
+                "Policy/Approx KL",
+                "Policy/Clip Fraction",
+                "Policy/Explained Variance",
+            ],
         ),
         (
             "sac",
-            ["log_entropy_coefficients", "target_critic.weights.0", "critic_optimizer.square_0"],
+            [
+                "log_entropy_coefficients",
+                "target_critic.weights.0",
+                "critic_optimizer._extra_state/critic.weights.0/exp_avg_sq",
+            ],
             ["Losses/Q1 Loss", "Policy/Continuous Entropy Coeff", "Policy/Discrete Entropy Coeff"],
         ),
     ],
@@ -90,12 +99,12 @@ def test_the_saved_config_repeats_an_unseeded_run():
 def test_a_run_logs_and_saves_all_its_state_and_resumes_with_it(everything, trainer, parts, tags):
     run = demotools.train(everything(trainer), TASK, "r", seed=0)
     before = tensors(run)
-    gail = "signals.by_name.gail"
+    gail_moments = "signals.by_name.gail.optimizer._extra_state/discriminator.head.weight"
     for part in [
         *parts,
-        "policy.inputs.mean",
-        "cloning.optimizer.square_2",
-        f"{gail}.optimizer.square_0",
+        "policy.normalizer.mean",
+        "cloning.optimizer._extra_state/policy.head.output.bias/exp_avg_sq",
+        f"{gail_moments}/exp_avg_sq",
     ]:
         assert before[part].abs().sum() > 0
     shared_tags = [
@@ -132,20 +141,20 @@ def test_a_run_logs_and_saves_all_its_state_and_resumes_with_it(everything, trai
         1568,
         2080,
     ]
-    assert tensors(longer)[f"{gail}.optimizer.steps"][0] > before[f"{gail}.optimizer.steps"][0]
+    assert tensors(longer)[f"{gail_moments}/step"] > before[f"{gail_moments}/step"]
 
 
 def test_the_replay_buffer_is_saved_on_request():
     for steps, resume in [(160, False), (320, True)]:
         settings = config("sac", max_steps=steps, hyperparameters={"save_replay_buffer": True})
         run = demotools.train(settings, TASK, "r", resume=resume)
-        assert len(saved_state(run)["_extra_state"]["replay"]["columns"][0]) == steps
+        assert len(saved_state(run)["_extra_state"]["replay"]["columns"]["rewards"]) == steps
 
 
 def test_only_the_newest_checkpoints_are_kept():
     demotools.train(config(max_steps=1120, checkpoint_interval=160, keep_checkpoints=2), TASK, "r")
     names = {path.name for path in Path("results/r/Task").glob("*.pt")}
-    assert names == {"checkpoint.pt", "checkpoint-960.pt", "checkpoint-1120.pt"}
+    assert names == {"policy.pt", "checkpoint.pt", "checkpoint-960.pt", "checkpoint-1120.pt"}
     assert demotools.evaluate("results/r/Task/checkpoint-960.pt", TASK, 2)["episodes"] == 2
 
 
@@ -233,29 +242,6 @@ def test_a_failing_environment_leaves_a_checkpoint():
     assert (
         saved_state({"folder": "results/r"})["_extra_state"]["steps"] == 512
     )  # Its one whole block.
-
-
-def test_checkpoints_that_are_newer_damaged_or_carry_code_are_refused():
-    class Payload:
-        def __reduce__(self):
-            return os.mkdir, ("ran",)
-
-    demotools.train(config(max_steps=16), TASK, "r")
-    path = Path("results/r/Task/checkpoint.pt")
-    content, data = torch.load(path), path.read_bytes()
-    huge = content["architecture"] | {"network": {"hidden_units": 16384, "num_layers": 64}}
-    for change, message in [
-        ({"version": 2}, "Upgrade"),
-        ({"state": Payload()}, "damaged"),
-        ({"architecture": huge}, "damaged"),
-    ]:
-        torch.save(content | change, path)
-        with pytest.raises(DemotoolsError, match=message):
-            demotools.evaluate("results/r", TASK)
-    assert not Path("ran").exists()
-    path.write_bytes(data[: len(data) // 2])
-    with pytest.raises(DemotoolsError, match=r"checkpoint\.pt is damaged"):
-        demotools.evaluate("results/r", TASK)
 
 
 class Crowd(AgentEnv):

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from demotools.policy.layers import linear
+from demotools.policy.onnx.graph import FLOAT, OnnxGraph
 
-HEADS = 4
-ABSENT_SCORE = -1e4
+_HEADS = 4
+_ABSENT_SCORE = -1e4
 _MOST_HEAD_UNITS = 32
 
 
@@ -21,14 +22,16 @@ class EntityAttention(nn.Module):
     the share of rows in use, which an average would lose.
     """
 
-    def __init__(self, entity_sizes: Sequence[int], context_size: int, hidden_units: int) -> None:
+    def __init__(
+        self, shapes: Sequence[tuple[int, ...]], context_size: int, hidden_units: int
+    ) -> None:
         super().__init__()
-        self.head_units = min(math.ceil(hidden_units / HEADS), _MOST_HEAD_UNITS)
-        units = HEADS * self.head_units
-        self.embeddings = nn.ModuleList(linear(size, units, gain=2.0) for size in entity_sizes)
+        self.head_units = min(math.ceil(hidden_units / _HEADS), _MOST_HEAD_UNITS)
+        units = _HEADS * self.head_units
+        self.embeddings = nn.ModuleList(linear(size, units, gain=2.0) for _, size in shapes)
         self.context = linear(context_size, units) if context_size else None
         self.query, self.key, self.value, self.mix = (linear(units, units) for _ in range(4))
-        self.width = units + 1
+        self._shapes, self.output_size = shapes, units + 1
 
     def forward(self, buffers: Sequence[Tensor], context: Tensor) -> Tensor:
         present = torch.cat([(rows != 0).any(dim=2) for rows in buffers], dim=1).float()
@@ -39,13 +42,49 @@ class EntityAttention(nn.Module):
         entities = silu(entities)
 
         query, key, value = (
-            part(entities).unflatten(2, (HEADS, -1)).transpose(1, 2)
+            part(entities).unflatten(2, (_HEADS, -1)).transpose(1, 2)
             for part in (self.query, self.key, self.value)
         )
         scores = query @ key.transpose(2, 3) / math.sqrt(self.head_units)
-        weights = (scores + ABSENT_SCORE * (1 - present)[:, None, None]).softmax(dim=3)
+        weights = (scores + _ABSENT_SCORE * (1 - present)[:, None, None]).softmax(dim=3)
         entities = silu(entities + self.mix((weights @ value).transpose(1, 2).flatten(2)))
 
         count = present.sum(dim=1, keepdim=True)
         mean = (entities * present[:, :, None]).sum(dim=1) / count.clamp_min(1)
         return torch.cat([mean, count / present.shape[1]], dim=1)
+
+    def to_onnx(self, graph: OnnxGraph, buffers: Sequence[str], context: str) -> str:
+        """Gemm takes matrices, so the entities of all agents are its rows."""
+        op, count = graph.op, sum(rows for rows, _ in self._shapes)
+        units = _HEADS * self.head_units
+        largest = graph.concat([op("ReduceMax", op("Abs", rows), axes=[2]) for rows in buffers])
+        present = op("Cast", op("Greater", largest, 0), to=FLOAT)  # [batch, count, 1]
+        embedded = [
+            graph.reshape(graph.layer(embed, graph.reshape(name, size)), rows, units)
+            for embed, name, (rows, size) in zip(
+                self.embeddings, buffers, self._shapes, strict=True
+            )
+        ]
+        entities = graph.concat(embedded)
+        if self.context is not None:
+            own = graph.layer(self.context, context)
+            entities = op("Add", entities, graph.reshape(own, 1, units))
+        entities = graph.reshape(graph.swish(entities), units)
+
+        def per_head(part: nn.Module, order: list[int]) -> str:
+            split = graph.reshape(graph.layer(part, entities), count, _HEADS, self.head_units)
+            return op("Transpose", split, perm=order)
+
+        query, value = (per_head(part, [0, 2, 1, 3]) for part in (self.query, self.value))
+        scores = op("MatMul", query, per_head(self.key, [0, 2, 3, 1]))
+        scores = op("Div", scores, math.sqrt(self.head_units))
+        penalty = graph.reshape(op("Mul", op("Sub", 1, present), _ABSENT_SCORE), 1, 1, count)
+        weights = op("Softmax", op("Add", scores, penalty), axis=3)
+        mixed = op("Transpose", op("MatMul", weights, value), perm=[0, 2, 1, 3])
+        mixed = graph.layer(self.mix, graph.reshape(mixed, units))
+        entities = graph.swish(op("Add", entities, mixed))
+
+        kept = op("Mul", graph.reshape(entities, count, units), present)
+        total, number = (op("ReduceSum", each, axes=[1], keepdims=0) for each in (kept, present))
+        mean = op("Div", total, graph.clip(number, 1, count))
+        return graph.concat([mean, op("Div", number, count)])

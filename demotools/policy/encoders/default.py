@@ -1,84 +1,86 @@
-"""From sensors to features: the network under every policy, critic and learned reward."""
+"""The encoder that `network_settings` describes."""
 
-from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor, nn
 
-from demotools.config.behavior import NetworkSettings
+from demotools.config.networks import NetworkSettings
+from demotools.config.values import Settings
 from demotools.policy.encoders.attention import EntityAttention
+from demotools.policy.encoders.base import ObservationEncoder
 from demotools.policy.encoders.vision import image_encoder
-from demotools.policy.layers import MLP, linear
-from demotools.policy.memory import Memory, Past
+from demotools.policy.layers import MLP, Activation, linear
+from demotools.policy.normalizer import EncoderInputs
+from demotools.policy.onnx.graph import OnnxGraph
 from demotools.spec import BehaviorSpec, SensorKind
 
 
-class GoalConditioning(nn.Module):
-    """A small hypernetwork: from the goal, a scale and a shift for each feature."""
+class DefaultEncoderSettings(Settings):
+    activation: Activation = "swish"
 
-    def __init__(self, columns: list[int], features: int, hidden_units: int) -> None:
+
+class GoalConditioning(nn.Module):
+    """FiLM: from the goal, a scale and a shift for each feature."""
+
+    def __init__(self, goal_columns: list[slice], features: int, hidden_units: int) -> None:
         super().__init__()
-        self.columns = columns
-        self.layers = MLP(len(columns), hidden_units, 1)
+        self.goal_columns = goal_columns
+        self.mlp = MLP(sum(each.stop - each.start for each in goal_columns), hidden_units, 1)
         self.scale, self.shift = (linear(hidden_units, features) for _ in range(2))
 
     def forward(self, features: Tensor, encoded: Tensor) -> Tensor:
-        goal = self.layers(encoded[:, self.columns])
+        goal = self.mlp(torch.cat([encoded[:, each] for each in self.goal_columns], dim=1))
         return features * (1 + self.scale(goal)) + self.shift(goal)
 
+    def to_onnx(self, graph: OnnxGraph, features: str, encoded: str) -> str:
+        goal = graph.concat([graph.columns(encoded, each) for each in self.goal_columns])
+        goal = graph.layer(self.mlp, goal)
+        scaled = graph.op("Mul", features, graph.op("Add", graph.layer(self.scale, goal), 1))
+        return graph.op("Add", scaled, graph.layer(self.shift, goal))
 
-class Body(nn.Module):
-    """Takes what `Inputs` gives, with `extra_inputs` more columns at the end of its vector."""
+
+class DefaultEncoder(ObservationEncoder):
+    """A CNN for each camera and attention over buffers, then an MLP, then goal conditioning."""
+
+    settings_type = DefaultEncoderSettings
 
     def __init__(
-        self,
-        spec: BehaviorSpec,
-        settings: NetworkSettings,
-        *,
-        relu: bool = False,
-        extra_inputs: int = 0,
+        self, settings: DefaultEncoderSettings, spec: BehaviorSpec, network: NetworkSettings
     ) -> None:
-        super().__init__()
-        units = settings.hidden_units
-        vectors, images, buffers = (spec.sensors_of(kind).values() for kind in SensorKind)
+        super().__init__(settings, spec, network)
+        units = network.hidden_units
+        vectors, images, buffers = (list(spec.sensors_of(kind).values()) for kind in SensorKind)
         self.cameras = nn.ModuleList(
-            image_encoder(settings.vis_encode_type, sensor.shape, units) for sensor in images
+            image_encoder(network.vis_encode_type, sensor.shape, units) for sensor in images
         )
-        parts = [(sensor.size, sensor.is_goal) for sensor in vectors]
-        parts += [(extra_inputs, False), *((units, sensor.is_goal) for sensor in images)]
-        width, goal_columns = 0, list[int]()
-        for size, is_goal in parts:
-            goal_columns += range(width, width + size * is_goal)
-            width += size
+        sizes = [sensor.size for sensor in vectors] + [units] * len(images)
+        columns = zip(vectors + images, pairwise(accumulate(sizes, initial=0)), strict=True)
+        goal_columns = [slice(*ends) for sensor, ends in columns if sensor.is_goal]
 
-        entity_sizes = [sensor.shape[1] for sensor in buffers]
-        self.attention = EntityAttention(entity_sizes, width, units) if buffers else None
-        width += self.attention.width if self.attention else 0
-        self.layers = MLP(width, units, settings.num_layers, relu)
-        self.goal = None
-        if goal_columns and settings.goal_conditioning_type == "hyper":
-            self.goal = GoalConditioning(goal_columns, self.layers.width, units)
-        self.memory = Memory(self.layers.width, settings.memory_size) if settings.memory else None
-        self.width = (self.memory or self.layers).width
-        self.is_plain = not (images or buffers or self.goal or self.memory)
+        size, self.attention = sum(sizes), None
+        if buffers:
+            self.attention = EntityAttention([sensor.shape for sensor in buffers], size, units)
+            size += self.attention.output_size
+        self.mlp = MLP(size, units, network.num_layers, settings.activation)
+        self.output_size, self.goal = self.mlp.output_size, None
+        if goal_columns and network.goal_conditioning_type == "hyper":
+            self.goal = GoalConditioning(goal_columns, self.output_size, units)
 
-    def forward(self, inputs: Sequence[Tensor], past: Past | None = None) -> Tensor:
-        if self.is_plain:
-            return self.layers.forward(inputs[0])
-        return self.advance(inputs, past)[0]
-
-    def advance(self, inputs: Sequence[Tensor], past: Past | None) -> tuple[Tensor, Tensor]:
-        """The features, and the memories that follow: of width 0 if there is no memory."""
-        vector, *others = inputs
-        seen = (camera(image) for camera, image in zip(self.cameras, others, strict=False))
-        encoded = torch.cat([vector, *seen], dim=1)
+    def forward(self, inputs: EncoderInputs[Tensor]) -> Tensor:
+        encoded = inputs.vector
+        if inputs.images:
+            seen = (cnn(image) for cnn, image in zip(self.cameras, inputs.images, strict=True))
+            encoded = torch.cat([encoded, *seen], dim=1)
         if self.attention:
-            entities = self.attention(others[len(self.cameras) :], encoded)
-            encoded = torch.cat([encoded, entities], dim=1)
-        features = self.layers(encoded)
-        if self.goal:
-            features = self.goal(features, encoded)
-        if self.memory is None:
-            return features, features[:, :0]
-        assert past is not None
-        return self.memory(features, past)
+            encoded = torch.cat([encoded, self.attention(inputs.buffers, encoded)], dim=1)
+        features = self.mlp(encoded)
+        return self.goal(features, encoded) if self.goal else features
+
+    def to_onnx(self, graph: OnnxGraph, inputs: EncoderInputs[str]) -> str:
+        encoded = graph.concat([inputs.vector, *map(graph.layer, self.cameras, inputs.images)])
+        if self.attention:
+            entities = self.attention.to_onnx(graph, inputs.buffers, encoded)
+            encoded = graph.concat([encoded, entities])
+        features = graph.layer(self.mlp, encoded)
+        return self.goal.to_onnx(graph, features, encoded) if self.goal else features

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from demotools.errors import DemotoolsError
 from demotools.policy.layers import linear
+from demotools.policy.onnx.graph import OnnxGraph
 
 LEAST_SIDES = {"nature_cnn": 36, "simple": 20, "resnet": 15, "match3": 5, "fully_connected": 1}
 
@@ -28,6 +29,9 @@ class Residual(nn.Sequential):
     def forward(self, features: Tensor) -> Tensor:
         return features + super().forward(features)
 
+    def to_onnx(self, graph: OnnxGraph, features: str) -> str:
+        return graph.op("Add", features, graph.layer(nn.Sequential(*self), features))
+
 
 def encoders_that_fit(shape: tuple[int, ...]) -> list[str]:
     return [name for name, side in LEAST_SIDES.items() if min(shape[1:]) >= side]
@@ -38,8 +42,8 @@ def image_encoder(kind: str, shape: tuple[int, ...], outputs: int) -> nn.Sequent
         least = LEAST_SIDES[kind]
         raise ImageTooSmallError(
             f"network_settings.vis_encode_type: '{kind}' needs images of at least {least}x{least} "
-            "pixels, and one "
-            f"sensor has {shape[1]}x{shape[2]}. Use {' or '.join(fitting)}, or a larger image."
+            f"pixels, and one sensor has {shape[1]}x{shape[2]}. Use {' or '.join(fitting)}, or a "
+            "larger image."
         )
     channels, *sides = shape
     layers: list[nn.Module] = []
@@ -50,10 +54,10 @@ def image_encoder(kind: str, shape: tuple[int, ...], outputs: int) -> nn.Sequent
             channels, sides = width, [(side - 3) // 2 + 1 for side in sides]
         layers.append(nn.SiLU())
     for width, kernel, stride in _CONVOLUTIONS.get(kind, []):
-        layers += [_convolution(channels, width, kernel, stride), nn.LeakyReLU(inplace=True)]
+        layers += [_convolution(channels, width, kernel, stride), nn.LeakyReLU()]
         channels, sides = width, [(side - kernel) // stride + 1 for side in sides]
     dense = linear(channels * math.prod(sides), outputs, _RECTIFIER_GAIN)
-    return nn.Sequential(*layers, nn.Flatten(), dense, nn.LeakyReLU(inplace=True))
+    return nn.Sequential(*layers, nn.Flatten(), dense, nn.LeakyReLU())
 
 
 def _residual_block(channels: int) -> Residual:

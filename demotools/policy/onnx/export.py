@@ -3,15 +3,16 @@
 import numpy as np
 import torch
 
-from demotools.errors import DemotoolsError
-from demotools.policy.memory import Past
+from demotools.errors import DemotoolsError, NotExportableError
+from demotools.policy.layers import evaluating
 from demotools.policy.onnx.interface import policy_graph
 from demotools.policy.onnx.model import MAX_MODEL_BYTES, OnnxModel
-from demotools.policy.policy import Policy
+from demotools.policy.policy import Observation, Policy
 from demotools.spec import Array, SensorKind
 
-_CHECKED_ROWS = 8
+_CHECKED_ROWS, _CHECKED_STEPS = 8, 3
 _TOLERANCE = 1e-3  # For rounding. A wrong graph is off by far more.
+_TOLERATED_STEPS = 2  # In which rounding broke a tie between two choices the other way.
 
 
 def checked_onnx(policy: Policy, label: str) -> bytes:
@@ -21,54 +22,54 @@ def checked_onnx(policy: Policy, label: str) -> bytes:
             f"{label} cannot be exported: its weights are past the 2 GB that one .onnx file "
             "holds. Use fewer hidden_units or smaller images."
         )
-    content = policy_graph(policy).serialized()
-    error = _largest_error(policy, OnnxModel(content, f"The export of {label}"))
+    try:
+        content = policy_graph(policy).serialized()
+    except NotExportableError as lack:
+        raise DemotoolsError(f"{label} cannot be exported: {lack}. Add one.") from None
+    with evaluating(policy):
+        errors, differs = _compare(policy, OnnxModel(content, f"The export of {label}"))
+    error = errors.max() if differs.sum() > _TOLERATED_STEPS else errors[~differs].max()
     if not error <= _TOLERANCE:
         raise DemotoolsError(
             f"{label} cannot be exported: in onnxruntime its outputs are off by {error:.2g}. "
-            "Its weights may have diverged; export an earlier checkpoint."
+            "Its weights may have diverged, so export an earlier checkpoint; or a `to_onnx` of "
+            "your own is wrong."
         )
     return content
 
 
-@torch.no_grad()
-def _largest_error(policy: Policy, model: OnnxModel) -> float:
-    probes = _probes(policy)
-    actions, kept = model.run(probes[2:], probes[0], probes[1], deterministic=True)
-    masks, memories, *observations, continuous, discrete, following = (
-        torch.from_numpy(rows).to(policy.device)
-        for rows in (*probes, actions.continuous, actions.discrete, kept)
-    )
-    hidden, expected_memories = policy.body.advance(policy.inputs(observations), Past(memories))
-    distribution = policy.distribution(hidden, masks)
-    mode = distribution.mode()
-    # By probability, since rounding may break a tie either way.
-    chosen, best = (
-        policy.branches.pick(distribution.choice_log_probs, choices.long()).exp()
-        for choices in (discrete, mode.discrete)
-    )
-    errors = [
-        continuous - policy.squash(mode.continuous),
-        chosen - best,
-        following - expected_memories,
-    ]
-    return float(torch.cat(errors, dim=1).abs().max())
+def _compare(policy: Policy, model: OnnxModel) -> tuple[Array, Array]:
+    """Per agent and step: the largest error, and whether a discrete choice differs."""
+    rng, state = np.random.default_rng(0), policy.initial_state(_CHECKED_ROWS)
+    errors, differs = [], []
+    for _ in range(_CHECKED_STEPS):
+        masks, *sensors = _random_inputs(policy, rng)
+        actual, actual_state = model.run(sensors, masks, state.cpu().numpy(), deterministic=True)
+        tensors = [torch.from_numpy(rows).to(policy.device) for rows in (masks, *sensors)]
+        action, state = policy.step(Observation(tensors[1:], tensors[0]), state, deterministic=True)
+        continuous, discrete, kept = (each.cpu().numpy() for each in (*action[:2], state))
+        gaps = [
+            actual.continuous - continuous,
+            actual.discrete - discrete,
+            (actual_state - kept) / np.maximum(np.abs(kept), 1),
+        ]
+        errors.append(np.abs(np.hstack(gaps)).max(axis=1))
+        differs.append((actual.discrete != discrete).any(axis=1))
+    return np.concatenate(errors), np.concatenate(differs)
 
 
-def _probes(policy: Policy) -> list[Array]:
-    """Masks, memories and observations. The first row is all zeros, as Unity's first run is."""
-    rng, spec = np.random.default_rng(0), policy.spec
-    sizes = [(policy.memory_size,), *spec.observation_shapes]
-    memories, *observations = (rng.random((_CHECKED_ROWS, *size), np.float32) for size in sizes)
-    shift, scale = (values.cpu().numpy() for values in (policy.inputs.shift, policy.inputs.scale))
+def _random_inputs(policy: Policy, rng: np.random.Generator) -> list[Array]:
+    """Masks, then sensors. The first row is all zeros, as in Unity's first run."""
+    spec, normalizer = policy.spec, policy.normalizer
+    sensors = [rng.random((_CHECKED_ROWS, *shape), np.float32) for shape in spec.observation_shapes]
+    shift, scale = (values.cpu().numpy() for values in (normalizer.shift, normalizer.scale))
     for index, sensor in spec.sensors_of(SensorKind.VECTOR).items():
-        rows = observations[index].reshape(_CHECKED_ROWS, -1)
+        rows = sensors[index].reshape(_CHECKED_ROWS, -1)
         rows[:] = shift[: sensor.size] + (2 * rows - 1) / scale[: sensor.size]
         shift, scale = shift[sensor.size :], scale[sensor.size :]
     for index in spec.sensors_of(SensorKind.BUFFER):
-        observations[index][rng.random(observations[index].shape[:2]) < 0.5] = 0
-    masks = rng.random((_CHECKED_ROWS, spec.action_spec.mask_size)) < 0.8
-    probes: list[Array] = [masks, memories, *observations]
-    for probe in probes:
-        probe[0] = 0
-    return probes
+        sensors[index][rng.random(sensors[index].shape[:2]) < 0.5] = 0
+    inputs: list[Array] = [rng.random((_CHECKED_ROWS, spec.action_spec.mask_size)) < 0.8, *sensors]
+    for rows in inputs:
+        rows[0] = 0
+    return inputs

@@ -69,18 +69,18 @@ class OnnxModel:
             for kind in ("continuous", "discrete")
         )
         self.spec = BehaviorSpec(sensors, ActionSpec(sum(continuous), tuple(branches)))
-        self.memory_size = int(found["memory_size"].item())
+        self.state_size = int(found["memory_size"].item())
         self.has_deterministic_outputs = any(name.startswith("deterministic_") for name in outputs)
         # ML-Agents fixes the batch of a recurrent model at one agent.
         self._takes_one_agent = outputs.get("recurrent_out", [None])[0] == 1
 
     def run(
-        self, observations: Sequence[Array], masks: Array, memories: Array, deterministic: bool
+        self, observations: Sequence[Array], masks: Array, state: Array, deterministic: bool
     ) -> tuple[ActionBuffers, Array]:
-        """The actions, and the memories that follow."""
+        """The actions, and the state that follows."""
         count = len(masks)
         given = {f"obs_{index}": as_floats(rows) for index, rows in enumerate(observations)}
-        given |= {"action_masks": masks, "recurrent_in": memories[:, None]}
+        given |= {"action_masks": masks, "recurrent_in": state[:, None]}
         parts = [slice(row, row + 1) for row in range(count)] if self._takes_one_agent else [...]
         runs = [self._run({name: given[name][rows] for name in self._inputs}) for rows in parts]
 

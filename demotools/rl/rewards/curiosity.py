@@ -7,68 +7,70 @@ the agent cannot affect is not in them. Scales are ML-Agents', to which users' `
 import torch
 from torch import Tensor, nn
 
-from demotools.config.behavior import LearnedRewardSettings
+from demotools.config.rewards import CuriositySettings
+from demotools.policy.categorical import Branches
 from demotools.policy.layers import MLP, linear
-from demotools.policy.normalizer import Inputs
+from demotools.policy.normalizer import Normalizer
 from demotools.rl.batch import Batch
 from demotools.rl.interfaces import RewardSignal, TrainingContext
 from demotools.rl.metrics import Metrics
-from demotools.rl.optimizer import Adam
-from demotools.rl.rewards.networks import reward_body
-
-_MODEL_UNITS = 256
-_FORWARD_SHARE = 0.2
+from demotools.rl.optimizer import Optimizer
+from demotools.rl.rewards.networks import reward_encoder
 
 
-def _model(inputs: int, outputs: int) -> nn.Module:
-    return nn.Sequential(MLP(inputs, _MODEL_UNITS, 1), linear(_MODEL_UNITS, outputs))
+def forward_errors(
+    model: nn.Module, branches: Branches, batch: Batch, features: Tensor, next_features: Tensor
+) -> Tensor:
+    inputs = torch.cat([features, batch.continuous, branches.one_hot(batch.discrete)], dim=1)
+    return 0.5 * (model(inputs) - next_features).square().sum(dim=1)
+
+
+def inverse_loss(
+    model: nn.Module, branches: Branches, batch: Batch, features: Tensor, next_features: Tensor
+) -> Tensor:
+    predicted = model(torch.cat([features, next_features], dim=1))
+    continuous, logits = predicted.split([batch.continuous.shape[1], branches.choices], dim=1)
+    cross_entropy = -branches.gather(branches.log_softmax(logits), batch.discrete).sum()
+    return ((continuous - batch.continuous).square().sum() + cross_entropy) / len(batch)
 
 
 class CuriosityReward(RewardSignal):
-    settings_type = LearnedRewardSettings
+    settings_type = CuriositySettings
     pays_for_novelty = True
 
     has_learned: Tensor
 
-    def __init__(self, settings: LearnedRewardSettings, context: TrainingContext) -> None:
+    def __init__(self, settings: CuriositySettings, context: TrainingContext) -> None:
         super().__init__(settings, context)
-        self._settings, self._context = settings, context
-        spec = context.policy.spec
-        self._action_sizes = [spec.action_spec.continuous_size, spec.action_spec.mask_size]
-        self.inputs = Inputs(spec, settings.network_settings.normalize)
-        self.body = reward_body(settings, context)
-        self.inverse_model = _model(2 * self.body.width, sum(self._action_sizes))
-        self.forward_model = _model(self.body.width + sum(self._action_sizes), self.body.width)
+        self._settings = settings
+        spec, network = context.policy.spec, settings.network_settings
+        self.branches = Branches(spec.action_spec)
+        self.normalizer = Normalizer(spec, network.normalize)
+        self.encoder = reward_encoder(spec, network, context.settings.network_settings)
+        features, units = self.encoder.output_size, settings.model_units
+        actions = spec.action_spec.continuous_size + spec.action_spec.mask_size
+        self.inverse_model = nn.Sequential(MLP(2 * features, units, 1), linear(units, actions))
+        self.forward_model = nn.Sequential(
+            MLP(features + actions, units, 1), linear(units, features)
+        )
         self.register_buffer("has_learned", torch.zeros(()))
-        self.optimizer = Adam(self.to(context.policy.device).parameters())
+        self.optimizer = Optimizer(dict(self.to(context.policy.device).named_children()))
 
     def _features(self, batch: Batch) -> list[Tensor]:
         sides = (batch.observations, batch.next_observations)
-        return [self.body(self.inputs(observations)) for observations in sides]
-
-    def _surprise(self, batch: Batch, features: Tensor, following: Tensor) -> Tensor:
-        choices = self._context.policy.branches.one_hot(batch.discrete)
-        predicted = self.forward_model(torch.cat([features, batch.continuous, choices], dim=1))
-        return 0.5 * (predicted - following).square().sum(dim=1)
+        return [self.encoder(self.normalizer(observations)) for observations in sides]
 
     def rewards(self, batch: Batch) -> Tensor:
+        errors = forward_errors(self.forward_model, self.branches, batch, *self._features(batch))
         most = 1 / max(abs(self._settings.strength), 1e-8)  # At most 1, after `strength`.
-        return self._surprise(batch, *self._features(batch)).clamp_max(most) * self.has_learned
+        return errors.clamp_max(most) * self.has_learned
 
     def update(self, batch: Batch) -> Metrics:
-        self.inputs.observe(batch.observations)
-        features, branches = self._features(batch), self._context.policy.branches
-        continuous, logits = self.inverse_model(torch.cat(features, dim=1)).split(
-            self._action_sizes, dim=1
-        )
-        squared_error = (continuous - batch.continuous).square().sum()
-        cross_entropy = -branches.pick(branches.log_softmax(logits), batch.discrete).sum()
-        inverse_loss = (squared_error + cross_entropy) / len(batch)
-        forward_loss = self._surprise(batch, *features).mean()
-        loss = _FORWARD_SHARE * forward_loss + (1 - _FORWARD_SHARE) * inverse_loss
+        self.normalizer.update(batch.observations)
+        features = self._features(batch)
+        inverse = inverse_loss(self.inverse_model, self.branches, batch, *features)
+        forward = forward_errors(self.forward_model, self.branches, batch, *features).mean()
+        loss = inverse.lerp(forward, self._settings.forward_loss_weight)
         self.optimizer.minimize(loss, self._settings.learning_rate)
         self.has_learned.fill_(1)
-        return {
-            "Losses/Curiosity Forward Loss": forward_loss,
-            "Losses/Curiosity Inverse Loss": inverse_loss,
-        }
+        return {"Losses/Curiosity Forward Loss": forward, "Losses/Curiosity Inverse Loss": inverse}

@@ -1,19 +1,18 @@
-"""The network of a learned reward."""
+"""The encoder of a learned reward."""
 
-from demotools.config.behavior import RewardSettings
-from demotools.policy.encoders.default import Body
+from demotools.config.networks import NetworkSettings
+from demotools.policy.encoders.default import DefaultEncoder, DefaultEncoderSettings
 from demotools.policy.encoders.vision import encoders_that_fit
-from demotools.rl.interfaces import TrainingContext
-from demotools.spec import SensorKind
+from demotools.spec import BehaviorSpec, SensorKind
 
 
-def reward_body(settings: RewardSettings, context: TrainingContext, extra_inputs: int = 0) -> Body:
+def reward_encoder(
+    spec: BehaviorSpec, network: NetworkSettings, policy_network: NetworkSettings
+) -> DefaultEncoder:
     """It judges single steps, so it has no memory, as in ML-Agents."""
-    spec, network = context.policy.spec, settings.network_settings
-    encoder = network.vis_encode_type
     images = spec.sensors_of(SensorKind.IMAGE).values()
     # Whoever chose an encoder for small images should not have to repeat it for each signal.
-    if encoder == "simple" and any(encoder not in encoders_that_fit(i.shape) for i in images):
-        encoder = context.settings.network_settings.vis_encode_type
-    network = network.model_copy(update={"memory": None, "vis_encode_type": encoder})
-    return Body(spec, network, extra_inputs=extra_inputs)
+    fits = all("simple" in encoders_that_fit(image.shape) for image in images)
+    if network.vis_encode_type == "simple" and not fits:
+        network = network.model_copy(update={"vis_encode_type": policy_network.vis_encode_type})
+    return DefaultEncoder(DefaultEncoderSettings(), spec, network)

@@ -5,14 +5,14 @@ The error is summed over features as in ML-Agents, to which users' `strength` is
 
 from torch import Tensor
 
-from demotools.config.behavior import RndSettings
+from demotools.config.rewards import RndSettings
 from demotools.errors import DemotoolsError
-from demotools.policy.normalizer import Inputs
+from demotools.policy.normalizer import Normalizer
 from demotools.rl.batch import Batch
 from demotools.rl.interfaces import RewardSignal, TrainingContext
 from demotools.rl.metrics import Metrics
-from demotools.rl.optimizer import Adam
-from demotools.rl.rewards.networks import reward_body
+from demotools.rl.optimizer import Optimizer
+from demotools.rl.rewards.networks import reward_encoder
 
 
 class RndReward(RewardSignal):
@@ -27,17 +27,19 @@ class RndReward(RewardSignal):
                 "to imitate. Use 1 or more."
             )
         self._learning_rate = settings.learning_rate
-        self.inputs = Inputs(context.policy.spec, settings.network_settings.normalize)
-        self.target = reward_body(settings, context).requires_grad_(False)
-        self.predictor = reward_body(settings, context).to(context.policy.device)
-        self.optimizer = Adam(self.predictor.parameters())
+        spec = context.policy.spec
+        networks = settings.network_settings, context.settings.network_settings
+        self.normalizer = Normalizer(spec, settings.network_settings.normalize)
+        self.target = reward_encoder(spec, *networks).requires_grad_(False)
+        self.predictor = reward_encoder(spec, *networks).to(context.policy.device)
+        self.optimizer = Optimizer({"predictor": self.predictor})
 
     def rewards(self, batch: Batch) -> Tensor:
-        inputs = self.inputs(batch.next_observations)  # So it pays the action that got there.
+        inputs = self.normalizer(batch.next_observations)  # So it pays the action that got there.
         return (self.predictor(inputs) - self.target(inputs)).square().sum(dim=1)
 
     def update(self, batch: Batch) -> Metrics:
-        self.inputs.observe(batch.next_observations)
+        self.normalizer.update(batch.next_observations)
         loss = self.rewards(batch).mean()
         self.optimizer.minimize(loss, self._learning_rate)
         return {"Losses/RND Loss": loss}

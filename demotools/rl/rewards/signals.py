@@ -1,10 +1,12 @@
 """A behavior's reward signals, as the columns of one tensor."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
 from demotools import plugins
-from demotools.config.behavior import RewardSettings
+from demotools.config.rewards import RewardSettings
 from demotools.errors import DemotoolsError
 from demotools.policy.encoders.vision import ImageTooSmallError
 from demotools.rl.batch import Batch
@@ -13,24 +15,32 @@ from demotools.rl.metrics import Metrics
 
 
 class RewardSignals(nn.Module):
+    gammas: Tensor
+    strengths: Tensor
+    is_episodic: Tensor
+    shares: Tensor
+
     def __init__(self, context: TrainingContext) -> None:
         super().__init__()
         settings = context.settings.reward_signals or {"extrinsic": RewardSettings(strength=0)}
-        self._signals = [_build(name, own, context) for name, own in settings.items()]
-        self.by_name = nn.ModuleDict(dict(zip(settings, self._signals, strict=True)))
-        device = context.policy.device
-        self.gammas = torch.tensor([own.gamma for own in settings.values()], device=device)
-        self._strengths = torch.tensor([own.strength for own in settings.values()], device=device)
-        self._stops_at_endings = torch.tensor(
-            [not signal.pays_for_novelty for signal in self._signals], device=device
-        )
-        # A switched-off signal's head has only noise to offer, so it is left out of the mean.
-        is_on = self._strengths != 0
-        self.is_any_on = bool(is_on.any())
-        self.shares = is_on / is_on.sum().clamp_min(1)
+        self.by_name = nn.ModuleDict({n: _build(n, own, context) for n, own in settings.items()})
+        # A switched-off signal's value has only noise to offer, so it is left out of the mean.
+        is_on = [own.strength != 0 for own in settings.values()]
+        self.is_any_on = any(is_on)
+        for name, values in {
+            "gammas": [own.gamma for own in settings.values()],
+            "strengths": [own.strength for own in settings.values()],
+            "is_episodic": [not signal.pays_for_novelty for signal in self._signals],
+            "shares": [on / max(sum(is_on), 1) for on in is_on],
+        }.items():
+            self.register_buffer(name, torch.tensor(values), persistent=False)
+
+    @property
+    def _signals(self) -> list[RewardSignal]:
+        return cast(list[RewardSignal], list(self.by_name.values()))
 
     def __len__(self) -> int:
-        return len(self._signals)
+        return len(self.by_name)
 
     @torch.no_grad()
     def rewards(self, batch: Batch) -> Tensor:
@@ -41,12 +51,11 @@ class RewardSignals(nn.Module):
                     f"The reward signal '{name}' gave the shape {list(column.shape)} for "
                     f"{len(batch)} steps. Return one reward per step."
                 )
-        return torch.stack(columns, dim=1) * self._strengths
+        return torch.stack(columns, dim=1) * self.strengths
 
-    def td_targets(self, batch: Batch, rewards: Tensor, next_values: Tensor) -> Tensor:
-        """Only a true ending has no future: a time limit bootstraps from the final observation."""
-        has_future = ~(batch.terminated[:, None] & self._stops_at_endings)
-        return rewards + self.gammas * next_values * has_future
+    def discounts(self, batch: Batch) -> Tensor:
+        """[N, signals]. Only termination zeroes one: a time limit still bootstraps."""
+        return self.gammas * ~(batch.terminated[:, None] & self.is_episodic)
 
     def learning(self, novelty: bool | None = None) -> list[RewardSignal]:
         """The signals that have an update: all, or those that do or do not pay for novelty."""

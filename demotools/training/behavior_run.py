@@ -16,16 +16,17 @@ from torch.utils.tensorboard import SummaryWriter
 from demotools.config.behavior import BehaviorSettings
 from demotools.files import atomic_output
 from demotools.interrupts import stop_event
+from demotools.policy.paths import CHECKPOINT_NAME
 from demotools.policy.policy import Policy
 from demotools.progress import progress_bar
 from demotools.rl.batch import Transitions
 from demotools.rl.interfaces import OnlineTrainer, Trainer
 from demotools.rl.metrics import MetricsLogger
-from demotools.rollout.agent_processor import Outcome
+from demotools.rollout.agent_processor import EpisodeStats
 from demotools.training.checkpoint import save_checkpoint
 from demotools.training.curves import Chart, Series
-from demotools.training.exporting import try_export, write_model
-from demotools.training.run_folder import LATEST_NAME, REPORT_NAME, model_path, numbered_checkpoints
+from demotools.training.export import is_exportable, write_model
+from demotools.training.run_folder import REPORT_NAME, model_path, numbered_checkpoints
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ _RETURN = "Environment/Cumulative Reward"
 _LOSSES = {"Losses/Pretraining Loss": "training", "Losses/Validation Loss": "held out"}
 
 
-class Session:
+class BehaviorRun:
     """By itself it only plays, for `--inference`, and writes nothing."""
 
     def __init__(
@@ -57,6 +58,10 @@ class Session:
         return self.steps >= self.settings.max_steps
 
     @property
+    def policy_version(self) -> int:
+        return 0
+
+    @property
     def wants_each_step_at_once(self) -> bool:
         return False
 
@@ -76,11 +81,11 @@ class Session:
     def learn(self, transitions: Transitions) -> None:
         self._advance_to(self.steps + len(transitions))
 
-    def count_episodes(self, outcomes: Sequence[Outcome]) -> None:
-        if outcomes:
-            totals, lengths, *_ = zip(*outcomes, strict=True)
+    def count_episodes(self, episodes: Sequence[EpisodeStats]) -> None:
+        if episodes:
+            totals, lengths, *_ = zip(*episodes, strict=True)
             sums = {_RETURN: sum(totals), "Environment/Episode Length": sum(lengths)}
-            self.metrics.add(sums, len(outcomes))
+            self.metrics.add(sums, len(episodes))
 
     def _advance_to(self, steps: int) -> None:
         self.steps = steps
@@ -88,26 +93,26 @@ class Session:
             self._summarize()
 
     def _summarize(self) -> dict[str, float]:
-        figures, self._summarized_at = self.metrics.take(), self.steps
-        if _RETURN in figures:
-            self._mean_return = figures[_RETURN]
+        metrics, self._summarized_at = self.metrics.take(), self.steps
+        if _RETURN in metrics:
+            self._mean_return = metrics[_RETURN]
             seconds = time.perf_counter() - self._began
-            elo = f", Elo {figures['Self-play/ELO']:.0f}" if "Self-play/ELO" in figures else ""
+            elo = f", Elo {metrics['Self-play/ELO']:.0f}" if "Self-play/ELO" in metrics else ""
             logger.info(
                 f"{self.name}: step {self.steps:,}, {seconds:.0f} s, mean return "
                 f"{self._mean_return:.3f}{elo}"
             )
-        return figures
+        return metrics
 
     def finish(self) -> dict[str, Any]:
         """The behavior's report."""
         rate = (self.steps - self._first_step) / max(time.perf_counter() - self._began, 1e-9)
         self._summarize()
-        figures = {"steps_per_second": rate, "mean_return": self._mean_return}
-        return {"steps": self.steps, **figures, "model": None}
+        metrics = {"steps_per_second": rate, "mean_return": self._mean_return}
+        return {"steps": self.steps, **metrics, "model": None}
 
 
-class TrainingSession(Session):
+class BehaviorTraining(BehaviorRun):
     def __init__(self, name: str, trainer: Trainer, folder: Path, resumed: dict[str, Any]) -> None:
         context = trainer.context
         super().__init__(name, context.settings, trainer.policy, context.metrics, trainer.steps)
@@ -115,7 +120,11 @@ class TrainingSession(Session):
         self._saved_at, self.resumed = trainer.steps, resumed
         self._curves = {tag: Series(**own) for tag, own in resumed.get("curves", {}).items()}
         self.also_saves["curves"] = lambda: {tag: asdict(s) for tag, s in self._curves.items()}
-        self._is_exportable = try_export(trainer.policy, f"'{name}'")
+        self._is_exportable = is_exportable(trainer.policy, f"'{name}'")
+
+    @property
+    def policy_version(self) -> int:
+        return self.trainer.policy_version
 
     @property
     def _steps_until_update(self) -> int | None:
@@ -156,10 +165,10 @@ class TrainingSession(Session):
         self.trainer.learn(transitions)
         self._advance_to(self.trainer.steps)
 
-    def count_episodes(self, outcomes: Sequence[Outcome]) -> None:
-        super().count_episodes(outcomes)
-        if outcomes:
-            self._plot(_RETURN, sum(outcome.total for outcome in outcomes), len(outcomes))
+    def count_episodes(self, episodes: Sequence[EpisodeStats]) -> None:
+        super().count_episodes(episodes)
+        if episodes:
+            self._plot(_RETURN, sum(episode.total for episode in episodes), len(episodes))
 
     def _plot(self, tag: str, total: float, count: int = 1) -> None:
         seconds = round(time.perf_counter() - self._began, 2)
@@ -181,20 +190,20 @@ class TrainingSession(Session):
             self._save()
 
     def _summarize(self) -> dict[str, float]:
-        for tag, value in (figures := super()._summarize()).items():
+        for tag, value in (metrics := super()._summarize()).items():
             self._board.add_scalar(tag, value, self.steps)
             if tag in _LOSSES:
                 self._plot(tag, value)
         for tag, values in self.metrics.take_histograms().items():
             if finite := list(filter(math.isfinite, values)):
                 self._board.add_histogram(f"{tag}_hist", np.array(finite), self.steps)
-        return figures
+        return metrics
 
     def _save(self) -> None:
         self._saved_at = self.trainer.steps
-        latest = self.folder / LATEST_NAME
+        latest = self.folder / CHECKPOINT_NAME
         extras = self.resumed | {key: state() for key, state in self.also_saves.items()}
-        save_checkpoint(latest, self.name, self.trainer, extras)
+        save_checkpoint(self.folder, self.name, self.trainer, extras)
         if keep := self.settings.keep_checkpoints:
             with atomic_output(self.folder / f"checkpoint-{self._saved_at}.pt") as scratch:
                 shutil.copyfile(latest, scratch)

@@ -1,0 +1,60 @@
+"""The settings that shape a network."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from demotools.config.values import Count, PositiveCount, Settings, lower_case
+
+
+class MemorySettings(Settings):
+    sequence_length: PositiveCount = 64
+    memory_size: Annotated[PositiveCount, Field(multiple_of=2, le=16384)] = 128
+
+
+class NetworkSettings(Settings):
+    typo_likeness = 0.6
+
+    normalize: bool = False
+    hidden_units: Annotated[PositiveCount, Field(le=16384)] = 128
+    num_layers: Annotated[Count, Field(le=64)] = 2
+    vis_encode_type: Annotated[
+        Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"],
+        BeforeValidator(lower_case),
+    ] = "simple"
+    memory: MemorySettings | None = None
+    goal_conditioning_type: Annotated[Literal["hyper", "none"], BeforeValidator(lower_case)] = (
+        "hyper"
+    )
+    deterministic: bool = False
+
+    @property
+    def memory_size(self) -> int:
+        return self.memory.memory_size if self.memory else 0
+
+
+class Component(BaseModel):
+    """An encoder or an action head: its registered `type`, and that type's own options."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    type: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, data: Any) -> Any:
+        return {"type": data} if isinstance(data, str) else data
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+    def with_options(self, **options: Any) -> "Component":
+        return Component(type=self.type, **self.options | options)
+
+
+class PolicySettings(Settings):
+    """The section `policy`, which ML-Agents does not have. None leaves the choice to us."""
+
+    encoder: Component | None = None
+    action_head: Component | None = None

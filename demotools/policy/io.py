@@ -1,0 +1,80 @@
+"""The policy file: all that acting needs, and nothing of training. A checkpoint embeds one."""
+
+from dataclasses import asdict, dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import TypeAdapter
+from torch import Tensor
+
+from demotools.errors import DemotoolsError
+from demotools.policy import archive, migration
+from demotools.policy.config import PolicyConfig
+from demotools.policy.policy import Policy
+from demotools.spec import ActionBounds, BehaviorSpec
+
+_UNSAVED_VALUES = 2**24  # Room for the tables that a policy derives from its spec.
+
+
+@dataclass(frozen=True)
+class SavedPolicy:
+    path: Path
+    behavior: str
+    trainer_type: str
+    policy: Policy
+
+
+def policy_content(policy: Policy, behavior: str, trainer_type: str) -> dict[str, Any]:
+    episodes = policy.cloned_episodes
+    content = {
+        "behavior": behavior,
+        "trainer_type": trainer_type,
+        "spec": asdict(policy.spec),
+        "config": policy.config.model_dump(mode="json"),
+        "action_bounds": policy.action_bounds,
+        "cloned_episodes": None if episodes is None else sorted(episodes),
+        "weights": dict(policy.state_dict()),
+    }
+    return archive.with_header(archive.POLICY_FORMAT, content)
+
+
+def load_policy_file(path: Path) -> SavedPolicy:
+    """`path` is a policy file, or a checkpoint of any version."""
+    return policy_from(path, archive.read_archive(path))
+
+
+def policy_from(path: Path, content: dict[str, Any]) -> SavedPolicy:
+    if content["format"] == archive.CHECKPOINT_FORMAT:
+        with archive.expecting_structure(path):
+            is_first = content["version"] == 1
+            content = migration.policy_of_checkpoint_1(content) if is_first else content["policy"]
+        archive.require_known_version(path, content)
+    with archive.expecting_structure(path):
+        spec = TypeAdapter(BehaviorSpec).validate_python(content["spec"])
+        config = PolicyConfig.model_validate(content["config"])
+        bounds = TypeAdapter(ActionBounds | None).validate_python(content["action_bounds"])
+        episodes = TypeAdapter(set[int] | None).validate_python(content["cloned_episodes"])
+        shapes = {name: weights.shape for name, weights in content["weights"].items()}
+        names = str(content["behavior"]), str(content["trainer_type"])
+    _require_fitting_weights(path, spec, config, shapes)
+    policy = Policy(spec, config, bounds)
+    policy.load_state_dict(content["weights"])
+    policy.cloned_episodes = episodes
+    return SavedPolicy(path, *names, policy)
+
+
+def _require_fitting_weights(
+    path: Path, spec: BehaviorSpec, config: PolicyConfig, shapes: dict[str, torch.Size]
+) -> None:
+    """On the meta device, so that a small file cannot make us allocate a huge network."""
+    try:
+        with torch.device("meta"):
+            outline = Policy(spec, config)
+    except DemotoolsError as error:
+        raise DemotoolsError(f"{path} cannot be loaded. {error}") from None
+    values = sum(map(Tensor.numel, chain(outline.parameters(), outline.buffers())))
+    expected = {name: weights.shape for name, weights in outline.state_dict().items()}
+    if shapes != expected or values > path.stat().st_size + _UNSAVED_VALUES:
+        raise archive.damaged(path)

@@ -1,0 +1,38 @@
+"""Finds a trained policy in a run's folder, without importing torch."""
+
+import re
+from pathlib import Path
+
+from demotools.errors import DemotoolsError
+
+CHECKPOINT_NAME = "checkpoint.pt"
+POLICY_NAME = "policy.pt"
+
+
+def folder_name(behavior: str) -> str:
+    """A behavior's name comes from a file, so it must not be able to choose a path."""
+    return re.sub(r"[^\w+\- ]", "_", behavior)[:60].strip() or "Behavior"
+
+
+def policy_in(folder: Path) -> Path | None:
+    """The checkpoint comes first, since a user may have put an earlier one in its place."""
+    return next(filter(Path.is_file, (folder / CHECKPOINT_NAME, folder / POLICY_NAME)), None)
+
+
+def find_policy(path: Path, behavior: str | None = None) -> Path:
+    """`path` is a policy file, a checkpoint, a behavior's folder or a run's folder."""
+    if path.is_file():
+        return path
+    named = behavior is not None and policy_in(path / folder_name(behavior))
+    if own := policy_in(path) or named:
+        return own
+    found = list(filter(None, map(policy_in, sorted(path.glob("*/")))))
+    if len(found) == 1:
+        return found[0]
+    if found:
+        names = ", ".join(file.parent.name for file in found)
+        missing = "" if behavior is None else f", and not '{behavior}'"
+        raise DemotoolsError(
+            f"{path} holds the behaviors {names}{missing}. Name one's folder: {found[0].parent}."
+        )
+    raise DemotoolsError(f"{path} holds no checkpoint. Name a run's folder, such as results/ID.")

@@ -1,0 +1,147 @@
+"""Builds a behavior's trainer: fresh, from an earlier policy, or resumed."""
+
+import logging
+
+import numpy as np
+
+from demotools import plugins
+from demotools.config.behavior import BehaviorSettings
+from demotools.config.networks import Component, NetworkSettings
+from demotools.errors import DemotoolsError
+from demotools.policy.config import DEFAULT_ENCODER, DEFAULT_HEAD, PolicyConfig
+from demotools.policy.io import SavedPolicy
+from demotools.policy.policy import Policy
+from demotools.rl.interfaces import Trainer, TrainingContext
+from demotools.spec import ActionBounds, BehaviorSpec, SensorKind, require_fit
+from demotools.training.checkpoint import Checkpoint
+from demotools.training.demo_cache import DemoCache
+
+logger = logging.getLogger(__name__)
+
+
+def trainer_class(settings: BehaviorSettings) -> type[Trainer]:
+    return plugins.load_plugin(plugins.TRAINERS, settings.trainer_type)
+
+
+def build_trainer(
+    settings: BehaviorSettings,
+    spec: BehaviorSpec,
+    demos: DemoCache,
+    rng: np.random.Generator,
+    start: SavedPolicy | Checkpoint | None = None,
+    action_bounds: ActionBounds | None = None,
+) -> Trainer:
+    """From a `SavedPolicy` it starts at step 0, and from a `Checkpoint` it resumes."""
+    kind = trainer_class(settings)
+    if start is None:
+        policy = Policy(spec, _new_config(settings, spec, kind))
+    elif isinstance(start, Checkpoint):
+        _require_same_trainer(start.saved, settings)
+        policy = _continued(start.saved, settings, spec, kind)
+    else:
+        policy = _continued(start, settings, spec, kind)
+        _set_initial_noise(policy, start, settings)
+    if not kind.can_train(policy.head):
+        raise DemotoolsError(
+            f"{settings.trainer_type} cannot train the action head "
+            f"'{policy.config.action_head.type}'. SAC needs `gaussian` with `squash: tanh`, and "
+            "PPO a head with log-probabilities. Choose another head or trainer."
+        )
+    policy.action_bounds = action_bounds or policy.action_bounds
+    context = TrainingContext(
+        settings,
+        policy.to(demos.device),
+        rng,
+        demos=lambda path: demos.fitting(path, settings.demo_actions, spec),
+        policy_is_trained=start is not None,
+    )
+    trainer = kind(context)
+    if isinstance(start, Checkpoint):
+        start.restore(trainer)
+    return trainer
+
+
+def _chosen_head(settings: BehaviorSettings, spec: BehaviorSpec) -> Component | None:
+    if (components := getattr(settings.hyperparameters, "mixture", 1)) == 1:
+        return settings.policy.action_head
+    if spec.action_spec.continuous_size:
+        return Component(type="mixture").with_options(components=components)
+    logger.warning("`mixture` has no effect: discrete actions need none.")
+    return None
+
+
+def _new_config(
+    settings: BehaviorSettings, spec: BehaviorSpec, kind: type[Trainer]
+) -> PolicyConfig:
+    head = _chosen_head(settings, spec) or DEFAULT_HEAD
+    if head.type == DEFAULT_HEAD.type:
+        head = head.with_options(**{"squash": kind.squash} | head.options)
+    encoder = settings.policy.encoder or DEFAULT_ENCODER
+    return PolicyConfig(network=settings.network_settings, encoder=encoder, action_head=head)
+
+
+def _continued(
+    saved: SavedPolicy, settings: BehaviorSettings, spec: BehaviorSpec, kind: type[Trainer]
+) -> Policy:
+    """A policy for this trainer that plays the same deterministic actions as the saved one."""
+    source, head = saved.policy, saved.policy.config.action_head
+    require_fit(source.spec, str(saved.path), spec, "this run's agent", "Start a new run instead.")
+    _require_same_component(saved, "encoder", settings.policy.encoder)
+    _require_same_component(saved, "action_head", _chosen_head(settings, spec))
+    # SAC needs tanh. Nothing needs clipping, so what SAC learned stays as it is, spread included.
+    if head.type == DEFAULT_HEAD.type and kind.squash == "tanh":
+        learned = head.options["mean_squash"] or head.options["squash"]
+        head = head.with_options(squash="tanh", mean_squash=learned)
+    changes = {"network": _matching_network(saved, settings.network_settings), "action_head": head}
+    policy = Policy(source.spec, source.config.model_copy(update=changes), source.action_bounds)
+    policy.load_state_dict(policy.state_dict() | source.state_dict())
+    policy.cloned_episodes = source.cloned_episodes
+    return policy
+
+
+def _set_initial_noise(policy: Policy, saved: SavedPolicy, settings: BehaviorSettings) -> None:
+    """A clone of a steady demonstrator has almost no spread, and RL needs some to explore."""
+    if (noise := saved.policy.head.action_noise) is not None:
+        least = getattr(settings.hyperparameters, "min_initial_noise", 0)
+        policy.head.set_action_noise(noise.clamp_min(least if saved.trainer_type == "bc" else 0))
+
+
+def _require_same_trainer(saved: SavedPolicy, settings: BehaviorSettings) -> None:
+    if saved.trainer_type != settings.trainer_type:
+        raise DemotoolsError(
+            f"{saved.path} was trained by {saved.trainer_type}, so {settings.trainer_type} cannot "
+            "resume it. Use another --run-id, with --initialize-from."
+        )
+
+
+def _require_same_component(saved: SavedPolicy, key: str, wanted: Component | None) -> None:
+    has = getattr(saved.policy.config, key).model_dump()
+    if wanted and not wanted.model_dump().items() <= has.items():
+        raise DemotoolsError(
+            f"{saved.path} has the {key} {has}, but this run asks for {wanted.model_dump()}. "
+            f"Leave the {key} out of the config, to keep the saved one."
+        )
+
+
+def _matching_network(saved: SavedPolicy, wanted: NetworkSettings) -> NetworkSettings:
+    """The config's settings, which must give weights of the saved shapes."""
+    spec, network = saved.policy.spec, saved.policy.config.network
+    keys = ["num_layers", "hidden_units", "memory_size"]
+    if spec.sensors_of(SensorKind.IMAGE):
+        keys.append("vis_encode_type")
+    if any(sensor.is_goal for sensor in spec.observation_specs):
+        keys.append("goal_conditioning_type")
+    if differing := [key for key in keys if getattr(network, key) != getattr(wanted, key)]:
+        has = ", ".join(f"{key} {getattr(network, key)}" for key in differing)
+        raise DemotoolsError(
+            f"{saved.path} has {has}, but the config has "
+            f"{', '.join(str(getattr(wanted, key)) for key in differing)}. Set network_settings "
+            "to the checkpoint's."
+        )
+    if network.normalize != wanted.normalize:
+        logger.warning(
+            "%s learned with `normalize: %s`, which its weights need, so that setting is kept.",
+            saved.path,
+            str(network.normalize).lower(),
+        )
+    return wanted.model_copy(update={"normalize": network.normalize})

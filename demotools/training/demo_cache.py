@@ -1,0 +1,38 @@
+"""Loads each demo path once, however many sections of a config name it."""
+
+from pathlib import Path
+
+import torch
+
+from demotools.config.values import DemoPath
+from demotools.episode import Demonstrations
+from demotools.format.demo_file import ActionLayout, as_paths
+from demotools.format.reader import load
+from demotools.rl.demonstrations import DemoDataset
+from demotools.spec import BehaviorSpec, require_fit
+
+
+class DemoCache:
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self._datasets: dict[tuple[ActionLayout | Path | None, ...], DemoDataset] = {}
+
+    def get(
+        self,
+        path: DemoPath,
+        actions: ActionLayout | None = None,
+        loaded: Demonstrations | None = None,
+    ) -> DemoDataset:
+        key = actions, *(each.resolve() for each in as_paths(path))
+        if key not in self._datasets:
+            label = ", ".join(map(str, as_paths(path)))
+            self._datasets[key] = DemoDataset(loaded or load(path, actions), label, self.device)
+        return self._datasets[key]
+
+    def fitting(
+        self, path: DemoPath, actions: ActionLayout | None, spec: BehaviorSpec
+    ) -> DemoDataset:
+        found = self.get(path, actions)
+        remedy = "Record the demonstrations in this environment, or correct demo_path or --env."
+        require_fit(found.demos.spec, found.label, spec, "the environment", remedy)
+        return found
