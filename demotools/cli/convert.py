@@ -11,12 +11,28 @@ _KINDS = click.Choice(
 )
 
 
+def _bounds(
+    ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]
+) -> list[list[float] | None] | None:
+    return [options.numbers(ctx, param, text) for text in texts] or None
+
+
 @click.command("convert")
 @click.argument("path", metavar="SOURCE")
 @click.argument("destination", required=False)
 @click.option("-o", "--output", "named", metavar="DESTINATION", help="The same as the argument.")
 @click.option("--to", type=_KINDS, help="The format to write, if the name does not tell.")
 @click.option("--split", metavar="NAME", help="Read only this mask of a robomimic file.")
+@click.option("--env", metavar="ENV", help="The environment that SOURCE was recorded in.")
+@options.env_kwargs
+@click.option("--behavior", metavar="NAME", help="The one in SOURCE, if ENV has several.")
+@click.option(
+    "--action-bounds",
+    metavar="LOW,HIGH",
+    multiple=True,
+    callback=_bounds,
+    help="The range of SOURCE's continuous actions. Give it once for all, or once for each.",
+)
 @options.actions
 @options.force
 @options.as_json
@@ -27,6 +43,7 @@ def command(
 
     A name tells its format: .demo, .npz, .csv, .hdf5 for robomimic, or a folder for Minari.
     --to mlagents writes a .demo that mlagents-learn reads with the right labels.
+    --env or --action-bounds scales other tools' continuous actions to [-1, 1].
     """
     targets = [each for each in (destination, named) if each is not None]
     if len(targets) != 1:

@@ -1,7 +1,7 @@
 """`convert`: tells the two formats from the paths, and passes episodes between them."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -9,9 +9,10 @@ from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
-from demotools.data.converters import demo, mlagents
+from demotools.data.converters import demo, mlagents, scaling
 from demotools.data.converters.exchange import Dataset
 from demotools.data.editing.catalog import Catalog, describe_output
+from demotools.envs.factory import EnvSource
 from demotools.episode import Episode
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath, atomic_folder, atomic_output, require_free
@@ -38,11 +39,19 @@ def convert(
     split: str | None = None,
     actions: ActionLayout | None = None,
     force: bool = False,
+    env: EnvSource = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    behavior: str | None = None,
+    action_bounds: Sequence[float] | Sequence[Sequence[float]] | None = None,
 ) -> dict[str, Any]:
     """Write a recording or dataset in another format. Returns the output's counts.
 
     `to` is demo, mlagents, minari, robomimic, npz or csv; by default `output`'s name tells.
     `split` names one of a robomimic file's masks, such as "train".
+
+    Other tools' continuous actions are scaled to [-1, 1] from the bounds of `env`, or from
+    `action_bounds`: one (low, high) for all of them, or one for each. `env` also gives the
+    behavior's name and the discrete branches; `behavior` picks one if it has several.
     """
     source, target = Path(path), Path(output)
     origin, kind = _source_kind(source), _target_kind(target, to)
@@ -57,26 +66,31 @@ def convert(
     files = [] if kind == "minari" else [target]
     if kind == "minari":
         _require_free_for_minari(target, source, force)
+    units = scaling.action_units(env, env_kwargs, behavior, action_bounds)
 
     opened: AbstractContextManager[Dataset]
     if origin == "demo":
         catalog = Catalog(source, files, force, actions)
+        recorded = scaling.apply(demo.read(catalog), source, units)
         if kind == "mlagents":
             return mlagents.write(catalog, target)
         if kind == "demo":
             catalog.layout = "next"
             return catalog.write(target, catalog.entries)
-        opened = nullcontext(demo.read(catalog))
-    elif origin == "minari":
+        return _write(recorded, source, target, kind)
+    if origin == "minari":
         folder = _minari_data(source) or source
         require_free(files, folder.iterdir(), force)
         opened = _back_end("minari_reader").read(folder)
     else:
         require_free(files, [source], force)
         reader = _back_end("csv_reader" if origin == "csv" else origin)
-        opened = reader.read(source, split) if split is not None else reader.read(source)
+        if origin == "robomimic":
+            opened = reader.read(source, split)
+        else:
+            opened = reader.read(source, units.branches if units else None)
     with opened as dataset:
-        return _write(dataset, source, target, kind)
+        return _write(scaling.apply(dataset, source, units), source, target, kind)
 
 
 def _write(dataset: Dataset, source: Path, target: Path, kind: str) -> dict[str, Any]:
@@ -86,7 +100,7 @@ def _write(dataset: Dataset, source: Path, target: Path, kind: str) -> dict[str,
     def counted(episodes: Iterable[Episode]) -> Iterator[Episode]:
         with progress_bar("Converting", 0, "step") as bar:
             for episode in episodes:
-                returns.append(float(episode.rewards.sum(dtype=float)))
+                returns.append(float((episode.rewards + episode.group_rewards).sum(dtype=float)))
                 lengths.append(len(episode))
                 yield episode
                 bar.update(len(episode))

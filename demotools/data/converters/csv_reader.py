@@ -23,17 +23,18 @@ _NUMERIC_SINGLES = ("step", "reward", "group_reward", *_FLAG_COLUMNS)
 
 
 @contextmanager
-def read(path: Path) -> Iterator[Dataset]:
+def read(path: Path, branches: tuple[int, ...] | None = None) -> Iterator[Dataset]:
     with exchange.reading(path, _KIND):
-        rows = _Rows(path)
-    yield Dataset(rows.about, exchange.guarded(rows.episodes(), path, _KIND))
+        rows = _Rows(path, branches)
+    yield Dataset(rows.about, exchange.guarded(rows.episodes(), path, _KIND), not rows.is_own)
 
 
 class _Rows:
-    def __init__(self, path: Path) -> None:
-        self._path, table = path, Table(path)
+    def __init__(self, path: Path, branches: tuple[int, ...] | None) -> None:
+        self._path, self._known_branches, table = path, branches, Table(path)
         self._titles = table.titles
         self._header = header = csv_columns.Header.parse(table.titles)
+        self.is_own = {"behavior", "sensor_names"} <= header.singles.keys()  # As we write it.
         if header.ignored:
             logger.warning(f"{path}: these columns are not read: {', '.join(header.ignored)}.")
         self._continuous, self._discrete = (
@@ -110,7 +111,8 @@ class _Rows:
         self._sensor_columns = [columns for _, columns in sensors]
         branches = sorted(header.discrete)
         if set(header.branch_sizes) != set(branches):
-            guesses = exchange.guess_branches(self._path, self._choices(np.flatnonzero(self._acts)))
+            made = self._choices(np.flatnonzero(self._acts))
+            guesses = exchange.guess_branches(self._path, made, self._known_branches)
             header.branch_sizes = dict(zip(branches, guesses, strict=True)) | header.branch_sizes
         sizes = tuple(header.branch_sizes[branch] for branch in branches)
         actions = checked_action_spec(len(self._continuous), sizes)

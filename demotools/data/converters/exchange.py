@@ -65,6 +65,7 @@ class Description:
 class Dataset:
     description: Description
     episodes: Iterable[Episode]  # For one pass.
+    native_actions: bool = False  # They are in the environment's units, and not yet scaled.
 
 
 @contextmanager
@@ -185,12 +186,16 @@ def warn_of_missing_finals(path: Path) -> None:
     )
 
 
-def guess_branches(path: Path, discrete: Array) -> tuple[int, ...]:
+def guess_branches(path: Path, discrete: Array, known: tuple[int, ...] | None) -> tuple[int, ...]:
+    """`known` are the environment's branch sizes, if the user named one."""
+    if known is not None and len(known) == discrete.shape[1]:
+        return known
     branches = tuple(max(int(highest), 0) + 1 for highest in discrete.max(axis=0))
-    if branches:
+    if branches and known is None:
         logger.warning(
             f"{path} does not say how many choices its discrete actions have, so the highest "
-            f"that were made are taken as the last: {list(branches)}."
+            f"that were made are taken as the last: {list(branches)}. Pass --env to take them from "
+            "the environment."
         )
     return branches
 

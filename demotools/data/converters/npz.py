@@ -1,5 +1,6 @@
 """NumPy archives with a row per step."""
 
+import logging
 import math
 import re
 import zipfile
@@ -18,6 +19,8 @@ from demotools.format.limits import MAX_COMPRESSION, FormatError
 from demotools.format.specs import check_sensors, checked_action_spec
 from demotools.spec import ActionBuffers, Array, BehaviorSpec
 
+logger = logging.getLogger(__name__)
+
 _KIND = "a .npz dataset"
 _OTHER_NAMES = {
     "obs_0": ("obs", "observations", "observation", "states"),
@@ -28,6 +31,10 @@ _OTHER_NAMES = {
     "truncated": ("truncations", "timeouts"),
     "done": ("dones",),
 }
+_KNOWN_NAMES = re.compile(
+    r"((next|final)_)?obs_\d+|((continuous|discrete)_)?actions|action_masks|(group_)?rewards"
+    rf"|terminated|truncated|done|episode_(starts|ends|lengths)|{DESCRIPTION_KEY}"
+)
 
 
 def write(dataset: Dataset, scratch: Path, path: Path) -> None:
@@ -91,23 +98,27 @@ def _write_joined(file: Any, parts: list[Any]) -> None:
 
 
 @contextmanager
-def read(path: Path) -> Iterator[Dataset]:
+def read(path: Path, branches: tuple[int, ...] | None = None) -> Iterator[Dataset]:
     with exchange.reading(path, _KIND):
-        arrays = _load(path)
+        arrays, ignored = _load(path)
         actions = _actions(arrays)
         sensors = _sensors(path, arrays)
-        if DESCRIPTION_KEY in arrays:
+        _translate_imitation_layout(arrays, len(actions))
+        ignored += [name for name in arrays if not _KNOWN_NAMES.fullmatch(name)]
+        if ignored:
+            logger.warning(f"{path}: these arrays are not read: {', '.join(ignored)}.")
+        if is_own := DESCRIPTION_KEY in arrays:
             about = Description.from_json(str(arrays[DESCRIPTION_KEY]))
         else:
-            about = _describe(path, arrays, sensors, actions)
-    yield Dataset(
-        about, exchange.guarded(_episodes(about.spec, arrays, sensors, actions), path, _KIND)
-    )
+            about = _describe(path, arrays, sensors, actions, branches)
+    episodes = _episodes(about.spec, arrays, sensors, actions)
+    yield Dataset(about, exchange.guarded(episodes, path, _KIND), not is_own)
 
 
-def _load(path: Path) -> dict[str, Array]:
+def _load(path: Path) -> tuple[dict[str, Array], list[str]]:
+    """The arrays under our names, and the names of those that are pickled or superseded."""
     usual = {other: name for name, others in _OTHER_NAMES.items() for other in others}
-    arrays = {}
+    arrays, ignored, stored_names = {}, [], dict[str, str]()
     try:
         with zipfile.ZipFile(path) as archive:
             if (
@@ -118,12 +129,19 @@ def _load(path: Path) -> dict[str, Array]:
                     f"it unpacks past the limit of {MAX_COMPRESSION:,} times its size"
                 )
             for entry in archive.infolist():
-                name = entry.filename.removesuffix(".npy").lower()
-                if (array := _load_entry(archive, entry)) is not None:
-                    arrays[usual.get(name, name)] = array
+                stored = entry.filename.removesuffix(".npy")
+                if (array := _load_entry(archive, entry)) is None:
+                    ignored.append(f"{stored} (pickled)")
+                    continue
+                name = usual.get(stored.lower(), stored.lower())
+                if name in arrays:
+                    ignored.append(f"{stored_names[name]} ({stored} is read in its place)")
+                arrays[name], stored_names[name] = array, stored
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise FormatError(f"it is cut, damaged or no archive ({error})") from None
-    return arrays
+    if "actions" in arrays and (typed := _typed_name(arrays["actions"])) in arrays:
+        ignored.append(f"{stored_names['actions']} ({typed} is read in its place)")
+    return arrays, ignored
 
 
 def _load_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Array | None:
@@ -144,10 +162,13 @@ def _load_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Array | Non
         return np.lib.format.read_array(file, allow_pickle=False)
 
 
+def _typed_name(actions: Array) -> str:
+    return "continuous_actions" if actions.dtype.kind == "f" else "discrete_actions"
+
+
 def _actions(arrays: dict[str, Array]) -> ActionBuffers:
     if "actions" in arrays:
-        kind = "continuous" if arrays["actions"].dtype.kind == "f" else "discrete"
-        arrays.setdefault(f"{kind}_actions", arrays["actions"])
+        arrays.setdefault(_typed_name(arrays["actions"]), arrays["actions"])
     given = {kind: arrays.get(f"{kind}_actions") for kind in ("continuous", "discrete")}
     steps = max((len(each) for each in given.values() if each is not None), default=0)
     if not steps:
@@ -182,7 +203,11 @@ def _sensors(path: Path, arrays: dict[str, Array]) -> list[str]:
 
 
 def _describe(
-    path: Path, arrays: dict[str, Array], sensors: list[str], actions: ActionBuffers
+    path: Path,
+    arrays: dict[str, Array],
+    sensors: list[str],
+    actions: ActionBuffers,
+    known_branches: tuple[int, ...] | None,
 ) -> Description:
     """Also brings a foreign archive's sensors into our form."""
     specs = []
@@ -191,9 +216,47 @@ def _describe(
         specs.append(spec)
         for key in {name, f"next_{name}", f"final_{name}"} & set(arrays):
             arrays[key] = decode(arrays[key])
-    branches = exchange.guess_branches(path, actions.discrete)
+    branches = exchange.guess_branches(path, actions.discrete, known_branches)
     action_spec = checked_action_spec(actions.continuous.shape[1], branches)
     return Description(BehaviorSpec(check_sensors(tuple(specs)), action_spec), path.stem)
+
+
+def _translate_imitation_layout(arrays: dict[str, Array], steps: int) -> None:
+    """`imitation` splits the steps at `indices`, and has one `terminal` flag per episode."""
+    if not {"indices", "terminated"} <= arrays.keys():
+        return
+    if arrays["terminated"].size != arrays["indices"].size + 1:
+        return
+    ends = _checked_ends(np.append(arrays.pop("indices"), steps), steps, "indices")
+    is_terminal = arrays["terminated"].ravel() != 0
+    for name, flags in (("terminated", is_terminal), ("truncated", ~is_terminal)):
+        arrays[name] = np.zeros(steps, bool)
+        arrays[name][ends - 1] = flags
+
+
+def _checked_ends(values: Array, steps: int, name: str) -> Array:
+    ends = exchange.whole_numbers(values.ravel(), name)
+    if not ends.size or ends[-1] != steps or (np.diff(ends.astype(int), prepend=0) < 1).any():
+        raise FormatError(
+            f"{name} must hold the row after each episode, rising from above 0 to the {steps:,} "
+            f"actions, but it is {np.array2string(ends, threshold=6, separator=', ')}"
+        )
+    return ends
+
+
+def _stated_ends(arrays: dict[str, Array], steps: int) -> Array | None:
+    """The row after each episode, if the archive lists its episodes."""
+    ends = None
+    if "episode_ends" in arrays:
+        ends = _checked_ends(arrays["episode_ends"], steps, "episode_ends")
+    if "episode_lengths" not in arrays:
+        return ends
+    lengths = exchange.whole_numbers(arrays["episode_lengths"], "episode_lengths")
+    if lengths.sum() != steps or lengths.min() < 1:
+        raise FormatError(f"episode_lengths do not add up to the {steps:,} actions")
+    if ends is not None and not np.array_equal(ends, np.cumsum(lengths)):
+        raise FormatError("episode_ends and episode_lengths disagree; remove the wrong one")
+    return np.cumsum(lengths)
 
 
 def _episodes(
@@ -210,12 +273,9 @@ def _episodes(
         for name in ("terminated", "truncated", "done", "episode_starts")
     )
     is_last = terminated | truncated | done | np.roll(starts, -1)
-    if "episode_lengths" in arrays:
-        lengths = exchange.whole_numbers(arrays["episode_lengths"], "episode_lengths")
-        if lengths.sum() != steps or lengths.min() < 1:
-            raise FormatError(f"episode_lengths do not add up to the {steps:,} actions")
+    if (ends := _stated_ends(arrays, steps)) is not None:
         is_last[:] = False
-        is_last[np.cumsum(lengths) - 1] = True
+        is_last[ends - 1] = True
     is_last[-1] = True
     stops = (np.flatnonzero(is_last) + 1).tolist()
 

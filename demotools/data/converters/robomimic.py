@@ -75,7 +75,7 @@ def read(path: Path, split: str | None = None) -> Iterator[Dataset]:
             data = hdf5.member(file, "data")
             names = _in_split(path, file, hdf5.numbered(data, "demo"), split)
             first = hdf5.member(data, names[0])
-            if DESCRIPTION_KEY in data.attrs:
+            if is_own := DESCRIPTION_KEY in data.attrs:
                 about = Description.from_json(data.attrs[DESCRIPTION_KEY])
                 decoders: _Decoders = dict.fromkeys(about.sensor_keys, hdf5.decode_own)
             else:
@@ -88,7 +88,7 @@ def read(path: Path, split: str | None = None) -> Iterator[Dataset]:
             for group in groups
             if len(hdf5.member(group, "actions"))
         )
-        yield Dataset(about, exchange.guarded(episodes, path, _KIND))
+        yield Dataset(about, exchange.guarded(episodes, path, _KIND), not is_own)
 
 
 def _in_split(path: Path, file: h5py.File, names: list[str], split: str | None) -> list[str]:
