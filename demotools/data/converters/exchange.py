@@ -51,6 +51,18 @@ class Description:
         return Description(spec, str(content["behavior"]), dict(content["provenance"]))
 
     @property
+    def action_bounds(self) -> tuple[Array, Array]:
+        """Lows and highs in the environment's own units, or -1 and 1 where those are unknown."""
+        size = self.spec.action_spec.continuous_size
+        try:
+            low, high = np.array(self.provenance["action_bounds"], np.float64).reshape(size, 2).T
+            if (low < high).all() and np.isfinite(high - low).all():
+                return low, high
+        except (KeyError, ValueError, TypeError):
+            pass
+        return np.full(size, -1.0), np.full(size, 1.0)
+
+    @property
     def sensor_keys(self) -> list[str]:
         """For files that key sensors by name: their own names, if those can all be keys."""
         names = [sensor.name for sensor in self.spec.observation_specs]
@@ -173,9 +185,13 @@ def channels_last(rows: Array) -> Array:
     return rows.transpose(0, 2, 3, 1) if rows.ndim == 4 else rows
 
 
+def rows_per_block(column: SensorColumn) -> int:
+    return max(_VALUES_AT_ONCE // max(math.prod(column.shape[1:]), 1), 1)
+
+
 def blocks(column: SensorColumn) -> Iterator[Array]:
     """The rows, decoded a few megabytes at a time."""
-    size = max(_VALUES_AT_ONCE // max(math.prod(column.shape[1:]), 1), 1)
+    size = rows_per_block(column)
     return (np.asarray(column[first : first + size]) for first in range(0, len(column), size))
 
 

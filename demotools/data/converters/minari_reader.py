@@ -1,4 +1,10 @@
-"""Reading Minari 0.5's layout. Spaces become sensors and actions as they do in the recorder."""
+"""Reads Minari 0.5's layout. Spaces become sensors and actions as they do in the recorder.
+
+The `minari` library (0.5.4) cannot serve here. It imports and runs what `env_spec` names when a
+space is missing, follows HDF5 links into other files, sorts the keys of Dict spaces, and loads a
+whole episode at once, whatever size it declares. From Arrow and Parquet, it returns an episode of
+40,000 steps as two.
+"""
 
 import io
 import json
@@ -17,7 +23,6 @@ from PIL import JpegImagePlugin
 
 from demotools.data.converters import exchange, hdf5
 from demotools.data.converters.exchange import DESCRIPTION_KEY, Dataset, Description
-from demotools.data.converters.minari_writer import DATA_NAME, METADATA_NAME, action_bounds
 from demotools.envs.spaces import ActionCodec, Keys, ObservationCodec, Space, leaves
 from demotools.episode import Ending, Episode
 from demotools.errors import DemotoolsError
@@ -34,17 +39,16 @@ _KIND = "a Minari dataset"
 def read(folder: Path) -> Iterator[Dataset]:
     """`folder` is the one that holds the metadata."""
     with exchange.reading(folder, _KIND):
-        metadata = json.loads((folder / METADATA_NAME).read_bytes())
+        metadata = json.loads((folder / "metadata.json").read_bytes())
         if (data_format := metadata.get("data_format", "hdf5")) != "hdf5":
             raise FormatError(
                 f"its data_format is '{data_format}'; save it with data_format='hdf5'"
             )
         layout = _Own(metadata) if DESCRIPTION_KEY in metadata else _Foreign(folder, metadata)
-        file = h5py.File(folder / DATA_NAME, "r")
+        file = h5py.File(folder / "main_data.hdf5", "r")
     with file:
-        yield Dataset(
-            layout.about, exchange.guarded(_episodes(folder, file, layout), folder, _KIND)
-        )
+        episodes = exchange.guarded(_episodes(folder, file, layout), folder, _KIND)
+        yield Dataset(layout.about, episodes, layout.native_actions)
 
 
 def _episodes(folder: Path, file: h5py.File, layout: "_Own | _Foreign") -> Iterator[Episode]:
@@ -77,6 +81,8 @@ _Stored = tuple[Any, Callable[[Array], Array]]  # An array in the file, and how 
 class _Own:
     """A dataset that `minari_writer` wrote."""
 
+    native_actions = False
+
     def __init__(self, metadata: dict[str, Any]) -> None:
         self.about = Description.from_json(metadata[DESCRIPTION_KEY])
 
@@ -90,7 +96,7 @@ class _Own:
         is_hybrid = bool(spec.continuous_size and spec.discrete_size)
         actions = spec.empty_action(steps)
         if spec.continuous_size:
-            low, high = action_bounds(self.about)
+            low, high = self.about.action_bounds
             stored = hdf5.values(group, "actions", *["continuous"] * is_hybrid)
             actions.continuous[:] = (stored.reshape(steps, -1) - (high + low) / 2) / (
                 (high - low) / 2
@@ -109,7 +115,7 @@ class _Own:
 
 class _Foreign:
     def __init__(self, folder: Path, metadata: dict[str, Any]) -> None:
-        self._folder = folder
+        self._folder, self._is_unbounded = folder, False
         observation_space = self._space(json.loads(metadata["observation_space"]), "observation")
         action_space = self._space(json.loads(metadata["action_space"]), "action")
         self._observations, self._actions = (
@@ -119,6 +125,8 @@ class _Foreign:
         self._leaves = list(leaves(observation_space))
         sizes = self._actions.spec.continuous_size, self._actions.spec.discrete_branches
         spec = BehaviorSpec(check_sensors(self._observations.specs), checked_action_spec(*sizes))
+        is_unchanged = not sizes[1] and all(pair == [-1, 1] for pair in self._actions.bounds)
+        self.native_actions = self._is_unbounded and is_unchanged  # So given bounds may scale them.
         env = json.loads(metadata.get("env_spec") or "{}")
         provenance = {
             "env": env.get("id"),
@@ -131,8 +139,8 @@ class _Foreign:
     def _space(self, saved: dict[str, Any], role: str) -> Space:
         match saved["type"]:
             case "Dict":
-                return spaces.Dict(
-                    {key: self._space(part, role) for key, part in saved["subspaces"].items()}
+                return spaces.Dict(  # From pairs, since Gymnasium sorts the keys of a dict.
+                    [(key, self._space(part, role)) for key, part in saved["subspaces"].items()]
                 )
             case "Tuple":
                 return spaces.Tuple(self._space(part, role) for part in saved["subspaces"])
@@ -156,7 +164,8 @@ class _Foreign:
             np.broadcast_to(np.array(saved[key], saved["dtype"]), shape) for key in ("low", "high")
         )
         if role == "action" and not (is_bounded := np.isfinite(low) & np.isfinite(high)).all():
-            logger.warning(f"{self._folder}: actions without bounds are not scaled to [-1, 1].")
+            logger.warning(f"{self._folder} states no bounds by which to scale some actions.")
+            self._is_unbounded = True
             low, high = np.where(is_bounded, low, -1), np.where(is_bounded, high, 1)
         return spaces.Box(low, high, shape, low.dtype.type)
 

@@ -1,69 +1,104 @@
-"""Writing Minari 0.5's layout, with no need of the minari package."""
+"""Writes Minari datasets through the `minari` library."""
 
-import json
+import os
 import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import h5py
+import gymnasium as gym
 import numpy as np
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
-from demotools.data.converters import hdf5
 from demotools.data.converters.exchange import (
     DESCRIPTION_KEY,
     Dataset,
     Description,
     channels_last,
     is_pixels,
+    rows_per_block,
 )
+from demotools.envs.spaces import Space
 from demotools.episode import Ending, Episode, SensorColumn
+from demotools.errors import DemotoolsError
 from demotools.spec import Array
 
-DATA_NAME, METADATA_NAME = "main_data.hdf5", "metadata.json"
-_MINARI_VERSION = "0.5.0"
-
-
-def action_bounds(about: Description) -> tuple[Array, Array]:
-    """Minari's actions are in the environment's own units, where the recording knows them."""
-    size = about.spec.action_spec.continuous_size
-    try:
-        low, high = np.array(about.provenance["action_bounds"], np.float64).reshape(size, 2).T
-        if (low < high).all() and np.isfinite(high - low).all():
-            return low, high
-    except (KeyError, ValueError, TypeError):
-        pass
-    return np.full(size, -1.0), np.full(size, 1.0)
+try:
+    import minari
+    from minari.data_collector import EpisodeBuffer
+    from minari.dataset.minari_dataset import DATASET_ID_RE
+    from minari.dataset.minari_storage import MinariStorage
+except ImportError as error:
+    raise DemotoolsError(
+        f"Writing a Minari dataset lacks a package ({error}). In the demotools folder, run "
+        '`pip install ".[minari]"`.'
+    ) from None
 
 
 def write(dataset: Dataset, scratch: Path, path: Path) -> None:
     """`scratch` becomes the dataset's folder `data`."""
-    about, steps, spaces = dataset.description, 0, dict[str, Any]()
-    with h5py.File(scratch / DATA_NAME, "w") as file:
-        for index, episode in enumerate(dataset.episodes):
-            spaces = spaces or _spaces(about, episode)
-            group = file.create_group(f"episode_{index}")
-            group.attrs.update(id=index, total_steps=len(episode))
-            _write_episode(group, about, episode)
-            steps += len(episode)
-        episodes = len(file)
-    name = re.sub(r"[^-\w]", "_", path.resolve().name)
-    metadata = {
-        "dataset_id": name if re.fullmatch(r".+-v\d+", name) else f"{name}-v0",
-        "total_episodes": episodes,
-        "total_steps": steps,
-        "data_format": "hdf5",
-        "jpeg_encoding": False,
-        "minari_version": _MINARI_VERSION,
-        "dataset_size": round((scratch / DATA_NAME).stat().st_size / 1e6, 1),
-        **{key: json.dumps(space) for key, space in spaces.items()},
-        DESCRIPTION_KEY: about.to_json(),
-    }
-    (scratch / METADATA_NAME).write_text(json.dumps(metadata), encoding="utf-8")
+    about, episodes = dataset.description, iter(dataset.episodes)
+    first = next(episodes)
+    sensors = dict(zip(about.sensor_keys, map(_sensor_space, first.observations), strict=True))
+    # Not `create_dataset_from_buffers`, which writes only into Minari's own folder.
+    storage = MinariStorage.new(
+        scratch,
+        _one_or_dict_space(sensors),
+        _one_or_dict_space(_action_spaces(about, first)),
+        _env_spec(about),
+        jpeg_encoding=False,
+    )
+    episode_metadata: list[dict[str, Any]] = []
+
+    def buffers() -> Iterator[EpisodeBuffer]:
+        for index, episode in enumerate(chain([first], episodes)):
+            yield from _buffers(about, episode, index)
+            # Minari would count only an episode's last buffer.
+            episode_metadata.append(
+                {"total_steps": len(episode), "unfinished": episode.ending is Ending.UNFINISHED}
+            )
+
+    storage.update_episodes(buffers())
+    storage.update_episode_metadata(episode_metadata)
+    storage.update_metadata(
+        {
+            "dataset_id": _dataset_id(path),
+            "minari_version": minari.__version__,
+            DESCRIPTION_KEY: about.to_json(),
+        }
+    )
 
 
-def _action_parts(about: Description, episode: Episode) -> dict[str, Array]:
+def _dataset_id(path: Path) -> str:
+    """Inside Minari's own folder, the folders above a dataset are its namespace."""
+    # Not `get_dataset_path`, which would create that folder.
+    root = Path(os.environ.get("MINARI_DATASETS_PATH", Path.home() / ".minari/datasets")).resolve()
+    path = path.resolve()
+    name = re.sub(r"[^-\w]", "_", path.name)
+    name = name if re.fullmatch(r".+-v\d+", name) else f"{name}-v0"
+    namespace = path.parent.relative_to(root).parts if root in path.parents else ()
+    full = "/".join([*namespace, name])
+    return full if DATASET_ID_RE.fullmatch(full) else name
+
+
+def _env_spec(about: Description) -> EnvSpec | None:
+    """Only of an id that is registered already: a name from a file must import nothing."""
+    spec = gym.registry.get(str(about.provenance.get("env")))
+    kwargs = about.provenance.get("env_kwargs", {})
+    if not spec or callable(spec.entry_point) or not isinstance(kwargs, dict):
+        return None
+    kwargs = spec.kwargs | kwargs
+    limit = kwargs.pop("max_episode_steps", spec.max_episode_steps)
+    vector = None if callable(spec.vector_entry_point) else spec.vector_entry_point
+    return replace(spec, kwargs=kwargs, max_episode_steps=limit, vector_entry_point=vector)
+
+
+def _native_actions(about: Description, episode: Episode) -> dict[str, Array]:
     continuous, discrete = episode.actions.continuous, episode.actions.discrete.astype(np.int64)
-    low, high = action_bounds(about)
+    low, high = about.action_bounds
     if (low != -1).any() or (high != 1).any():  # float64, so that scaling back is exact.
         continuous = (high + low) / 2 + (high - low) / 2 * continuous
     parts: dict[str, Array] = (
@@ -74,65 +109,56 @@ def _action_parts(about: Description, episode: Episode) -> dict[str, Array]:
     return parts
 
 
-def _spaces(about: Description, episode: Episode) -> dict[str, Any]:
-    actions, branches = {}, list(about.spec.action_spec.discrete_branches)
-    for key, values in _action_parts(about, episode).items():
-        if key == "continuous":
-            actions[key] = _box(values, *action_bounds(about))
-        elif len(branches) == 1:
-            actions[key] = {"type": "Discrete", "dtype": "int64", "start": 0, "n": branches[0]}
-        else:
-            actions[key] = {
-                "type": "MultiDiscrete",
-                "dtype": "int64",
-                "nvec": branches,
-                "start": [0] * len(branches),
-            }
-    sensors = dict(zip(about.sensor_keys, map(_sensor_space, episode.observations), strict=True))
-    return {"observation_space": _one_or_dict(sensors), "action_space": _one_or_dict(actions)}
+def _action_spaces(about: Description, episode: Episode) -> dict[str, Space]:
+    parts, found = _native_actions(about, episode), dict[str, Space]()
+    if "continuous" in parts:
+        dtype = parts["continuous"].dtype
+        low, high = (bound.astype(dtype) for bound in about.action_bounds)
+        found["continuous"] = spaces.Box(low, high, dtype=dtype.type)
+    if sizes := list(about.spec.action_spec.discrete_branches):
+        found["discrete"] = spaces.MultiDiscrete(sizes) if sizes[1:] else spaces.Discrete(sizes[0])
+    return found
 
 
-def _sensor_space(column: SensorColumn) -> dict[str, Any]:
+def _sensor_space(column: SensorColumn) -> Space:
     rows = channels_last(np.asarray(column[:1]))
-    return _box(rows, 0, 255) if is_pixels(rows) else _box(rows, -np.inf, np.inf)
+    low, high = (0, 255) if is_pixels(rows) else (-np.inf, np.inf)
+    return spaces.Box(low, high, rows.shape[1:], rows.dtype.type)
 
 
-def _box(rows: Array, low: Any, high: Any) -> dict[str, Any]:
-    shape = rows.shape[1:]
-    bounds = {
-        key: np.broadcast_to(bound, shape).tolist() for key, bound in (("low", low), ("high", high))
-    }
-    return {"type": "Box", "dtype": rows.dtype.name, "shape": shape, **bounds}
+def _one_or_dict_space(parts: dict[str, Space]) -> Space:
+    # From pairs, since Gymnasium sorts the keys of a dict.
+    return next(iter(parts.values())) if len(parts) == 1 else spaces.Dict(list(parts.items()))
 
 
-def _one_or_dict(spaces: dict[str, Any]) -> Any:
-    return (
-        next(iter(spaces.values())) if len(spaces) == 1 else {"type": "Dict", "subspaces": spaces}
-    )
+def _one_or_dict(parts: dict[str, Array], rows: slice) -> Any:
+    values = {key: channels_last(np.asarray(column[rows])) for key, column in parts.items()}
+    return next(iter(values.values())) if len(values) == 1 else values
 
 
-def _write_episode(group: h5py.Group, about: Description, episode: Episode) -> None:
-    keys = about.sensor_keys
-    holder = group if len(keys) == 1 else group.create_group("observations")
-    for key, column in zip(keys, episode.observations, strict=True):
-        hdf5.write_sensor(
-            column, [(holder, "observations" if len(keys) == 1 else key, slice(None))]
-        )
-    parts = _action_parts(about, episode)
-    for key, values in parts.items():
-        group["actions" if len(parts) == 1 else f"actions/{key}"] = values
-    group["rewards"] = episode.rewards.astype(np.float64)
+def _buffers(about: Description, episode: Episode, index: int) -> Iterator[EpisodeBuffer]:
+    """The episode in blocks, which Minari joins by id, so that it need not fit in memory."""
+    sensors: dict[str, Any] = dict(zip(about.sensor_keys, episode.observations, strict=True))
+    actions = _native_actions(about, episode)
     is_last = np.arange(len(episode)) == len(episode) - 1
-    group["terminations"] = is_last & (episode.ending is Ending.TERMINATED)
-    group["truncations"] = is_last & (episode.ending is not Ending.TERMINATED)
-    if episode.ending is Ending.UNFINISHED:
-        group.attrs["unfinished"] = True
-
-    # Infos have a row per observation.
-    infos = group.create_group("infos")
+    is_terminal = episode.ending is Ending.TERMINATED
+    infos: dict[str, Array] = {}  # A row per observation.
     if about.spec.action_spec.mask_size:
-        infos["action_mask"] = np.pad(
-            episode.action_masks, ((0, 1), (0, 0)), constant_values=True
-        ).astype(np.int8)
+        masks = np.pad(episode.action_masks, ((0, 1), (0, 0)), constant_values=True)
+        infos["action_mask"] = masks.astype(np.int8)
     if episode.group_rewards.any():
         infos["group_reward"] = np.pad(episode.group_rewards, (1, 0))
+
+    size = min(map(rows_per_block, episode.observations), default=len(episode))
+    for start in range(0, len(episode), size):
+        steps = slice(start, start + size)
+        rows = slice(start + 1 if start else 0, steps.stop + 1)
+        yield EpisodeBuffer(
+            id=index,
+            observations=_one_or_dict(sensors, rows),
+            actions=_one_or_dict(actions, steps),
+            rewards=episode.rewards[steps].astype(np.float64),
+            terminations=is_last[steps] & is_terminal,
+            truncations=is_last[steps] & (not is_terminal),
+            infos={key: values[rows] for key, values in infos.items()},
+        )
