@@ -1,1 +1,1 @@
-"""Runs copies of one worker object: here, in processes, or as Ray actors."""
+"""Runs workers in-process, in subprocesses or as Ray actors."""

@@ -1,4 +1,4 @@
-"""What holds a worker on the far side, in a process and in a Ray actor alike."""
+"""Builds a worker inside a subprocess or Ray actor, and calls its methods on request."""
 
 import os
 import pickle
@@ -15,7 +15,7 @@ from demotools.errors import DemotoolsError, Stopped, describe_fault
 
 
 def pack(make_worker: Callable[[], Any]) -> bytes:
-    """With our folder and import path, which a worker needs before it can unpickle the rest."""
+    """Pickle `make_worker`, with the working directory and `sys.path` that unpickling needs."""
     try:
         return pickle.dumps((str(Path.cwd()), sys.path, cloudpickle.dumps(make_worker)))
     except (pickle.PicklingError, TypeError) as error:
@@ -25,15 +25,16 @@ def pack(make_worker: Callable[[], Any]) -> bytes:
         ) from error
 
 
-def unpack_answer(answer: bytes) -> Any:
-    result, error = pickle.loads(answer)
+def unpack_response(response: bytes) -> Any:
+    """Return the result of `WorkerHost.call`, or raise its error."""
+    result, error = pickle.loads(response)
     if error:
         raise error
     return result
 
 
-class Host:
-    """Its messages are pickles, and come only from the program that started it."""
+class WorkerHost:
+    """Owns one worker. Requests are pickles, and come only from the parent process."""
 
     def __init__(self, packed: bytes) -> None:
         self._packed = packed

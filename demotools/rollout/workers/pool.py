@@ -1,4 +1,4 @@
-"""A number of like workers, each of which is replaced if it dies."""
+"""A pool of identical workers that restarts those that crash."""
 
 import logging
 import pickle
@@ -14,19 +14,19 @@ from numpy.random import SeedSequence
 
 from demotools.errors import DemotoolsError, EnvironmentLostError, Stopped
 from demotools.interrupts import stop_event
-from demotools.rollout.workers.host import pack, unpack_answer
-from demotools.rollout.workers.process import ProcessHandle
+from demotools.rollout.workers.host import pack, unpack_response
+from demotools.rollout.workers.process import SubprocessHandle
 from demotools.rollout.workers.ray_actors import ray_launcher
 
 logger = logging.getLogger(__name__)
 
-# Takes the worker's index, and how often it has been replaced. The result has a `close()`.
+# Takes the worker's index, and its number of restarts. The result has a `close()`.
 MakeWorker = Callable[[int, int], Any]
 
 
 @dataclass(frozen=True)
 class RestartLimits:
-    """For each worker. -1 means no limit."""
+    """How often each worker may be restarted. -1 means no limit."""
 
     max_lifetime_restarts: int = 10
     restarts_rate_limit_n: int = 1
@@ -41,10 +41,12 @@ class RestartLimits:
         return None
 
 
-class Handle(Protocol):
+class WorkerHandle(Protocol):
+    """The connection to a `WorkerHost` in a subprocess or a Ray actor."""
+
     def call(self, request: bytes) -> Future[bytes]: ...
 
-    def ask_to_close(self) -> None: ...
+    def request_close(self) -> None: ...
 
     def close(self) -> None: ...
 
@@ -58,7 +60,7 @@ class LocalWorker:
     def submit(self, method: str, arguments: tuple[Any, ...]) -> Callable[[], Any]:
         return partial(getattr(self._worker, method), *arguments)
 
-    def ask_to_close(self) -> None:
+    def request_close(self) -> None:
         pass
 
     def close(self) -> None:
@@ -66,87 +68,98 @@ class LocalWorker:
 
 
 class RemoteWorker:
-    def __init__(self, launch: Callable[[bytes], Handle], make_worker: Callable[[], Any]) -> None:
+    """A worker in a subprocess or a Ray actor. Arguments and results are pickled."""
+
+    def __init__(
+        self, launch: Callable[[bytes], WorkerHandle], make_worker: Callable[[], Any]
+    ) -> None:
         self._handle = launch(pack(make_worker))
-        self.ask_to_close, self.close = self._handle.ask_to_close, self._handle.close
+        self.request_close, self.close = self._handle.request_close, self._handle.close
 
     def submit(self, method: str, arguments: tuple[Any, ...]) -> Callable[[], Any]:
-        answer = self._handle.call(pickle.dumps((method, arguments)))
+        response = self._handle.call(pickle.dumps((method, arguments)))
 
         def result() -> Any:
-            while not wait([answer], timeout=0.1).done:
+            while not wait([response], timeout=0.1).done:
                 if stop_event().is_set():
                     raise Stopped
-            return unpack_answer(answer.result())
+            return unpack_response(response.result())
 
         return result
 
 
 class Pool:
+    """Starts each worker on its first call. After a crash, restarts it and repeats the call."""
+
     def __init__(
         self,
         make_worker: MakeWorker,
         size: int,
-        launch: Callable[[bytes], Handle] | None,
+        launch: Callable[[bytes], WorkerHandle] | None,
         limits: RestartLimits,
     ) -> None:
         self.size, self.is_remote = size, launch is not None
         self._make_worker, self._limits = make_worker, limits
         self._start = LocalWorker if launch is None else partial(RemoteWorker, launch)
         self._workers: dict[int, LocalWorker | RemoteWorker] = {}
-        self._restarts: list[list[float]] = [[] for _ in range(size)]
+        self._restart_times: list[list[float]] = [[] for _ in range(size)]
 
     def submit(self, index: int, method: str, *arguments: Any) -> Callable[[], Any]:
         """Start a call. The function that is returned waits for its result."""
         if index not in self._workers:
-            life = len(self._restarts[index])
-            self._workers[index] = self._start(partial(self._make_worker, index, life))
+            restarts = len(self._restart_times[index])
+            self._workers[index] = self._start(partial(self._make_worker, index, restarts))
         pending = self._workers[index].submit(method, arguments)
 
         def result() -> Any:
             try:
                 return pending()
-            except EnvironmentLostError as loss:
-                self._retire(index, loss)
+            except EnvironmentLostError as error:
+                self._handle_crash(index, error)
             return self.submit(index, method, *arguments)()
 
         return result
 
     def each(self, method: str, *arguments: Any) -> list[Any]:
+        """Call a method of every worker, and wait for all the results."""
         pending = [self.submit(index, method, *arguments) for index in range(self.size)]
         return [result() for result in pending]
 
-    def _retire(self, index: int, loss: EnvironmentLostError) -> None:
+    def _handle_crash(self, index: int, error: EnvironmentLostError) -> None:
         self._workers.pop(index).close()
-        if key := self._limits.exceeded_key(self._restarts[index]):
+        if key := self._limits.exceeded_key(self._restart_times[index]):
             raise DemotoolsError(
-                f"{loss} It is not restarted, since that would pass env_settings.{key} "
+                f"{error} It is not restarted, since that would pass env_settings.{key} "
                 f"({getattr(self._limits, key)}). Remove the cause, or raise that limit."
             )
-        self._restarts[index].append(time.monotonic())
-        logger.warning("%s Starting another.", loss)
+        self._restart_times[index].append(time.monotonic())
+        logger.warning("%s Starting another.", error)
 
     def close(self) -> None:
         with ExitStack() as exits:
             for worker in self._workers.values():
                 exits.callback(worker.close)
-                worker.ask_to_close()
+                worker.request_close()
 
 
 @contextmanager
 def open_pool(
     make_worker: MakeWorker, size: int, ray: str | None, limits: RestartLimits
 ) -> Iterator[Pool]:
-    """One worker runs in this process, unless it is on Ray."""
+    """Without `ray`, one worker runs in-process and several run in subprocesses."""
     if size < 1:
         raise DemotoolsError(f"There must be at least one environment, not {size}.")
     with ExitStack() as exits:
-        launch: Callable[[bytes], Handle] | None = ProcessHandle if size > 1 else None
+        launch: Callable[[bytes], WorkerHandle] | None = SubprocessHandle if size > 1 else None
         if ray:
             launch = exits.enter_context(ray_launcher(ray, size))
         yield exits.enter_context(closing(Pool(make_worker, size, launch, limits)))
 
 
-def worker_seed(seed: int, index: int, life: int) -> int:
-    """The first worker's is the seed itself."""
-    return int(SeedSequence([seed, index, life]).generate_state(1)[0]) if index or life else seed
+def worker_seed(seed: int, index: int, restarts: int) -> int:
+    """A different seed for each worker and restart. Worker 0 starts with `seed` itself."""
+    return (
+        int(SeedSequence([seed, index, restarts]).generate_state(1)[0])
+        if index or restarts
+        else seed
+    )

@@ -1,6 +1,9 @@
-"""A worker in a process of its own, spoken to through its stdin and stdout.
+"""Runs a worker in a subprocess, with requests on its stdin and responses on its stdout.
 
-Not `multiprocessing`: forking is unsafe beside gRPC, and spawning reruns the user's script.
+`multiprocessing` and `concurrent.futures` cannot serve: forking is unsafe beside gRPC, and
+spawning reruns an unguarded script. loky 3.7 avoids both, but its workers outlive a killed parent,
+a hanging call blocks the parent's exit, and Ctrl-C kills a worker that is still starting, before
+an initializer can leave the terminal's process group.
 """
 
 import os
@@ -15,10 +18,10 @@ from typing import IO
 
 from demotools.errors import EnvironmentLostError
 from demotools.interrupts import stop_event
-from demotools.rollout.workers.host import Host
+from demotools.rollout.workers.host import WorkerHost
 
-_SECONDS_TO_CLOSE = 10
-_START = f"import sys; sys.path += sys.argv[1:]; from {__name__} import serve; serve()"
+_CLOSE_TIMEOUT_S = 10
+_WORKER_COMMAND = f"import sys; sys.path += sys.argv[1:]; from {__name__} import serve; serve()"
 
 
 def _send(pipe: IO[bytes], message: bytes) -> None:
@@ -26,60 +29,62 @@ def _send(pipe: IO[bytes], message: bytes) -> None:
     pipe.flush()
 
 
-class ProcessHandle:
+class SubprocessHandle:
+    """The parent's side. A thread does the blocking I/O, so that `call` returns at once."""
+
     def __init__(self, packed: bytes) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, *sys.path],
+            [sys.executable, "-P", "-c", _WORKER_COMMAND, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={"OMP_NUM_THREADS": "1"} | dict(os.environ),
             start_new_session=True,  # Ctrl-C must reach the trainer alone.
         )
         assert self._process.stdin and self._process.stdout
-        self._requests, self._answers = self._process.stdin, self._process.stdout
-        self._courier = ThreadPoolExecutor(1)
-        self._courier.submit(_send, self._requests, packed)
+        self._requests, self._responses = self._process.stdin, self._process.stdout
+        self._io_thread = ThreadPoolExecutor(1)
+        self._io_thread.submit(_send, self._requests, packed)
 
     def call(self, request: bytes) -> Future[bytes]:
-        return self._courier.submit(self._exchange, request)
+        return self._io_thread.submit(self._send_and_receive, request)
 
-    def _exchange(self, request: bytes) -> bytes:
+    def _send_and_receive(self, request: bytes) -> bytes:
         try:
             _send(self._requests, request)
-            return pickle.load(self._answers)
+            return pickle.load(self._responses)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             status = self._process.wait()
             raise EnvironmentLostError(f"A worker's process ended with status {status}.") from None
 
-    def ask_to_close(self) -> None:
+    def request_close(self) -> None:
         with suppress(OSError):
             self._requests.close()
 
     def close(self) -> None:
-        self.ask_to_close()
+        self.request_close()
         self._process.wait()
-        self._courier.shutdown()
-        self._answers.close()
+        self._io_thread.shutdown()
+        self._responses.close()
 
 
 def serve() -> None:
     """The worker's side. It ends when its stdin closes, as it does when the trainer dies."""
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests, responses = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # An environment's prints must not land among the answers.
-    inbox: SimpleQueue[bytes | None] = SimpleQueue()
+    os.dup2(2, 1)  # An environment's prints must not corrupt the responses.
+    pending: SimpleQueue[bytes | None] = SimpleQueue()
 
-    def listen() -> None:
+    def read_requests() -> None:
         with suppress(EOFError, pickle.UnpicklingError):
             while True:
-                inbox.put(pickle.load(requests))
+                pending.put(pickle.load(requests))
         stop_event().set()
-        inbox.put(None)
-        Timer(_SECONDS_TO_CLOSE, os._exit, [1]).start()  # For an environment that hangs.
+        pending.put(None)
+        Timer(_CLOSE_TIMEOUT_S, os._exit, [1]).start()  # For an environment that hangs.
 
-    Thread(target=listen, daemon=True).start()
-    with closing(Host(inbox.get() or b"")) as host, suppress(BrokenPipeError):
-        while (request := inbox.get()) is not None:
-            _send(answers, host.call(request))
+    Thread(target=read_requests, daemon=True).start()
+    with closing(WorkerHost(pending.get() or b"")) as host, suppress(BrokenPipeError):
+        while (request := pending.get()) is not None:
+            _send(responses, host.call(request))
     sys.stdout.flush()
     os._exit(0)  # Unloading torch would take longer than all the rest.

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from demotools.errors import DemotoolsError, EnvironmentLostError
-from demotools.rollout.workers.host import Host
+from demotools.rollout.workers.host import WorkerHost
 
 logger = logging.getLogger(__name__)
 
 LOCAL = "local"
-_SECONDS_TO_CLOSE = 5
+_CLOSE_TIMEOUT_S = 5
 _HOME_VARIABLES = ("HOME", "USERPROFILE")
 
 
@@ -53,7 +53,7 @@ def ray_launcher(address: str, workers: int) -> Iterator[Callable[[bytes], "RayH
         yield lambda packed: RayHandle(ray, actor.remote(packed, variables))
 
 
-class _RayHost(Host):
+class _RayHost(WorkerHost):
     def __init__(self, packed: bytes, variables: dict[str, str]) -> None:
         super().__init__(packed)
         os.environ.update(variables)
@@ -102,23 +102,23 @@ class RayHandle:
         self._closing: Any = None
 
     def call(self, request: bytes) -> Future[bytes]:
-        answer: Future[bytes] = Future()
+        response: Future[bytes] = Future()
 
-        def relay(done: Future[bytes]) -> None:
+        def forward(done: Future[bytes]) -> None:
             if error := done.exception():  # The host itself raises nothing.
                 cause = type(error).__name__
-                answer.set_exception(EnvironmentLostError(f"A Ray actor was lost ({cause})."))
+                response.set_exception(EnvironmentLostError(f"A Ray actor was lost ({cause})."))
             else:
-                answer.set_result(done.result())
+                response.set_result(done.result())
 
-        self._actor.call.remote(request).future().add_done_callback(relay)
-        return answer
+        self._actor.call.remote(request).future().add_done_callback(forward)
+        return response
 
-    def ask_to_close(self) -> None:
+    def request_close(self) -> None:
         self._closing = self._closing or self._actor.close.remote()
 
     def close(self) -> None:
-        self.ask_to_close()
+        self.request_close()
         with suppress(self._ray.exceptions.RayError):
-            self._ray.get(self._closing, timeout=_SECONDS_TO_CLOSE)
+            self._ray.get(self._closing, timeout=_CLOSE_TIMEOUT_S)
         self._ray.kill(self._actor)
