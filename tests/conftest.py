@@ -8,3 +8,8 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def without_registered_plugins(monkeypatch):
+    monkeypatch.setattr("demotools.plugins.registered", {})

@@ -35,7 +35,10 @@ def run_python(code, *words, **options):
 
 def start_cli(*words):
     command = [sys.executable, "-m", "demotools", *map(str, words)]
-    options = {"env": os.environ | {"PYTHONPATH": str(ROOT / "tests")}, "text": True}
+    options = {
+        "env": os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [ROOT / "tests", ROOT]))},
+        "text": True,
+    }
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
 
 

@@ -13,10 +13,16 @@ from demotools.policy.onnx.graph import OnnxGraph
 Activation = Literal["swish", "relu"]
 
 
+def initialize(weight: Tensor, bias: Tensor, gain: float) -> None:
+    """Normal weights, scaled by the number of inputs, and no bias."""
+    if not weight.is_meta:  # There, it would only import torch's compiler, which takes seconds.
+        nn.init.normal_(weight, std=gain / math.sqrt(max(weight.shape[1:].numel(), 1)))
+        nn.init.zeros_(bias)
+
+
 def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
     layer = nn.Linear(inputs, outputs)
-    nn.init.normal_(layer.weight, std=gain / math.sqrt(max(inputs, 1)))
-    nn.init.zeros_(layer.bias)
+    initialize(layer.weight, layer.bias, gain)
     return layer
 
 

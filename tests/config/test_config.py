@@ -263,3 +263,11 @@ def test_real_configs_are_understood_and_resolve_to_themselves():
     assert [result.exit_code for result in results.values()] == [0] * 25
     for result in results.values():
         assert dump_config(load_config(yaml.safe_load(result.stdout))) == result.stdout
+
+
+def test_a_config_that_the_first_release_saved_inherits_nothing_more():
+    flat = {"default": {"trainer": "ppo"}, "Cat": {"reward_signals": {"curiosity": {}}}}
+    saved = yaml.safe_load(dump_config(load_config(flat)))
+    for section in (saved["default_settings"], saved["behaviors"]["Cat"]):
+        del section["policy"]  # That release had no such key.
+    assert list(load_config(saved).behaviors["Cat"].reward_signals) == ["curiosity"]

@@ -1,7 +1,6 @@
 """Minari's ids, environments and spaces. `test_convert.py` has the round trips."""
 
 import json
-import sys
 from pathlib import Path
 
 import h5py
@@ -109,13 +108,3 @@ def test_a_link_into_another_file_is_refused():
         file["episode_0/rewards"] = h5py.ExternalLink("other.hdf5", "/x")
     with pytest.raises(DemotoolsError, match="is a link"):
         demotools.convert("theirs-v0", "out.demo")
-
-
-def test_only_writing_needs_the_extra(monkeypatch):
-    demotools.convert(swing(), "swing-v0")
-    monkeypatch.setitem(sys.modules, "minari", None)
-    monkeypatch.delitem(sys.modules, "demotools.data.converters.minari_writer")
-    assert demotools.convert("swing-v0", "back.demo")["steps"] == 200
-    with pytest.raises(DemotoolsError, match=r'pip install "\.\[minari\]"'):
-        demotools.convert("a.demo", "other-v0")
-    assert not Path("other-v0").exists()

@@ -9,9 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import minari
 import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
+from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_dataset import DATASET_ID_RE
+from minari.dataset.minari_storage import MinariStorage
 
 from demotools.data.converters.exchange import (
     DESCRIPTION_KEY,
@@ -23,19 +27,7 @@ from demotools.data.converters.exchange import (
 )
 from demotools.envs.spaces import Space
 from demotools.episode import Ending, Episode, SensorColumn
-from demotools.errors import DemotoolsError
 from demotools.spec import Array
-
-try:
-    import minari
-    from minari.data_collector import EpisodeBuffer
-    from minari.dataset.minari_dataset import DATASET_ID_RE
-    from minari.dataset.minari_storage import MinariStorage
-except ImportError as error:
-    raise DemotoolsError(
-        f"Writing a Minari dataset lacks a package ({error}). In the demotools folder, run "
-        '`pip install ".[minari]"`.'
-    ) from None
 
 
 def write(dataset: Dataset, scratch: Path, path: Path) -> None:

@@ -5,7 +5,7 @@ import math
 from torch import Tensor, nn
 
 from demotools.errors import DemotoolsError
-from demotools.policy.layers import linear
+from demotools.policy.layers import initialize, linear
 from demotools.policy.onnx.graph import OnnxGraph
 
 LEAST_SIDES = {"nature_cnn": 36, "simple": 20, "resnet": 15, "match3": 5, "fully_connected": 1}
@@ -75,7 +75,6 @@ def _convolution(
     gain: float = _RECTIFIER_GAIN,
 ) -> nn.Conv2d:
     layer = nn.Conv2d(inputs, outputs, kernel, stride, padding)
-    nn.init.normal_(layer.weight, std=gain / math.sqrt(inputs * kernel**2))
     assert layer.bias is not None
-    nn.init.zeros_(layer.bias)
+    initialize(layer.weight, layer.bias, gain)
     return layer

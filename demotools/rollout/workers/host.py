@@ -11,13 +11,18 @@ from typing import Any
 
 import cloudpickle
 
+from demotools import plugins
 from demotools.errors import DemotoolsError, Stopped, describe_fault
 
 
 def pack(make_worker: Callable[[], Any]) -> bytes:
-    """Pickle `make_worker`, with the working directory and `sys.path` that unpickling needs."""
+    """Pickle `make_worker`, with the working directory and `sys.path` that unpickling needs.
+
+    The encoders and action heads that this program has registered go with it.
+    """
     try:
-        return pickle.dumps((str(Path.cwd()), sys.path, cloudpickle.dumps(make_worker)))
+        content = cloudpickle.dumps((make_worker, plugins.registered))
+        return pickle.dumps((str(Path.cwd()), sys.path, content))
     except (pickle.PicklingError, TypeError) as error:
         raise DemotoolsError(
             f"The environment or policy cannot be sent to a worker ({error}). Name it as "
@@ -43,11 +48,13 @@ class WorkerHost:
     def call(self, request: bytes) -> bytes:
         try:
             if self._worker is None:
-                folder, paths, make_worker = pickle.loads(self._packed)
+                folder, paths, content = pickle.loads(self._packed)
                 with suppress(OSError):  # Another node may lack it.
                     os.chdir(folder)
                 sys.path += [path for path in paths if path not in sys.path]
-                self._worker = pickle.loads(make_worker)()
+                make_worker, registered = pickle.loads(content)
+                plugins.registered.update(registered)
+                self._worker = make_worker()
             method, arguments = pickle.loads(request)
             return pickle.dumps((getattr(self._worker, method)(*arguments), None))
         except (DemotoolsError, Stopped) as error:
