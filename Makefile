@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all format protos
+.PHONY: demo test test-long test-all format protos
 
 demo: .venv/installed
 	$(BIN)/demotools quickstart --folder quickstart/$$(date +%Y%m%d-%H%M%S)
@@ -11,10 +11,12 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n 2 -m "not long"
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not long"
 
-test-all: test
-	$(BIN)/pytest -q -n 2 -m long
+test-long: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 --dist worksteal -m long
+
+test-all: test test-long
 
 format: .venv/installed-dev
 	$(BIN)/ruff check --fix .

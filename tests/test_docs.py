@@ -1,5 +1,6 @@
 """The commands of the README and the guides, in each page's order, on short training budgets."""
 
+import itertools
 import re
 import shlex
 import shutil
@@ -8,10 +9,12 @@ import subprocess
 import threading
 from pathlib import Path
 
+import pygame
 import pytest
 import standin
 from support import ROOT, free_port, run_cli, wait_until
 
+import demotools
 from demotools.config.loading import load_config
 from demotools.rollout.human.console import Console
 from demotools.training.run import Run
@@ -62,9 +65,14 @@ def succeeds(*words):
     assert result.exit_code == 0, (words, result.stderr)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if commands(page) and page.stem != "unity"],
+    [
+        page
+        for page in PAGES
+        if (commands(page) or page.stem == "networks") and page.stem != "unity"
+    ],
     ids=lambda p: p.stem,
 )
 def test_a_pages_commands_run(page, a_person_who_soon_quits):
@@ -74,6 +82,7 @@ def test_a_pages_commands_run(page, a_person_who_soon_quits):
         exec(code, {})
 
 
+@pytest.mark.long
 def test_the_unity_guide_runs_against_the_stand_in():
     player, port = standin.build("Build/Game.x86_64"), free_port()
     succeeds(
@@ -97,11 +106,22 @@ def test_the_unity_guide_runs_against_the_stand_in():
     assert Path("results/third/Goal.onnx").exists()
 
 
-def test_the_example_of_bindings_plays(a_person_who_soon_quits):
+def test_the_example_of_bindings_plays(monkeypatch):
+    present, frames = Console.present, itertools.count()
+
+    def pressing(console, picture, status, wait):
+        if key := {1: pygame.K_w, 3: pygame.K_ESCAPE}.get(next(frames)):
+            pygame.event.post(pygame.event.Event(pygame.KEYDOWN, key=key))
+        return present(console, picture, status)
+
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    monkeypatch.setattr(Console, "present", pressing)
     Path("keys.yaml").write_text(*blocks(ROOT / "docs/playing.md", "yaml"))
     succeeds("record", "Salvage-v0", "-o", "a.demo", "--policy", "human", "--bindings", "keys.yaml")
+    assert demotools.load("a.demo").actions.continuous[:, 1].tolist() == [0, 1, 1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda p: p.stem)
 def test_a_configs_own_command_runs(path):
     words = shlex.split(re.search(r"#\s+demotools (.*)", path.read_text())[1])

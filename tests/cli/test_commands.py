@@ -164,6 +164,7 @@ def test_every_public_name_resolves():
     assert all(callable(getattr(demotools, name)) for name in demotools.__all__)
 
 
+@pytest.mark.long
 @needs_shared
 @pytest.mark.parametrize("name", ["ExpertPushBlock", "Expert3DBall", "bolasDemo3"])
 def test_cloning_real_recordings_beats_the_baseline(name):

@@ -66,6 +66,7 @@ def expert(observation):
     return [0.9 * goal], [int(lamp > 0)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("trainer", "steps"), [("ppo", 30_000), ("sac", 10_000)])
 def test_hybrid_ppo_and_sac_learn(port, trainer, steps):
     unity, exploring = {"base_port": port}, {"init_entcoef": 0.1} if trainer == "sac" else {}
@@ -102,6 +103,7 @@ def test_a_groups_reward_is_recorded_apart_and_counts_in_the_return(port):
     assert demotools.inspect("e.demo")["mean_return"] == pytest.approx(played["mean_return"])
 
 
+@pytest.mark.long
 def test_several_behaviors_train_though_one_comes_late(port):
     settings = config(max_steps=15_000, summary_freq=3000)["behaviors"]["Task"]
     both = {"behaviors": {"Goal": settings, "Late": settings}}
@@ -214,6 +216,7 @@ def test_a_busy_port_and_a_player_that_may_not_run(port):
     assert "chmod" in run_cli("eval", "random", "--env", "Build/Game", "--base-port", port).stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_killed_player_is_restarted_and_the_run_finishes(port, workers):
     player()
@@ -253,6 +256,7 @@ def test_ctrl_c_ends_the_wait_for_the_editor(port):
     assert (process.communicate(timeout=20), process.returncode) == (("", ""), 0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("kind", "workers"), [("SIGKILL", 1), ("SIGKILL", 2), ("SIGINT", 2)])
 def test_even_a_hung_player_does_not_outlive_us(port, kind, workers):
     player("--hang-after", 150)

@@ -59,6 +59,7 @@ def test_rewriting_the_messages_keeps_each_action_beside_its_observation(name):
     np.testing.assert_array_equal(copy.actions.discrete, original.actions.discrete)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", [name for name in EXPECTED if EXPECTED[name].get("steps")])
 def test_clones_to_a_finite_loss_and_exports(name):
     (report,) = demotools.clone(REAL_DEMOS / name, "c", seed=0, updates=4)["behaviors"].values()

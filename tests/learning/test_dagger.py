@@ -2,10 +2,13 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 from support import run_cli
 
 import demotools
 from demotools.envs.tasks.salvage import Salvage
+
+pytestmark = pytest.mark.long
 
 GAME = "Salvage-v0"
 

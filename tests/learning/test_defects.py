@@ -35,6 +35,7 @@ def validation(run):
     return report["validation"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("trainer", "pretrain_updates"), [("ppo", 300), ("ppo", 0), ("sac", 300)])
 def test_a_demonstrated_constant_is_played_at_its_own_scale(trainer, pretrain_updates):
     demotools.record(Echo, "e.demo", lambda _: [0.9], 100, seed=0)
@@ -46,6 +47,7 @@ def test_a_demonstrated_constant_is_played_at_its_own_scale(trainer, pretrain_up
     assert demotools.evaluate(run["folder"], Echo, 5)["mean_return"] == pytest.approx(0.9, abs=0.05)
 
 
+@pytest.mark.long
 def test_gail_compares_actions_in_environment_scale():
     demotools.record(Echo, "e.demo", lambda _: [0.6], 20, seed=0)
     settings = config(reward_signals={"gail": SMALL_GAIL | {"use_actions": True}}, max_steps=20_000)
@@ -178,6 +180,7 @@ def test_a_trained_policy_is_left_alone_until_the_critic_has_learned(trainer):
     assert "Losses/Value Loss" in scalars(later)
 
 
+@pytest.mark.long
 @TRAINERS
 @pytest.mark.parametrize(("quits_at", "low", "high"), [(1, 1, 1.5), (None, 29, 30)])
 def test_gail_ends_episodes_when_the_demonstrator_does(trainer, quits_at, low, high):
@@ -206,6 +209,7 @@ def learned_critic(trainer, env):
     return trainer_for(settings, env, demotools.train(settings, env, "run", seed=0))
 
 
+@pytest.mark.long
 @TRAINERS
 @pytest.mark.parametrize(("time_limit", "value"), [(True, 1 / (1 - 0.8)), (False, 1)])
 def test_a_time_limit_is_no_ending(trainer, time_limit, value):
@@ -213,6 +217,7 @@ def test_a_time_limit_is_no_ending(trainer, time_limit, value):
     assert value_at(learned_critic(trainer, env), 0.0) == pytest.approx(value, rel=0.06)
 
 
+@pytest.mark.long
 @TRAINERS
 def test_a_time_limit_bootstraps_from_the_final_observation(trainer):
     assert value_at(learned_critic(trainer, Fork), -1.0) == pytest.approx(1 + 0.8 * 3, abs=0.25)

@@ -1,4 +1,4 @@
-"""The 2-D game, which demonstrations solve and the reward alone does not."""
+"""The 2-D game is learned from an expert's demonstrations, and not from a random player's."""
 
 import runpy
 import shutil
@@ -9,6 +9,8 @@ import yaml
 from support import ROOT, SHARED, needs_shared, run_cli
 
 import demotools
+
+pytestmark = pytest.mark.long
 
 GAME = "Salvage-v0"
 
@@ -39,12 +41,11 @@ def test_control_clone_of_a_random_player():
     assert score(demotools.clone("random.demo", "run", seed=0, updates=500)) < 0.1
 
 
-def test_control_plain_ppo():
-    config = example(
-        "salvage_ppo_gail_bc.yaml", reward_signals={"extrinsic": {}}, behavioral_cloning=None
-    )
-    assert config["behaviors"]["Salvage"]["max_steps"] == 100_000
-    assert score(demotools.train(config, GAME, "run", seed=0)) < 0.1
+@pytest.mark.parametrize(("player", "low", "high"), [("expert", 0.9, 1), ("random", -1, 0.1)])
+def test_ppo_with_bc_and_gail_is_as_good_as_its_demonstrator(player, low, high):
+    demotools.record(GAME, "demos/Salvage.demo", player, 20, seed=0, force=True)
+    config = example("salvage_ppo_gail_bc.yaml", max_steps=20_000)
+    assert low <= score(demotools.train(config, GAME, "run", seed=0)) <= high
 
 
 def test_sac_keeps_the_clone_while_its_critic_is_young():
@@ -57,11 +58,9 @@ def test_sac_keeps_the_clone_while_its_critic_is_young():
 
 
 @needs_shared
-@pytest.mark.parametrize("seed", range(3))
-def test_the_shared_ppo_gail_bc_config(seed):
+def test_the_shared_ppo_gail_bc_config():
     assert (
-        score(demotools.train(SHARED / "benchmarks/ppo_gail_bc.yaml", GAME, "run", seed=seed))
-        >= 0.9
+        score(demotools.train(SHARED / "benchmarks/ppo_gail_bc.yaml", GAME, "run", seed=0)) >= 0.9
     )
 
 

@@ -5,6 +5,8 @@ from support import config
 
 import demotools
 
+pytestmark = pytest.mark.long
+
 TRAINERS = pytest.mark.parametrize("trainer", ["ppo", "sac"])
 TASKS = pytest.mark.parametrize(
     "task", ["Goal1DContinuous-v0", "Goal1DDiscrete-v0", "Goal1DHybrid-v0"]

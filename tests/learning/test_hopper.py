@@ -4,6 +4,8 @@ from support import SHARED, needs_shared
 
 import demotools
 
+pytestmark = pytest.mark.long
+
 EXPERT_RETURN, RANDOM_RETURN = 3729, 31
 
 

@@ -3,6 +3,8 @@ from support import config, run_cli
 
 import demotools
 
+pytestmark = pytest.mark.long
+
 TASK = "Obstacle-v0"
 
 

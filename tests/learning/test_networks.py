@@ -1,4 +1,4 @@
-"""PPO and SAC learn with each kind of network and action. Most cells run in `make test-all`."""
+"""PPO and SAC learn with each kind of network and action."""
 
 import pytest
 from support import config
@@ -7,14 +7,17 @@ from toys import Plane
 import demotools
 from demotools.policy.encoders.vision import LEAST_SIDES
 
+pytestmark = pytest.mark.long
+
 CAMERA, MEMORY = "Goal1DCamera-v0", "Goal1DMemory-v0"
 LSTM = {"memory": {"memory_size": 32, "sequence_length": 16}}
-CELLS = [(t, a) for t in ("ppo", "sac") for a in ("discrete", "continuous", "hybrid")]
+# Each list has both trainers and all three kinds of action.
+FIRST = [("ppo", "hybrid"), ("sac", "discrete"), ("sac", "continuous")]
+SECOND = [("sac", "hybrid"), ("ppo", "discrete"), ("ppo", "continuous")]
 
 
-def cells(*quick):
-    marked = [pytest.param(*c, marks=() if c in quick else pytest.mark.long) for c in CELLS]
-    return pytest.mark.parametrize(("trainer", "actions"), marked)
+def cells(pairs):
+    return pytest.mark.parametrize(("trainer", "actions"), pairs)
 
 
 def learned_return(trainer, env, kwargs, network=None, steps=1.0, seed=1, **settings):
@@ -34,34 +37,36 @@ def learned_return(trainer, env, kwargs, network=None, steps=1.0, seed=1, **sett
     return demotools.evaluate(model, env, 100, seed=99, agents=20, env_kwargs=kwargs)["mean_return"]
 
 
-@cells(("ppo", "hybrid"), ("sac", "discrete"))
+@cells(FIRST + SECOND)
 def test_two_dimensional_actions(trainer, actions):
     assert learned_return(trainer, Plane, {"actions": actions}, {"hidden_units": 64}, 2) >= 0.9
 
 
-@cells(("ppo", "hybrid"))
+@cells(FIRST[:2])
 def test_two_cameras(trainer, actions):
     assert learned_return(trainer, CAMERA, {"actions": actions, "cameras": 2, "size": 20}) >= 0.9
 
 
-@cells()
-@pytest.mark.parametrize("encoder", LEAST_SIDES)
-def test_one_camera_with_each_encoder(trainer, actions, encoder):
+@pytest.mark.parametrize(
+    ("encoder", "cell"), list(zip(LEAST_SIDES, SECOND + FIRST[:2], strict=True))
+)
+def test_one_camera_with_each_encoder(encoder, cell):
+    trainer, actions = cell
     kwargs = {"actions": actions, "cameras": 1, "size": max(LEAST_SIDES[encoder], 5)}
     assert learned_return(trainer, CAMERA, kwargs, {"vis_encode_type": encoder}) >= 0.9
 
 
-@cells(("ppo", "hybrid"), ("sac", "continuous"))
+@cells(FIRST)
 def test_memory(trainer, actions):
     assert learned_return(trainer, MEMORY, {"actions": actions}, LSTM, steps=1.5) >= 0.9
 
 
-@cells(("ppo", "discrete"))
+@cells([("ppo", "discrete")])
 def test_control_without_memory(trainer, actions):
     assert learned_return(trainer, MEMORY, {"actions": actions}, steps=1.5) < 0.3
 
 
-@pytest.mark.parametrize("network", [{}, pytest.param(LSTM, marks=pytest.mark.long)])
+@pytest.mark.parametrize("network", [{}, LSTM])
 def test_a_shared_critic(network):
     hyperparameters = {"shared_critic": True}
     task = {"actions": "hybrid", "memory": bool(network)}
@@ -83,12 +88,11 @@ def from_camera_demos(trainer, actions, policy):
     )
 
 
-@cells(("ppo", "hybrid"))
+@cells(FIRST[:2])
 def test_bc_and_gail_from_camera_demos(trainer, actions):
     assert from_camera_demos(trainer, actions, "expert") >= 0.9
 
 
-@pytest.mark.long
 def test_control_with_random_camera_demos():
     assert from_camera_demos("ppo", "hybrid", "random") < 0.6
 

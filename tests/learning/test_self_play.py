@@ -6,6 +6,8 @@ from toys import Duel
 
 import demotools
 
+pytestmark = pytest.mark.long
+
 SYMMETRIC = partial(Duel)
 ASYMMETRIC = partial(Duel, names=("knight_0", "archer_0"), moves=(8, 10))
 SWAPPING = {"save_steps": 512, "swap_steps": 128, "team_change": 1024, "window": 20}

@@ -57,6 +57,7 @@ def test_novelty_finds_a_reward_that_chance_does_not(name):
     assert found == (1 if name else 0)
 
 
+@pytest.mark.long
 def test_the_documented_plugin_works():
     blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)
     code, project, section = (dict(blocks)[language] for language in ("python", "toml", "yaml"))

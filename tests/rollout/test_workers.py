@@ -24,6 +24,7 @@ def pids():
     return sorted(int(path.name) for path in Path("pids").glob("*"))
 
 
+@pytest.mark.long
 @PLACES
 def test_workers_learn_although_one_is_killed(place):
     Path("c.yaml").write_text(yaml.safe_dump(config(max_steps=40_000, checkpoint_interval=2000)))
@@ -39,6 +40,7 @@ def test_workers_learn_although_one_is_killed(place):
     wait_until(lambda: not any(map(is_running, pids())), seconds=10)
 
 
+@pytest.mark.long
 @PLACES
 def test_shards_join_in_one_file_although_a_worker_is_killed(place):
     options = ["--policy", "expert", "--episodes", 5001, "--num-envs", 2, *place]
@@ -53,6 +55,7 @@ def test_shards_join_in_one_file_although_a_worker_is_killed(place):
     assert len(starts) > 4990  # No worker repeats another's episodes.
 
 
+@pytest.mark.long
 def test_a_seed_gives_the_same_result_on_workers_from_an_unguarded_script():
     Path("script.py").write_text(f"""
 import demotools, gymnasium

@@ -284,6 +284,7 @@ class Crowd(AgentEnv):
         pass
 
 
+@pytest.mark.long
 def test_the_loop_trains_several_behaviors_of_any_agent_env():
     ppo = config(max_steps=5000, summary_freq=1000, hyperparameters={"learning_rate": 0.01})
     sac = config("sac", max_steps=1500, summary_freq=400)
