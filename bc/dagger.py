@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from bc.clone import clone
 from bc.dagger_collector import DaggerCollector, HumanTeacher, PolicyTeacher
 from demotools.config.trainers import DEFAULT_CLONING_UPDATES
 from demotools.envs.factory import EnvFactory, EnvSource
@@ -22,7 +23,6 @@ from demotools.rollout.policy_map import HUMAN, PolicyMap, PolicySource
 from demotools.rollout.recording.output import Output
 from demotools.rollout.recording.recorder import Recorder
 from demotools.spec import require_fit
-from demotools.training.api import clone
 from demotools.training.run_folder import RunFolder
 
 LABELS_NAME = "labels.demo"
@@ -60,7 +60,11 @@ def dagger(
         require_one_player(factory)
 
     def learn(paths: list[Path], count: int) -> dict[str, Any]:
-        return clone(paths, run_id, results_dir=results_dir, seed=seed, updates=count, force=True)
+        # A teacher that is a policy needs none of the cures for a person's recordings.
+        head = None if teacher == HUMAN else "gaussian"
+        return clone(
+            paths, run_id, results_dir=results_dir, seed=seed, updates=count, head=head, force=True
+        )
 
     with ExitStack() as exits:
         stop = exits.enter_context(stop_requests())

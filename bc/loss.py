@@ -2,15 +2,19 @@
 
 from torch import Tensor
 
-from demotools.policy.heads.base import ActionTargets
+from bc.augmentation import Augmentation
+from bc.batches import CloningBatch
 from demotools.policy.policy import Policy
-from demotools.rl.batch import Batch, obs
 
 
-def targets_of(batch: Batch) -> ActionTargets:
-    return ActionTargets(batch.continuous, batch.discrete, batch.action_masks)
+def features_of(policy: Policy, batch: CloningBatch, augment: Augmentation | None = None) -> Tensor:
+    inputs = policy.inputs(batch.sensors, batch.earlier)
+    if augment:
+        inputs = augment(inputs, policy.normalizer.size)
+    return policy.backbone(inputs, batch.recurrent)[0]
 
 
-def cloning_loss(policy: Policy, batch: Batch) -> Tensor:
-    features = policy.features(batch.observations, obs(batch).recurrent)
-    return policy.head.loss(features, targets_of(batch)).mean()
+def cloning_loss(
+    policy: Policy, batch: CloningBatch, augment: Augmentation | None = None
+) -> Tensor:
+    return policy.head.loss(features_of(policy, batch, augment), batch.targets).mean()

@@ -1,12 +1,18 @@
 """`trainer_type: bc`: cloning with no environment. Its steps are gradient updates."""
 
+from copy import deepcopy
 from typing import Any, cast
 
-import torch
+import numpy as np
 
+from bc.batches import require_labels
+from bc.selection import CheckpointSelector
 from bc.trainer import BCTrainer
 from demotools.config.trainers import CloningSettings, OfflineCloningSettings
+from demotools.policy.policy import Policy
+from demotools.report.verdict import verdict_of
 from demotools.rl.interfaces import Trainer, TrainingContext
+from demotools.rollout.policy_actor import PolicyActor
 
 
 class OfflineCloning(Trainer):
@@ -14,10 +20,15 @@ class OfflineCloning(Trainer):
         super().__init__(context)
         settings = context.settings
         self._demos = context.demos(cast(CloningSettings, settings.behavioral_cloning).demo_path)
-        self.settings = cast(OfflineCloningSettings, settings.hyperparameters)
-        self.bc = BCTrainer(
-            self.policy, self._demos, self.settings, context.rng, settings.max_steps
-        )
+        require_labels(self._demos)
+        own = cast(OfflineCloningSettings, settings.hyperparameters)
+        self.bc = BCTrainer(self.policy, self._demos, own, context.rng, settings.max_steps)
+        self.selector: CheckpointSelector | None = None
+        self._selection: dict[str, Any] = {}
+
+    @classmethod
+    def can_train(cls, policy: Policy) -> bool:
+        return True
 
     @property
     def offline_updates_left(self) -> int:
@@ -28,15 +39,24 @@ class OfflineCloning(Trainer):
             self.bc.restart(self.offline_updates_left)
         self.context.metrics.add(self.bc.update())
         self.steps += 1
-        if not self.offline_updates_left and self.bc.score:
-            # When sampled, the clone varies about as much as it fails to explain.
-            errors = torch.tensor(self.bc.score["continuous_error"])
-            limits = self.settings.min_action_noise, self.settings.max_action_noise
-            self.policy.head.set_action_noise(errors.clamp(*limits))
+        if self.bc.updates == self.bc.first_phase:  # The last moment with episodes held out.
+            self.bc.score["verdict"] = self._verdict()
+        if self.selector:
+            self.selector.observe(self.policy, self.steps, self.context.settings.max_steps)
+        if not self.offline_updates_left:
+            self._selection = self.selector.load_best(self.policy) if self.selector else {}
+            if self.bc.score:
+                self.bc.set_action_noise()
+
+    def _verdict(self) -> dict[str, Any]:
+        steps, actor = self._demos.steps, PolicyActor(deepcopy(self.policy), deterministic=True)
+        is_held_out = np.isin(steps, self.bc.held_out.numpy())
+        return verdict_of(self._demos.demos, actor, steps[is_held_out], steps[~is_held_out])
 
     def report(self) -> dict[str, Any]:
         if not self.bc.score:
             return {}
-        held_out = self.bc.validation_steps
+        score, held_out = dict(self.bc.score), self.bc.validation_steps
+        extras = {"verdict": score.pop("verdict", None), "selection": self._selection}
         sizes = {"training_steps": len(self._demos.steps) - held_out, "validation_steps": held_out}
-        return {"validation": sizes | self.bc.score}
+        return {"validation": sizes | score} | {key: own for key, own in extras.items() if own}

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import nn
 
+from bc.batches import BatchMaker, CloningBatch
 from bc.loss import cloning_loss
 from bc.samplers import sampler_for
 from bc.trainer import BCTrainer
 from demotools.config.trainers import CloningSettings, OfflineCloningSettings
-from demotools.rl.batch import Batch
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.metrics import Metrics
 from demotools.rl.optimizer import Optimizer
@@ -21,7 +21,9 @@ class CloningUpdate(nn.Module):
         super().__init__()
         self._settings, self._context = settings, context
         self._demos = context.demos(settings.demo_path)
-        self._sampler = sampler_for(context.policy, self._demos, self._demos.steps, context.rng)
+        self._sampler = sampler_for(
+            BatchMaker(context.policy, self._demos), self._demos.steps, context.rng
+        )
         trainer: Any = context.settings.hyperparameters
         self._rate = trainer.learning_rate * settings.strength
         self._batch_size = min(settings.batch_size or trainer.batch_size, len(self._demos.steps))
@@ -52,7 +54,7 @@ class CloningUpdate(nn.Module):
             losses.append(loss.detach())
         return {"Losses/Pretraining Loss": torch.stack(losses).mean()}
 
-    def _batches(self, minibatches: int | None) -> Iterator[Batch]:
+    def _batches(self, minibatches: int | None) -> Iterator[CloningBatch]:
         steps, size = self._demos.steps, self._batch_size
         samples = min(self._settings.samples_per_update or len(steps), len(steps))
         per_epoch = min(minibatches or len(steps), max(samples // size, 1))

@@ -5,37 +5,58 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from bc.batches import BatchMaker, CloningBatch
 from demotools.policy.layers import evaluating
-from demotools.policy.policy import Policy
 from demotools.policy.recurrent import RecurrentState
-from demotools.rl.batch import Batch
 from demotools.rl.buffers import split_sequences
-from demotools.rl.demonstrations import DemoDataset
 from demotools.spec import Array
+
+
+def return_weights(returns: Array, strength: float) -> Array:
+    """Per episode, exp(strength * its rank from 0 to 1).
+
+    Ranks make it blind to the rewards' scale and to outliers. Equal returns get equal weights.
+    """
+    returns = np.nan_to_num(returns.astype(np.float32), nan=-np.inf)
+    ordered = np.sort(returns)
+    ranks = sum(np.searchsorted(ordered, returns, side) for side in ("left", "right"))
+    return np.exp(strength * ranks / (2 * len(returns)))
 
 
 class StepSampler:
     def __init__(
-        self, policy: Policy, demos: DemoDataset, steps: Array, rng: np.random.Generator
+        self, maker: BatchMaker, steps: Array, rng: np.random.Generator, return_weight: float
     ) -> None:
-        self.policy, self._demos, self.steps, self._rng = policy, demos, steps, rng
+        self.policy, self._demos, self._maker = maker.policy, maker.demos, maker
+        self.steps, self._rng = steps, rng
+        self._weights = self._cumulative = None
+        if return_weight:
+            weights = return_weights(self._demos.demos.returns, return_weight)
+            self._weights = weights[self._demos.episode_of_step[steps]]
+            self._cumulative = self._weights.cumsum()
         self._has_sampled = False
 
-    def sample(self, size: int, count: int = 1) -> Iterator[Batch]:
-        """`count` training batches of about `size` steps, with no step twice."""
+    def sample(self, size: int, count: int = 1) -> Iterator[CloningBatch]:
+        """`count` training batches of about `size` steps, with no step twice unless weighted."""
         # Whatever is trained on can never again count as held out.
         if not self._has_sampled and self.policy.cloned_episodes is not None:
             self.policy.cloned_episodes.update(self._demos.checksums_at(self.steps).tolist())
         self._has_sampled = True
         return self._sample(size, count)
 
-    def _sample(self, size: int, count: int) -> Iterator[Batch]:
+    def _sample(self, size: int, count: int) -> Iterator[CloningBatch]:
         size = min(size, len(self.steps))
-        chosen = self._rng.choice(len(self.steps), count * size, replace=False)
-        return self._demos.batches(self.steps[chosen], size)
+        if self._cumulative is None:
+            chosen = self._rng.choice(len(self.steps), count * size, replace=False)
+        else:
+            chosen = self._cumulative.searchsorted(
+                self._rng.random(count * size) * self._cumulative[-1]
+            )
+        return map(self._maker.batch, np.split(self.steps[chosen], count))
 
-    def in_order(self) -> Iterator[Batch]:
-        return self._demos.batches(self.steps)
+    def in_order(self) -> Iterator[CloningBatch]:
+        size = self._demos.steps_at_once
+        return map(self._maker.batch, np.split(self.steps, range(size, len(self.steps), size)))
 
 
 class SequenceSampler(StepSampler):
@@ -48,43 +69,47 @@ class SequenceSampler(StepSampler):
 
     def __init__(
         self,
-        policy: Policy,
-        demos: DemoDataset,
+        maker: BatchMaker,
         steps: Array,
         rng: np.random.Generator,
+        return_weight: float,
         sequence_length: int,
     ) -> None:
-        super().__init__(policy, demos, steps, rng)
+        super().__init__(maker, steps, rng, return_weight)
         self._sequence_length = sequence_length
         # A segment is an episode, or a part of one that lies between left-out steps.
-        breaks = np.flatnonzero(np.diff(steps + demos.episode_of_step[steps]) != 1) + 1
+        breaks = np.flatnonzero(np.diff(steps + maker.demos.episode_of_step[steps]) != 1) + 1
         self._segment_starts, self._segment_ends = (
             np.append(0, breaks),
             np.append(breaks, len(steps)),
         )
         self._sampled = self._refresh_at = 0
 
-    def _sample(self, size: int, count: int) -> Iterator[Batch]:
+    def _sample(self, size: int, count: int) -> Iterator[CloningBatch]:
         if self._sampled >= self._refresh_at:
             self._refresh(first_length=int(self._rng.integers(self._sequence_length)) + 1)
             self._refresh_at = self._sampled + min(self._sampled + 4 * size, len(self.steps))
-        chosen = self._rng.permutation(len(self._starts))
+        if self._weights is None:
+            chosen = self._rng.permutation(len(self._starts))
+        else:
+            weights = self._weights[self._starts]
+            chosen = self._rng.choice(len(weights), len(weights), p=weights / weights.sum())
         chosen = chosen[: np.searchsorted(self._lengths[chosen].cumsum(), count * size) + 1]
         self._sampled += int(self._lengths[chosen].sum())
         return self._batches(chosen, size)
 
-    def in_order(self) -> Iterator[Batch]:
+    def in_order(self) -> Iterator[CloningBatch]:
         self._refresh(first_length=self._sequence_length)
         return self._batches(self._starts.argsort(), self._demos.steps_at_once)
 
-    def _batches(self, sequences: Array, size: int) -> Iterator[Batch]:
+    def _batches(self, sequences: Array, size: int) -> Iterator[CloningBatch]:
         lengths = self._lengths[sequences]
         for owners, own_lengths in split_sequences(np.repeat(sequences, lengths), lengths, size):
             firsts = np.repeat(own_lengths.cumsum() - own_lengths, own_lengths)
             places = self._starts[owners] + np.arange(len(owners)) - firsts
-            batch = self._demos.batch(self.steps[places], own_lengths)
-            batch.lstm_state = self._states[owners, None]
-            yield batch
+            states = self._states[owners[own_lengths.cumsum() - own_lengths]]
+            recurrent = RecurrentState(states, torch.from_numpy(own_lengths).to(states.device))
+            yield self._maker.batch(self.steps[places], recurrent)
 
     def _refresh(self, first_length: int) -> None:
         """All segments advance together, a sequence at a time. A short one stays whole."""
@@ -109,15 +134,18 @@ class SequenceSampler(StepSampler):
         following = []
         for first in range(0, len(starts), at_once):
             places = starts[first : first + at_once, None] + np.arange(length)
-            batch = self._demos.batch(self.steps[places.ravel()], np.full(len(places), length))
-            recurrent = RecurrentState(states[first : first + at_once], batch.lengths)
-            following.append(policy.backbone(policy.normalizer(batch.observations), recurrent)[1])
+            batch = self._maker.batch(self.steps[places.ravel()])
+            lengths = torch.full((len(places),), length, device=states.device)
+            recurrent = RecurrentState(states[first : first + at_once], lengths)
+            following.append(
+                policy.backbone(policy.inputs(batch.sensors, batch.earlier), recurrent)[1]
+            )
         return torch.cat(following)
 
 
 def sampler_for(
-    policy: Policy, demos: DemoDataset, steps: Array, rng: np.random.Generator
+    maker: BatchMaker, steps: Array, rng: np.random.Generator, return_weight: float = 0.0
 ) -> StepSampler:
-    if memory := policy.config.network.memory:
-        return SequenceSampler(policy, demos, steps, rng, memory.sequence_length)
-    return StepSampler(policy, demos, steps, rng)
+    if memory := maker.policy.config.network.memory:
+        return SequenceSampler(maker, steps, rng, return_weight, memory.sequence_length)
+    return StepSampler(maker, steps, rng, return_weight)

@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from bc.loss import cloning_loss
+from bc.augmentation import Augmentation
+from bc.batches import BatchMaker
+from bc.loss import cloning_loss, features_of
 from bc.samplers import sampler_for
 from bc.validation import Validator, held_out_steps, relative_error
 from demotools.config.trainers import OfflineCloningSettings
+from demotools.policy.heads.base import ActionHead, ActionTargets
+from demotools.policy.layers import evaluating
 from demotools.policy.policy import Policy, copy_of_weights
 from demotools.rl.demonstrations import DemoDataset
 from demotools.rl.interfaces import Stateful
@@ -22,6 +26,7 @@ from demotools.spec import SensorKind
 _RATES_AT_128_UNITS, _FEW_VALUES, _MANY_STEPS = (3e-3, 1e-2), 32, 3000
 _BATCH_SIZE = 256
 _CAMERA_BATCH_SIZE, _CAMERA_LEARNING_RATE = 64, 1e-3
+_FITTED_STEPS, _FITTED_FRAMES = 20_000, 1000
 _FIRST_CHECK = 10  # Tiny recordings overfit this soon.
 
 
@@ -39,7 +44,11 @@ class BCTrainer(Stateful):
         total: int,
     ) -> None:
         super().__init__()
-        self._all_steps = sampler_for(policy, demos, demos.steps, rng)
+        self._maker = BatchMaker(policy, demos, settings.action_delay)
+        self._all_steps = sampler_for(self._maker, demos.steps, rng, settings.return_weight)
+        self._augment = Augmentation(
+            settings.observation_noise, settings.history_noise, settings.image_shift
+        )
         self._demos, self._settings, self._rng = demos, settings, rng
         self._peak_rate = settings.learning_rate or default_learning_rate(policy, len(demos.steps))
         has_images = policy.spec.sensors_of(SensorKind.IMAGE)
@@ -52,7 +61,7 @@ class BCTrainer(Stateful):
     @property
     def _policy(self) -> Policy:
         """Not an attribute, or its weights would be saved with this module's state too."""
-        return self._all_steps.policy
+        return self._maker.policy
 
     def restart(self, total: int) -> None:
         """Plan `total` updates from the policy's present weights."""
@@ -65,12 +74,12 @@ class BCTrainer(Stateful):
         self._apply_split()
 
     def _apply_split(self) -> None:
-        policy, demos, steps = self._policy, self._demos, self._demos.steps
+        steps, weight = self._demos.steps, self._settings.return_weight
         is_held_out = np.isin(steps, self.held_out.numpy())
-        self._training_steps = sampler_for(policy, demos, steps[~is_held_out], self._rng)
+        self._training_steps = sampler_for(self._maker, steps[~is_held_out], self._rng, weight)
         self.validation_steps = int(is_held_out.sum())
         scored = steps[is_held_out] if self.validation_steps else steps
-        self._validator = Validator(policy, demos, steps[~is_held_out], scored, self._rng)
+        self._validator = Validator(self._maker, steps[~is_held_out], scored, self._rng)
 
     def get_extra_state(self) -> dict[str, Any]:
         return super().get_extra_state() | {"demos": self._demos.checksum}
@@ -83,7 +92,7 @@ class BCTrainer(Stateful):
             self.restart(max(state["total"] - state["updates"], 0))
 
     @property
-    def _first_phase(self) -> int:
+    def first_phase(self) -> int:
         """Its number of updates."""
         final_fraction = self._settings.final_phase_fraction if self.validation_steps else 0
         return math.ceil(self.total * (1 - final_fraction))
@@ -93,11 +102,16 @@ class BCTrainer(Stateful):
         return max(self.total - self.updates, 0)
 
     def update(self) -> Metrics:
-        policy, first_phase = self._policy, self._first_phase
+        policy, first_phase = self._policy, self.first_phase
         if not policy.normalizer.count and policy.normalizer.normalize:
             self._fit_normalizer()
+        if not self.updates and policy.cloned_episodes == set():
+            self._fit_history_and_head()
         if self.updates < first_phase:
             sampler, rate = self._training_steps, _cosine(self.updates / first_phase)
+            rate = min(
+                rate, (self.updates + 1) / max(self._settings.warmup_fraction * self.total, 1)
+            )
         else:
             # If the first phase overfitted early, the last one is cut short in proportion.
             length = (self.total - first_phase) * self.best_update / first_phase
@@ -106,7 +120,7 @@ class BCTrainer(Stateful):
         self.updates += 1
         if rate <= 0:
             return {}
-        loss = cloning_loss(policy, next(sampler.sample(self._batch_size)))
+        loss = cloning_loss(policy, next(sampler.sample(self._batch_size)), self._augment)
         self.optimizer.minimize(loss, rate * self._peak_rate)
         metrics: dict[str, Any] = {"Losses/Pretraining Loss": loss}
         interval = max(first_phase // self._settings.validation_checks, 1)
@@ -124,12 +138,38 @@ class BCTrainer(Stateful):
         for batch in self._demos.batches(self._demos.steps):
             self._policy.normalizer.update(batch.observations, weight)
 
+    def _fit_history_and_head(self) -> None:
+        policy, steps = self._policy, self._training_steps.steps
+        if not policy.history and type(policy.head).fit is ActionHead.fit:
+            return
+        has_images = policy.spec.sensors_of(SensorKind.IMAGE)
+        steps = steps[:: -(-len(steps) // (_FITTED_FRAMES if has_images else _FITTED_STEPS))]
+        with evaluating(policy):
+            if policy.history:
+                batch = self._maker.batch(steps)
+                assert batch.earlier is not None
+                policy.history.fit(policy.normalizer.joined_vectors(batch.sensors), batch.earlier)
+            batches = sampler_for(self._maker, steps, self._rng).in_order()
+            pairs = [(features_of(policy, b, self._augment), b.targets) for b in batches]
+            features, targets = zip(*pairs, strict=True)
+            columns: Any = (
+                None if c[0] is None else torch.cat(c) for c in zip(*targets, strict=True)
+            )
+            policy.head.fit(torch.cat(features), ActionTargets(*columns))
+
+    def set_action_noise(self) -> None:
+        """When sampled, the clone varies about as much as it fails to explain."""
+        limits = self._settings.min_action_noise, self._settings.max_action_noise
+        self._policy.head.set_action_noise(
+            torch.tensor(self.score["continuous_error"]).clamp(*limits)
+        )
+
     def _validate(self) -> dict[str, float]:
         score, settings = self._validator.score(), self._settings
         error = relative_error(score)
         self.best_error = min(self.best_error, error)
         limit = self.best_error * settings.overfit_ratio + settings.overfit_margin
-        if not self.best_weights or error <= limit:
+        if not (self.best_weights and settings.early_stopping) or error <= limit:
             self.best_weights = dict(copy_of_weights(self._policy))
             self.best_update, self.score = self.updates, score
         metrics = {"Losses/Validation Loss": score["loss"]}

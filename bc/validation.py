@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from bc.loss import targets_of
+from bc.batches import BatchMaker
+from bc.loss import features_of
 from bc.samplers import sampler_for
 from demotools.policy.categorical import NO_LABEL
 from demotools.policy.layers import evaluating
-from demotools.policy.policy import Policy
-from demotools.rl.batch import obs
 from demotools.rl.demonstrations import DemoDataset
 from demotools.spec import Array, SensorKind
 
@@ -44,18 +43,17 @@ class Validator:
 
     def __init__(
         self,
-        policy: Policy,
-        demos: DemoDataset,
+        maker: BatchMaker,
         training_steps: Array,
         scored_steps: Array,
         rng: np.random.Generator,
     ) -> None:
-        self._demos, self._policy = demos, policy
+        self._demos, self._policy = demos, policy = maker.demos, maker.policy
         has_images = policy.spec.sensors_of(SensorKind.IMAGE)
         most = _MOST_SCORED_FRAMES if has_images else _MOST_SCORED_STEPS
         stride = 1 if policy.lstm_size else -(-len(scored_steps) // most)
         self._steps = scored_steps[::stride][:most]
-        self._sampler = sampler_for(policy, demos, self._steps, rng)
+        self._sampler = sampler_for(maker, self._steps, rng)
         spec = demos.demos.spec.action_spec
         guess = spec.empty_action(len(self._steps))
         guess.continuous[:] = demos.continuous[training_steps].mean(axis=0)
@@ -81,11 +79,9 @@ class Validator:
         policy, loss, continuous, discrete = self._policy, 0.0, [], []
         with evaluating(policy):
             for batch in self._sampler.in_order():
-                features = policy.features(batch.observations, obs(batch).recurrent)
-                loss += float(policy.head.loss(features, targets_of(batch)).sum()) / len(
-                    self._steps
-                )
-                action = policy.head.predict(features, targets_of(batch))
+                features = features_of(policy, batch)
+                loss += float(policy.head.loss(features, batch.targets).sum()) / len(self._steps)
+                action = policy.head.predict(features, batch.targets)
                 continuous.append(action.continuous.cpu().numpy())
                 discrete.append(action.discrete.cpu().numpy())
         errors, accuracies = self._compare(np.concatenate(continuous), np.concatenate(discrete))

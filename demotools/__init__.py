@@ -7,6 +7,7 @@ from demotools.envs.tasks.registration import register_tasks
 from demotools.errors import DemotoolsError
 
 if TYPE_CHECKING:
+    from bc.clone import clone
     from bc.dagger import dagger
     from demotools.config.rewards import RewardSettings
     from demotools.config.values import Settings
@@ -31,11 +32,12 @@ if TYPE_CHECKING:
     from demotools.policy.registry import register_action_head, register_encoder
     from demotools.quickstart import run_quickstart
     from demotools.report.api import write_report
+    from demotools.report.verdict import judge
     from demotools.rl.interfaces import OnlineTrainer, RewardSignal, Trainer
     from demotools.rollout.api import evaluate, record
     from demotools.rollout.recording.wrappers import DemoRecorder
     from demotools.spec import ActionBuffers, ActionSpec, BehaviorSpec, ObservationSpec
-    from demotools.training.api import clone, train
+    from demotools.training.api import train
     from demotools.training.export import export
 
 __all__ = [
@@ -69,6 +71,7 @@ __all__ = [
     "evaluate",
     "export",
     "inspect",
+    "judge",
     "load",
     "load_demonstration",
     "merge",
@@ -113,15 +116,16 @@ _NAMES_BY_MODULE = {
     "quickstart": ["run_quickstart"],
     "rollout.recording.wrappers": ["DemoRecorder"],
     "report.api": ["write_report"],
+    "report.verdict": ["judge"],
     "rl.interfaces": ["OnlineTrainer", "RewardSignal", "Trainer"],
     "spec": ["ActionBuffers", "ActionSpec", "BehaviorSpec", "ObservationSpec"],
-    "training.api": ["clone", "train"],
+    "training.api": ["train"],
     "training.export": ["export"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "dagger":
+    if name in ("clone", "dagger"):
         plugins = import_module(f"{__name__}.plugins")
         return plugins.load_plugin(plugins.FUNCTIONS, name)
     for module, names in _NAMES_BY_MODULE.items():

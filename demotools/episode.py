@@ -1,5 +1,6 @@
 """Recorded experience: one episode, and many in shared columns."""
 
+import zlib
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -41,6 +42,12 @@ class Episode:
 
     def __len__(self) -> int:
         return len(self.rewards)
+
+    def checksum(self) -> int:
+        """Of its actions and first observation, which outlive merging and splitting."""
+        firsts = (np.asarray(column[:1]) for column in self.observations)
+        parts = self.actions.continuous, self.actions.discrete, *firsts
+        return zlib.crc32(b"".join(part.tobytes() for part in parts))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,8 +2,10 @@
 
 import torch
 
+from bc.batches import CloningBatch
 from demotools import BehaviorSpec, ObservationSpec
 from demotools.policy.config import PolicyConfig
+from demotools.policy.heads.base import ActionTargets
 from demotools.policy.policy import Policy
 from demotools.rl.batch import Batch
 
@@ -32,3 +34,10 @@ def batch_of(actions, **columns):
     usual["discrete"] = torch.zeros(rows, actions.discrete_size, dtype=torch.int64)
     usual["lstm_state"] = torch.zeros(rows, 1, 0)
     return Batch.from_dict(usual | {name: torch.tensor(own) for name, own in columns.items()})
+
+
+def cloning_batch(actions, chunk=None, **columns):
+    batch = batch_of(actions, **columns)
+    chunk = chunk and torch.tensor(chunk)
+    targets = ActionTargets(batch.continuous, batch.discrete, batch.action_masks, chunk)
+    return CloningBatch(batch.observations, targets)

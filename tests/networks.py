@@ -16,16 +16,22 @@ ENTITIES, MORE = (ObservationSpec(shape, variable_length=True) for shape in [(6,
 HYBRID = ActionSpec(2, (3, 1, 2))
 MEMORY = {"memory": {"memory_size": 12, "sequence_length": 4}}
 TANH, MIXTURE = {"type": "gaussian", "squash": "tanh"}, {"type": "mixture", "components": 3}
+KEYS = {"type": "keys", "levels": [[-1, 0, 1], [0.5]]}
+CHUNKS = {"type": "chunks", "horizon": 6, "n_action_steps": 3, "candidates": 3, "linear_inputs": 4}
+RESIDUAL = {"type": "default", "residual": True, "skip_connection": True, "dropout": 0.3}
 
 
-def policy_of(sensors, actions=HYBRID, head="gaussian", **network):
+def policy_of(sensors, actions=HYBRID, head="gaussian", extra=None, **network):
     torch.manual_seed(0)
     settings = NetworkSettings(**{"hidden_units": 18, "normalize": True} | network)
     spec = BehaviorSpec(tuple(sensors), actions)
-    policy = Policy(spec, PolicyConfig(network=settings, action_head=head))
+    policy = Policy(spec, PolicyConfig(network=settings, action_head=head, **extra or {}))
     with torch.no_grad():
         for parameter in policy.parameters():
             parameter += (0.3 if parameter.ndim == 1 else 0.02) * torch.randn_like(parameter)
+        if hasattr(policy.head, "linear_weight"):
+            policy.head.linear_weight.normal_(std=0.1)
+            policy.head.residual_scale.uniform_(0.1, 0.3)
         if isinstance(output := getattr(policy.head, "output", None), torch.nn.Linear):
             output.weight *= 10
     policy.normalizer.update([torch.from_numpy(rows) for rows in decisions(spec, 9).observations])

@@ -60,6 +60,29 @@ RUNS = {
     ),
     "sac_memory": ("Goal1DMemory-v0", {"hyperparameters": REPLAY, "network_settings": TINY_LSTM}),
     "bc_interrupted": ("Goal1DHybrid-v0", {"behavioral_cloning": DEMO, "checkpoint_interval": 32}),
+    "bc_keys": (
+        "Goal1DHybrid-v0",
+        {
+            "behavioral_cloning": DEMO,
+            "policy": {"history": 1, "action_head": {"type": "keys", "levels": [[-0.9, 0.9]]}},
+        },
+    ),
+    "bc_chunks": (
+        "Goal1DHybrid-v0",
+        {
+            "behavioral_cloning": DEMO,
+            "policy": {
+                "history": 2,
+                "encoder": {"type": "default", "residual": True, "skip_connection": True},
+                "action_head": {
+                    "type": "chunks",
+                    "horizon": 4,
+                    "n_action_steps": 2,
+                    "linear_inputs": 9,
+                },
+            },
+        },
+    ),
     "bc_camera": ("Goal1DCamera-v0", {"behavioral_cloning": DEMO}),
     "bc_mixture": (
         "Goal1DHybrid-v0",
@@ -87,7 +110,7 @@ def store(name, env, settings):
             shutil.copy(f"results/{name}/Task/checkpoint-32.pt", f"results/{name}/{KEPT[1]}")
         for file in KEPT:
             shutil.copy(Path("results", name, file), folder / file)
-        if name.startswith("bc_mixture"):
+        if name in ("bc_mixture", "bc_chunks"):
             shutil.copy(f"results/{name}/Task/policy.pt", folder / "Task")
     play(folder, env, folder / "played.demo")
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from demotools.cli.verdict import render_verdict
 from demotools.data.text import printable, spread
 
 
@@ -42,7 +43,7 @@ def print_episodes(result: dict[str, Any]) -> None:
 def print_run(result: dict[str, Any]) -> None:
     for name, report in result["behaviors"].items():
         if "validation" in report:
-            _print_validation(printable(name), report["validation"])
+            _print_clone(printable(name), report)
         else:
             mean = report["mean_return"]
             outcome = "" if mean is None else f", mean return {mean:.3f} at the end"
@@ -56,16 +57,14 @@ def print_run(result: dict[str, Any]) -> None:
         click.echo("Stopped early. `demotools train` continues the run with --resume.")
 
 
-def _print_validation(name: str, score: dict[str, Any]) -> None:
-    held_out = score["validation_steps"]
-    scored = f"{held_out:,} held-out steps" if held_out else "its training steps (none held out)"
-    click.echo(f"{name}: loss {score['loss']:.4f} on {scored}")
-    click.echo(f"  {'':<26}{'clone':>8}{'baseline':>10}")
-    for key, label, style in [
-        ("continuous_error", "continuous {} error (RMS)", ".3f"),
-        ("accuracy", "branch {} accuracy", ".1%"),
-    ]:
-        for index, (own, baseline) in enumerate(
-            zip(score[key], score[f"baseline_{key}"], strict=True)
-        ):
-            click.echo(f"  {label.format(index):<26}{own:>8{style}}{baseline:>10{style}}")
+def _print_clone(name: str, report: dict[str, Any]) -> None:
+    held_out = report["validation"]["validation_steps"]
+    scored = "held-out steps" if held_out else "its training steps (none held out)"
+    click.echo(f"{name}: loss {report['validation']['loss']:.4f} on {scored}")
+    if "verdict" in report:
+        click.echo(render_verdict(report["verdict"]))
+    if best := report.get("selection"):
+        click.echo(
+            f"Kept the checkpoint after {best['updates']:,} updates, whose mean return over "
+            f"{best['episodes']} episodes was {best['mean_return']:.4g}."
+        )

@@ -6,6 +6,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from demotools.config.values import Count, PositiveCount, Settings, lower_case
 
+HistorySteps = Annotated[Count, Field(le=16)]
+
 
 class MemorySettings(Settings):
     sequence_length: PositiveCount = 64
@@ -58,3 +60,6 @@ class PolicySettings(Settings):
 
     encoder: Component | None = None
     action_head: Component | None = None
+    history: HistorySteps | None = None  # Earlier steps of the vector sensors that it sees.
+    ignored_values: list[Count] | None = None  # Indices into the joined vector sensors.
+    sampled_export: bool | None = None  # Whether the .onnx's default outputs sample.

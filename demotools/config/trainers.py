@@ -95,7 +95,14 @@ class OfflineCloningSettings(Settings):
     validation_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.1
     mixture: Annotated[PositiveCount, Field(le=64)] = 1
     weight_decay: NonNegative = 0.02
+    warmup_fraction: Fraction = 0.0
+    action_delay: Annotated[Count, Field(le=1000)] = 0
+    return_weight: Annotated[float, Field(ge=0, le=30)] = 0.0
+    observation_noise: NonNegative = 0.0
+    history_noise: NonNegative = 0.0
+    image_shift: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     validation_checks: PositiveCount = 50
+    early_stopping: bool = True
     # Later weights act better than a few validation steps can show, so they win unless their
     # error is past the best one times this ratio, plus this margin.
     overfit_ratio: Annotated[float, Field(ge=1)] = 1.05

@@ -69,6 +69,6 @@ def expecting_structure(path: Path) -> Iterator[None]:
 
 def damaged(path: Path) -> DemotoolsError:
     return DemotoolsError(
-        f"{path} is damaged, or is no demotools policy or checkpoint (ML-Agents' own .pt files "
+        f"{path} is damaged, or is no demotools checkpoint or policy (ML-Agents' own .pt files "
         "are not). Name a run's folder, or one of the numbered checkpoints in it."
     )

@@ -35,6 +35,7 @@ def policy_content(policy: Policy, behavior: str, trainer_type: str) -> dict[str
         "config": policy.config.model_dump(mode="json"),
         "action_bounds": policy.action_bounds,
         "cloned_episodes": None if episodes is None else sorted(episodes),
+        "rl_start": policy.rl_start,
         "weights": dict(policy.state_dict()),
     }
     return archive.with_header(archive.POLICY_FORMAT, content)
@@ -46,6 +47,7 @@ def load_policy_file(path: Path) -> SavedPolicy:
 
 
 def policy_from(path: Path, content: dict[str, Any]) -> SavedPolicy:
+    archive.require_known_version(path, content)
     if content["format"] == archive.CHECKPOINT_FORMAT:
         with archive.expecting_structure(path):
             is_first = content["version"] == 1
@@ -57,11 +59,12 @@ def policy_from(path: Path, content: dict[str, Any]) -> SavedPolicy:
         bounds = TypeAdapter(ActionBounds | None).validate_python(content["action_bounds"])
         episodes = TypeAdapter(set[int] | None).validate_python(content["cloned_episodes"])
         shapes = {name: weights.shape for name, weights in content["weights"].items()}
+        rl_start = TypeAdapter(dict[str, Any] | None).validate_python(content["rl_start"])
         names = str(content["behavior"]), str(content["trainer_type"])
     _require_fitting_weights(path, spec, config, shapes)
     policy = Policy(spec, config, bounds)
     policy.load_state_dict(content["weights"])
-    policy.cloned_episodes = episodes
+    policy.cloned_episodes, policy.rl_start = episodes, rl_start
     return SavedPolicy(path, *names, policy)
 
 

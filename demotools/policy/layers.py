@@ -30,12 +30,17 @@ class MLP(nn.Module):
     """Dense layers, each followed by the activation."""
 
     def __init__(
-        self, inputs: int, hidden_units: int, num_layers: int, activation: Activation = "swish"
+        self,
+        inputs: int,
+        hidden_units: int,
+        num_layers: int,
+        activation: Activation = "swish",
+        dropout: float = 0.0,
     ) -> None:
         super().__init__()
         sizes = [inputs, *[hidden_units] * num_layers]
         self.layers = nn.ModuleList(linear(size, hidden_units) for size in sizes[:-1])
-        self.activation = nn.ReLU() if activation == "relu" else nn.SiLU()
+        self.activation = _activation(activation, dropout)
         self.output_size = sizes[-1]
 
     def forward(self, features: Tensor) -> Tensor:
@@ -47,6 +52,33 @@ class MLP(nn.Module):
         for layer in self.layers:
             features = graph.layer(self.activation, graph.layer(layer, features))
         return features
+
+
+class Residual(nn.Sequential):
+    def forward(self, features: Tensor) -> Tensor:
+        return features + super().forward(features)
+
+    def to_onnx(self, graph: OnnxGraph, features: str) -> str:
+        return graph.op("Add", features, graph.layer(nn.Sequential(*self), features))
+
+
+class ResidualMLP(nn.Sequential):
+    """A dense layer, then blocks of two more, each behind a layer norm."""
+
+    def __init__(
+        self, inputs: int, units: int, blocks: int, activation: Activation, dropout: float
+    ) -> None:
+        def block() -> Residual:
+            first, second = linear(units, units, gain=0.6), linear(units, units, gain=0.6)
+            return Residual(nn.LayerNorm(units), first, _activation(activation, dropout), second)
+
+        super().__init__(linear(inputs, units, gain=0.6), *(block() for _ in range(blocks)))
+        self.output_size = units
+
+
+def _activation(name: Activation, dropout: float) -> nn.Module:
+    activation = nn.ReLU() if name == "relu" else nn.SiLU()
+    return nn.Sequential(activation, nn.Dropout(dropout)) if dropout else activation
 
 
 @contextmanager

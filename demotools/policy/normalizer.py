@@ -38,7 +38,7 @@ class Normalizer(nn.Module):
         self._shapes = spec.observation_shapes
         self._vectors, self._images, self._entities = (list(spec.sensors_of(k)) for k in SensorKind)
         self.normalize = normalize and bool(self._vectors)
-        size = spec.vector_size
+        self.size = size = spec.vector_size
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))

@@ -1,7 +1,8 @@
 """The network that acts: a normalizer, a backbone and an action head."""
 
 from collections.abc import Mapping, Sequence
-from typing import Generic, NamedTuple
+from dataclasses import replace
+from typing import Any, Generic, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,13 +11,15 @@ from demotools import plugins
 from demotools.errors import DemotoolsError
 from demotools.policy.backbone import Backbone
 from demotools.policy.config import PolicyConfig
+from demotools.policy.episode_start import BLANK_FLAG, guarded_state, guarded_state_to_onnx
 from demotools.policy.heads.base import Action, ActionDistribution, ActionHead
-from demotools.policy.normalizer import Normalizer, Value
+from demotools.policy.history import ObservationHistory
+from demotools.policy.normalizer import EncoderInputs, Normalizer, Value
 from demotools.policy.onnx.graph import OnnxGraph
 from demotools.policy.recurrent import RecurrentState
 from demotools.policy.registry import look_up, with_defaults
-from demotools.policy.state import LSTM, StateLayout
-from demotools.spec import ActionBounds, BehaviorSpec
+from demotools.policy.state import HISTORY, LSTM, StateLayout
+from demotools.spec import ActionBounds, BehaviorSpec, ObservationSpec
 
 
 class Observation(NamedTuple, Generic[Value]):
@@ -25,6 +28,8 @@ class Observation(NamedTuple, Generic[Value]):
 
 
 class Policy(nn.Module):
+    is_seen: Tensor
+
     def __init__(
         self, spec: BehaviorSpec, config: PolicyConfig, action_bounds: ActionBounds | None = None
     ) -> None:
@@ -38,12 +43,24 @@ class Policy(nn.Module):
         self.action_bounds = action_bounds
         # Checksums of the episodes that it has learned from. None: unknown, so it may be any.
         self.cloned_episodes: set[int] | None = set()
+        # A policy file's content: a plain clone, for RL to start from if it cannot train this one.
+        self.rl_start: dict[str, Any] | None = None
 
         self.normalizer = Normalizer(spec, config.network.normalize)
-        self.backbone = Backbone(spec, config.network, config.encoder)
+        size, self.history, encoded = spec.vector_size, None, spec
+        if config.history and size:
+            self.history = ObservationHistory(size, config.history)
+            changes = ObservationSpec((self.history.output_size,), HISTORY)
+            encoded = replace(spec, observation_specs=(*spec.observation_specs, changes))
+        self.register_buffer("is_seen", _seen_values(size, config), persistent=False)
+        self.backbone = Backbone(encoded, config.network, config.encoder)
         head_type, settings = look_up(plugins.ACTION_HEADS, config.action_head)
         self.head: ActionHead = head_type(settings, spec.action_spec, self.backbone.output_size)
-        self.state_layout = StateLayout({LSTM: self.lstm_size, **self.head.state_sizes})
+        sizes = {HISTORY: self.history.state_size if self.history else 0, **self.head.state_sizes}
+        # An LSTM alone keeps the `memory_size` that ML-Agents would export.
+        self.state_layout = StateLayout(
+            {LSTM: self.lstm_size, **sizes, BLANK_FLAG: any(sizes.values())}
+        )
 
     @property
     def device(self) -> torch.device:
@@ -53,9 +70,19 @@ class Policy(nn.Module):
     def lstm_size(self) -> int:
         return self.config.network.memory_size
 
+    def inputs(self, sensors: Sequence[Tensor], earlier: Tensor | None) -> EncoderInputs[Tensor]:
+        """`earlier` holds the raw vectors of the steps before, for a policy with history."""
+        inputs = self.normalizer(sensors)
+        if not self.config.changes_inputs:
+            return inputs
+        parts = [inputs.vector]
+        if self.history:
+            parts.append(self.history(self.normalizer.joined_vectors(sensors), earlier))
+        return inputs._replace(vector=torch.cat(parts, dim=1) * self.is_seen)
+
     def features(self, sensors: Sequence[Tensor], recurrent: RecurrentState | None) -> Tensor:
-        """For training, where rows may form sequences."""
-        return self.backbone(self.normalizer(sensors), recurrent)[0]
+        """For RL, where rows may form sequences."""
+        return self.backbone(self.inputs(sensors, None), recurrent)[0]
 
     def forward(
         self, sensors: Sequence[Tensor], masks: Tensor, recurrent: RecurrentState | None = None
@@ -70,21 +97,53 @@ class Policy(nn.Module):
         self, observation: Observation[Tensor], state: Tensor, deterministic: bool = False
     ) -> tuple[Action[Tensor], Tensor]:
         """One decision of each of N agents, and their states for the next."""
-        parts = self.state_layout.split(state)
+        layout, (sensors, masks), earlier = self.state_layout, observation, None
+        changed = {}
+        if flag := layout.slices.get(BLANK_FLAG):
+            state, changed[BLANK_FLAG] = guarded_state(sensors, state, flag)
+        parts = layout.split(state)
+        if self.history:
+            vector = self.normalizer.joined_vectors(sensors)
+            earlier, changed[HISTORY] = self.history.step(vector, parts[HISTORY])
         recurrent = RecurrentState(parts[LSTM]) if self.lstm_size else None
-        features, parts[LSTM] = self.backbone(self.normalizer(observation.sensors), recurrent)
-        action, changed = self.head.sample(features, observation.action_masks, parts, deterministic)
-        return action, self.state_layout.join({**parts, **changed}) if state.shape[1] else state
+        features, changed[LSTM] = self.backbone(self.inputs(sensors, earlier), recurrent)
+        action, of_head = self.head.sample(features, masks, parts, deterministic)
+        return action, layout.join({**parts, **changed, **of_head}) if layout.size else state
 
     def to_onnx(
         self, graph: OnnxGraph, observation: Observation[str], state: str, deterministic: bool
     ) -> tuple[Action[str], str]:
-        parts = self.state_layout.split_onnx(graph, state)
-        inputs = self.normalizer.to_onnx(graph, observation.sensors)
-        features, parts[LSTM] = self.backbone.to_onnx(graph, inputs, parts.get(LSTM, ""))
-        masks = observation.action_masks
-        action, changed = self.head.to_onnx(graph, features, masks, parts, deterministic)
-        return action, self.state_layout.join_onnx(graph, {**parts, **changed})
+        layout, (sensors, masks), changes = self.state_layout, observation, ""
+        changed = {}
+        if flag := layout.slices.get(BLANK_FLAG):
+            state, changed[BLANK_FLAG] = guarded_state_to_onnx(
+                graph, self.spec, sensors, state, flag
+            )
+        parts = layout.split_onnx(graph, state)
+        if self.history:
+            vector = self.normalizer.joined_vectors_to_onnx(graph, sensors)
+            changes, changed[HISTORY] = self.history.to_onnx(graph, vector, parts[HISTORY])
+        inputs = self.normalizer.to_onnx(graph, sensors)
+        vector = graph.concat([inputs.vector, changes])
+        if self.config.ignored_values:
+            vector = graph.op("Mul", vector, self.is_seen)
+        inputs = inputs._replace(vector=vector)
+        features, changed[LSTM] = self.backbone.to_onnx(graph, inputs, parts.get(LSTM, ""))
+        action, of_head = self.head.to_onnx(graph, features, masks, parts, deterministic)
+        return action, layout.join_onnx(graph, {**parts, **changed, **of_head})
+
+
+def _seen_values(size: int, config: PolicyConfig) -> Tensor:
+    """1 for each of the encoder's vector inputs, or 0 for an ignored value and its history."""
+    if (last := max(config.ignored_values, default=-1)) >= size:
+        raise DemotoolsError(
+            f"policy.ignored_values has {last}, but the vector sensors have {size} values. "
+            "Count them from 0."
+        )
+    is_seen = torch.ones(1 + config.history, size)
+    for index in config.ignored_values:
+        is_seen[:, index] = 0
+    return is_seen.view(-1)
 
 
 def copy_of_weights(policy: Policy) -> Mapping[str, Tensor]:

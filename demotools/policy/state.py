@@ -8,7 +8,7 @@ from torch import Tensor
 
 from demotools.policy.onnx.graph import OnnxGraph
 
-LSTM = "lstm"
+LSTM, HISTORY = "lstm", "history"
 
 
 class StateLayout:

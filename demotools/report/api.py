@@ -20,6 +20,7 @@ from demotools.format.reader import load
 from demotools.report import disagreement, overview
 from demotools.report.playback import Playback
 from demotools.rollout.policy_map import trained_actor
+from demotools.rollout.replay import replay
 from demotools.spec import ActionBuffers, Array
 
 _MOST_FINDINGS, _MOST_FILES = 100, 20
@@ -43,7 +44,7 @@ def write_report(
     summary, predicted, distances = summarize(demos), None, None
     if model and demos.steps:
         with trained_actor(Path(model), demos.behavior, demos.spec, str(paths[0])) as actor:
-            predicted = disagreement.predict(demos, actor)
+            predicted = replay(demos, actor, demos.first_steps, demos.lengths)
         distances = disagreement.by_episode(demos, predicted)
         summary["disagreement"] = distances.tolist()
     findings = validate(paths, actions=actions)["findings"]

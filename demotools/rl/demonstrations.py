@@ -14,7 +14,7 @@ from demotools.episode import Demonstrations, Ending, SensorColumn
 from demotools.errors import DemotoolsError
 from demotools.policy.categorical import NO_LABEL
 from demotools.rl.batch import Batch, Transitions, to_batch
-from demotools.spec import Array
+from demotools.spec import Array, SensorKind
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class DemoDataset:
     """
 
     def __init__(self, demos: Demonstrations, label: str, device: torch.device) -> None:
-        self.demos, self.label, self._device = demos, label, device
+        self.demos, self.label, self.device = demos, label, device
         self._rows, self.episode_of_step = demos.observation_rows, demos.episode_of_step
         self._rewards = demos.total_rewards
         self._terminated = demos.steps_ending(Ending.TERMINATED)
@@ -75,13 +75,7 @@ class DemoDataset:
 
     @cached_property
     def _episode_checksums(self) -> Array:
-        """Of each episode's actions and first observation, which outlive merging and splitting."""
-        checksums = []
-        for episode in self.demos.episodes:
-            firsts = (np.asarray(column[:1]) for column in episode.observations)
-            parts = episode.actions.continuous, episode.actions.discrete, *firsts
-            checksums.append(zlib.crc32(b"".join(part.tobytes() for part in parts)))
-        return np.array(checksums, np.int64)
+        return np.array([episode.checksum() for episode in self.demos.episodes], np.int64)
 
     def checksums_at(self, steps: Array) -> Array:
         """That of each step's episode."""
@@ -90,6 +84,28 @@ class DemoDataset:
     @property
     def checksum(self) -> int:
         return zlib.crc32(self._episode_checksums.tobytes())
+
+    @cached_property
+    def segment_ends(self) -> tuple[Array, Array]:
+        """Per usable step, the first and last step of its unbroken part of an episode."""
+        breaks = np.flatnonzero(np.diff(self._rows[self.steps]) != 1) + 1
+        starts, stops = np.append(0, breaks), np.append(breaks, len(self.steps))
+        firsts, lasts = np.zeros((2, self.demos.steps), np.int64)
+        firsts[self.steps] = np.repeat(self.steps[starts], stops - starts)
+        lasts[self.steps] = np.repeat(self.steps[stops - 1], stops - starts)
+        return firsts, lasts
+
+    def sensors(self, steps: Array) -> list[Array]:
+        return [np.asarray(column[self._rows[steps]]) for column in self._observations]
+
+    def vectors(self, steps: Array) -> Array:
+        """The vector sensors, joined."""
+        rows, sensors = self._rows[steps], self.demos.spec.sensors_of(SensorKind.VECTOR)
+        parts = (
+            self.demos.observations[index][rows].reshape(len(rows), own.size)
+            for index, own in sensors.items()
+        )
+        return np.hstack([np.empty((len(rows), 0), np.float32), *parts])
 
     @property
     def mean_return(self) -> float:
@@ -109,7 +125,7 @@ class DemoDataset:
         masks, nothing = demos.action_masks[steps], np.empty((len(steps), 0), np.float32)
         zeros = np.zeros(len(steps), np.int64)
         transitions = Transitions(
-            observations=[np.asarray(column[rows]) for column in self._observations],
+            observations=self.sensors(steps),
             next_observations=[
                 np.asarray(column[rows + 1]) if with_next else nothing
                 for column in self._observations
@@ -129,7 +145,7 @@ class DemoDataset:
             group_id=zeros,
             lstm_state=nothing[:, None],
         )
-        return to_batch(transitions, self._device, lengths)
+        return to_batch(transitions, self.device, lengths)
 
     def batches(self, steps: Array, size: int | None = None) -> Iterator[Batch]:
         size = size or self.steps_at_once

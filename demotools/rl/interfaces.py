@@ -15,7 +15,6 @@ from torch import Tensor, nn
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.rewards import RewardSettings
 from demotools.config.values import DemoPath
-from demotools.policy.heads.base import ActionHead
 from demotools.policy.heads.squashing import SquashName
 from demotools.policy.policy import Policy
 from demotools.rl.batch import Batch, Transitions
@@ -92,8 +91,8 @@ class Trainer(Stateful):
         self.steps = 0  # Towards `max_steps`.
 
     @classmethod
-    def can_train(cls, head: ActionHead) -> bool:
-        return True
+    def can_train(cls, policy: Policy) -> bool:
+        return not policy.config.changes_inputs
 
     @property
     def policy_version(self) -> int:

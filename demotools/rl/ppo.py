@@ -10,8 +10,9 @@ from torch import Tensor
 
 from demotools.config.trainers import PPOSettings
 from demotools.policy.backbone import Backbone
-from demotools.policy.heads.base import ActionHead, DistributionHead
+from demotools.policy.heads.base import DistributionHead
 from demotools.policy.layers import evaluating
+from demotools.policy.policy import Policy
 from demotools.rl import ppo_losses
 from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.advantages import generalized_advantages
@@ -51,8 +52,8 @@ class PPO(ActorCritic):
         self.rollout = ReplayBuffer(self.settings.buffer_size, self.sequence_length)
 
     @classmethod
-    def can_train(cls, head: ActionHead) -> bool:
-        return isinstance(head, DistributionHead)
+    def can_train(cls, policy: Policy) -> bool:
+        return super().can_train(policy) and isinstance(policy.head, DistributionHead)
 
     @property
     def critic_backbone(self) -> Backbone | None:

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from demotools.config.trainers import SACSettings
 from demotools.policy.backbone import Backbone
 from demotools.policy.categorical import Branches
-from demotools.policy.heads.base import ActionHead
 from demotools.policy.heads.gaussian import GaussianHead
 from demotools.policy.heads.squashing import Tanh
+from demotools.policy.policy import Policy
 from demotools.rl import sac_losses
 from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.batch import CRITIC, Batch, Transitions, obs, to_batch
@@ -47,8 +47,9 @@ class SAC(ActorCritic):
         self._updates_due = self._signal_updates_due = 0.0
 
     @classmethod
-    def can_train(cls, head: ActionHead) -> bool:
-        return isinstance(head, GaussianHead) and isinstance(head.squash, Tanh)
+    def can_train(cls, policy: Policy) -> bool:
+        is_tanh = isinstance(policy.head, GaussianHead) and isinstance(policy.head.squash, Tanh)
+        return super().can_train(policy) and is_tanh
 
     @property
     def critic_backbone(self) -> Backbone:

@@ -1,7 +1,7 @@
 """Who acts for each behavior, given what the user named as the policy."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -33,6 +33,7 @@ class PolicyMap:
         self._policy, self._env, self._name = policy, env, name
         self._seed, self._stochastic = seed, stochastic
         self._actors: dict[str, Actor] = {}
+        self._make_actor: Callable[[], Actor] | None = None
         self._exits = ExitStack()
 
     def actor_for(self, behavior: str) -> Actor:
@@ -42,6 +43,11 @@ class PolicyMap:
                 behavior
             )
         return self._actors[behavior]
+
+    def assign(self, make_actor: Callable[[], Actor]) -> None:
+        """From now on, each team of the chosen behavior gets one of these."""
+        self._make_actor = make_actor
+        self._actors = {b: own for b, own in self._actors.items() if split_team(b)[0] != self._name}
 
     def act(self, steps: StepsByBehavior) -> dict[str, ActionBuffers]:
         actions = {}
@@ -57,6 +63,8 @@ class PolicyMap:
 
     def _chosen_actor(self, behavior: str) -> Actor:
         policy, name, spec = self._policy, str(self._policy), self._env.behavior_specs[behavior]
+        if self._make_actor:
+            return self._make_actor()
         if callable(policy):
             return actors.script_actor(policy, self._env.action_codec(behavior))
         if policy == "expert":

@@ -1,4 +1,4 @@
-"""The functions under `demotools train` and `demotools clone`."""
+"""The function under `demotools train`."""
 
 import logging
 import secrets
@@ -9,14 +9,9 @@ from typing import Any
 from demotools.config.loading import ConfigSource, config_label, load_config
 from demotools.config.run import RunConfig
 from demotools.config.support import warn_of_remarks
-from demotools.config.trainers import DEFAULT_CLONING_UPDATES
 from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
-from demotools.format.demo_file import ActionLayout, Paths, as_paths
-from demotools.format.reader import load
-from demotools.policy.encoders.vision import encoders_that_fit
-from demotools.spec import BehaviorSpec, SensorKind
 from demotools.training.run import Run
 
 logger = logging.getLogger(__name__)
@@ -55,7 +50,7 @@ def train(
     warn_of_remarks(settings, label, in_unity=bool(factory and factory.unity))
     if num_envs is not None:
         settings.env_settings.num_envs = num_envs
-    run = _prepare(
+    run = prepare_run(
         settings, label, run_id, results_dir, seed, resume, force, initialize_from, device
     )
     return run.execute(factory and _configured(factory, run).with_flags(unity), ray)
@@ -72,49 +67,7 @@ def _configured(factory: EnvFactory, run: Run) -> EnvFactory:
     return replace(factory, in_teams=in_teams).with_unity(log_folder=logs, **own)
 
 
-def clone(
-    path: Paths,
-    run_id: str,
-    *,
-    results_dir: StrPath = "results",
-    seed: int | None = None,
-    updates: int = DEFAULT_CLONING_UPDATES,
-    mixture: int = 1,
-    actions: ActionLayout | None = None,
-    force: bool = False,
-    device: str | None = None,
-) -> dict[str, Any]:
-    """Learn a policy from .demo files alone. Returns what `train` does.
-
-    A `mixture` of several Gaussians keeps a demonstrator's different ways apart.
-    """
-    paths = [str(each) for each in as_paths(path)]
-    demos = load(paths, actions)
-    behavior = {
-        "trainer_type": "bc",
-        "hyperparameters": {"mixture": mixture},
-        "network_settings": {"normalize": True, "vis_encode_type": _encoder_for(demos.spec)},
-        "behavioral_cloning": {"demo_path": paths[0] if len(paths) == 1 else paths},
-        "demo_actions": actions,
-        "max_steps": updates,
-    }
-    config = load_config({"behaviors": {demos.behavior or "Behavior": behavior}})
-    run = _prepare(config, "The clone", run_id, results_dir, seed, False, force, None, device)
-    (settings,) = run.config.behaviors.values()
-    run.demos.get(settings.demo_paths["behavioral_cloning.demo_path"], actions, demos)
-    return run.execute(None)
-
-
-def _encoder_for(spec: BehaviorSpec) -> str:
-    images = spec.sensors_of(SensorKind.IMAGE).values()
-    return next(
-        name
-        for name in ("simple", "match3", "fully_connected")
-        if all(name in encoders_that_fit(image.shape) for image in images)
-    )
-
-
-def _prepare(
+def prepare_run(
     config: RunConfig,
     label: str,
     run_id: str | None,

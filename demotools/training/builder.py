@@ -8,8 +8,8 @@ from demotools import plugins
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.networks import Component, NetworkSettings
 from demotools.errors import DemotoolsError
-from demotools.policy.config import DEFAULT_ENCODER, DEFAULT_HEAD, PolicyConfig
-from demotools.policy.io import SavedPolicy
+from demotools.policy.config import DEFAULT_HEAD, PolicyConfig
+from demotools.policy.io import SavedPolicy, policy_from
 from demotools.policy.policy import Policy
 from demotools.rl.interfaces import Trainer, TrainingContext
 from demotools.spec import ActionBounds, BehaviorSpec, SensorKind, require_fit
@@ -39,13 +39,20 @@ def build_trainer(
         _require_same_trainer(start.saved, settings)
         policy = _continued(start.saved, settings, spec, kind)
     else:
+        if start.policy.rl_start and not kind.can_train(start.policy):
+            logger.warning(
+                f"{settings.trainer_type} cannot train the clone in {start.path}, so it starts "
+                "from the plain Gaussian clone that is saved with it."
+            )
+            start = policy_from(start.path, start.policy.rl_start)
         policy = _continued(start, settings, spec, kind)
         _set_initial_noise(policy, start, settings)
-    if not kind.can_train(policy.head):
+    if not kind.can_train(policy):
         raise DemotoolsError(
             f"{settings.trainer_type} cannot train the action head "
-            f"'{policy.config.action_head.type}'. SAC needs `gaussian` with `squash: tanh`, and "
-            "PPO a head with log-probabilities. Choose another head or trainer."
+            f"'{policy.config.action_head.type}' with these `policy` settings. PPO needs a head "
+            "with log-probabilities, SAC needs `gaussian` with `squash: tanh`, and neither takes "
+            "`history` or `ignored_values`. Choose another policy or trainer."
         )
     policy.action_bounds = action_bounds or policy.action_bounds
     context = TrainingContext(
@@ -76,8 +83,10 @@ def _new_config(
     head = _chosen_head(settings, spec) or DEFAULT_HEAD
     if head.type == DEFAULT_HEAD.type:
         head = head.with_options(**{"squash": kind.squash} | head.options)
-    encoder = settings.policy.encoder or DEFAULT_ENCODER
-    return PolicyConfig(network=settings.network_settings, encoder=encoder, action_head=head)
+    given = settings.policy.model_dump(exclude_none=True)
+    return PolicyConfig.model_validate(
+        given | {"network": settings.network_settings, "action_head": head}
+    )
 
 
 def _continued(
@@ -92,10 +101,19 @@ def _continued(
     if head.type == DEFAULT_HEAD.type and kind.squash == "tanh":
         learned = head.options["mean_squash"] or head.options["squash"]
         head = head.with_options(squash="tanh", mean_squash=learned)
-    changes = {"network": _matching_network(saved, settings.network_settings), "action_head": head}
+    for key in ("history", "ignored_values"):
+        if getattr(settings.policy, key) not in (None, has := getattr(source.config, key)):
+            raise DemotoolsError(
+                f"{saved.path} has `{key}: {has}`. Leave policy.{key} out, to keep that."
+            )
+    changes = {
+        "network": _matching_network(saved, settings.network_settings),
+        "action_head": head,
+        "sampled_export": settings.policy.sampled_export is not False,
+    }
     policy = Policy(source.spec, source.config.model_copy(update=changes), source.action_bounds)
     policy.load_state_dict(policy.state_dict() | source.state_dict())
-    policy.cloned_episodes = source.cloned_episodes
+    policy.cloned_episodes, policy.rl_start = source.cloned_episodes, source.rl_start
     return policy
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import torch
 
 from demotools.config.values import DemoPath
-from demotools.episode import Demonstrations
 from demotools.format.demo_file import ActionLayout, as_paths
 from demotools.format.reader import load
 from demotools.rl.demonstrations import DemoDataset
@@ -21,12 +20,11 @@ class DemoCache:
         self,
         path: DemoPath,
         actions: ActionLayout | None = None,
-        loaded: Demonstrations | None = None,
     ) -> DemoDataset:
         key = actions, *(each.resolve() for each in as_paths(path))
         if key not in self._datasets:
             label = ", ".join(map(str, as_paths(path)))
-            self._datasets[key] = DemoDataset(loaded or load(path, actions), label, self.device)
+            self._datasets[key] = DemoDataset(load(path, actions), label, self.device)
         return self._datasets[key]
 
     def fitting(

@@ -1,7 +1,7 @@
 """One run: its folder, its behaviors, and their orderly end."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from demotools.policy.encoders.vision import ImageTooSmallError
 from demotools.policy.io import SavedPolicy, load_policy_file
 from demotools.policy.paths import CHECKPOINT_NAME, find_policy, folder_name
 from demotools.policy.runtime import choose_device, seeded_torch
-from demotools.rl.interfaces import OnlineTrainer
+from demotools.rl.interfaces import OnlineTrainer, Trainer
 from demotools.rl.metrics import MetricsLogger
 from demotools.rollout.rollout_worker import RolloutWorker
 from demotools.rollout.workers.pool import RestartLimits, open_pool
@@ -55,6 +55,7 @@ class Run:
         self._runs: list[BehaviorRun] = []
         self._reports: dict[str, dict[str, Any]] = {}
         self._exits = ExitStack()
+        self.on_trainer: Callable[[Trainer], None] = lambda _: None  # Called once it is built.
 
     def execute(self, factory: EnvFactory | None, ray: str | None = None) -> dict[str, Any]:
         # The behaviors finish inside the other two: they save torch's state, safe from Ctrl-C.
@@ -140,6 +141,7 @@ class Run:
             trainer = build_trainer(settings, spec, self.demos, self._rng, resumed or saved, bounds)
         except ImageTooSmallError as error:
             raise DemotoolsError(f"{self._label}: behaviors.{name}.{error}") from None
+        self.on_trainer(trainer)
         run = BehaviorTraining(name, trainer, folder, resumed.extras if resumed else {})
         if resumed and run.is_finished:
             logger.warning(

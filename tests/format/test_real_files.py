@@ -61,7 +61,17 @@ def test_rewriting_the_messages_keeps_each_action_beside_its_observation(name):
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", [name for name in EXPECTED if EXPECTED[name].get("steps")])
-def test_clones_to_a_finite_loss_and_exports(name):
-    (report,) = demotools.clone(REAL_DEMOS / name, "c", seed=0, updates=4)["behaviors"].values()
+def test_gets_a_verdict_and_a_model_or_a_clear_refusal(name):
+    if name == "Level2CatMdoel_22.demo":  # Each of its choices is outside its branch.
+        with pytest.raises(demotools.DemotoolsError, match=f"{name} has no action to learn"):
+            demotools.clone(REAL_DEMOS / name, "c")
+        return
+    spec = demotools.load(REAL_DEMOS / name).spec
+    # Fewer than 100 updates make no pilot run, which for cameras would take minutes in all.
+    updates = 4 if any(len(shape) == 3 for shape in spec.observation_shapes) else 100
+    (report,) = demotools.clone(REAL_DEMOS / name, "c", seed=0, updates=updates)[
+        "behaviors"
+    ].values()
     assert np.isfinite(report["validation"]["loss"])
-    assert demotools.export("results/c", "m.onnx")["model"] == "m.onnx"
+    assert report["verdict"]["rating"] in ("good", "poor", "unknown")
+    assert report["model"]

@@ -7,6 +7,7 @@ from support import config, pair, saved_policy, saved_state, scalars, trainer_fo
 from toys import Echo, Fork, PickTheLight, Quit, Toy, TwoSensors
 
 import demotools
+from bc.batches import BatchMaker
 from bc.loss import cloning_loss
 from bc.validation import held_out_steps
 from demotools.rl.batch import PolicyInputs
@@ -110,7 +111,7 @@ def test_cloning_sees_real_steps_only_and_skips_what_it_cannot_use(caplog):
         assert remark in caplog.text
     run = demotools.clone("e.demo", "run", updates=50, seed=0)
     policy = saved_policy(run)
-    assert cloning_loss(policy, batch) < 0.01
+    assert cloning_loss(policy, BatchMaker(policy, demos).batch(demos.steps)) < 0.01
 
 
 def test_validation_holds_out_whole_episodes_and_reports_the_baseline():

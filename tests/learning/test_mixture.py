@@ -18,7 +18,10 @@ def test_a_mixture_passes_the_obstacle_that_one_gaussian_hits():
     assert run_cli("clone", "e.demo", "--run-id", "m", "--mixture", 4, *options).exit_code == 0
     assert score("results/m") >= 0.9
     assert score("results/m/Obstacle.onnx") == score("results/m")
-    assert score(demotools.clone("e.demo", "one", updates=1500, seed=0)["folder"]) < 0.7
+    assert (
+        score(demotools.clone("e.demo", "one", updates=1500, head="gaussian", seed=0)["folder"])
+        < 0.7
+    )
     tuned = demotools.train(config(max_steps=5000), TASK, "ppo", initialize_from="m", seed=0)
     assert score(tuned["folder"]) >= 0.9
     with pytest.raises(

@@ -11,6 +11,7 @@ from support import config, pair, sensor, trainer_for, write_pairs
 from toys import Toy
 
 import demotools
+from bc.batches import BatchMaker
 from bc.loss import cloning_loss
 from bc.samplers import sampler_for
 from demotools import DemotoolsError, ObservationSpec
@@ -131,12 +132,11 @@ def test_cloning_in_sequences_has_the_loss_of_whole_episodes():
     demotools.record(TASK, "e.demo", "random", 6, seed=0)
     context = trainer_for(config(network_settings=MEMORY), TASK).context
     demos = context.demos("e.demo")
-    (sequences,) = sampler_for(context.policy, demos, demos.steps, context.rng).sample(
-        len(demos.steps)
-    )
-    whole = demos.batch(demos.steps, np.array([len(each) for each in demos.demos.episodes]))
-    whole.lstm_state = torch.zeros(len(whole), 1, context.policy.lstm_size)
+    maker = BatchMaker(context.policy, demos)
+    (sequences,) = sampler_for(maker, demos.steps, context.rng).sample(len(demos.steps))
+    blank = torch.zeros(6, context.policy.lstm_size)
+    whole = maker.batch(demos.steps, RecurrentState(blank, torch.tensor(demos.demos.lengths)))
     losses = [cloning_loss(context.policy, batch).item() for batch in (whole, sequences)]
-    sequences.lstm_state.zero_()
+    sequences.recurrent.initial.zero_()
     assert losses[1] == pytest.approx(losses[0], rel=1e-6)
     assert cloning_loss(context.policy, sequences).item() != pytest.approx(losses[0], rel=1e-5)

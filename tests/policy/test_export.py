@@ -8,13 +8,16 @@ import onnxruntime
 import pytest
 from gymnasium import spaces
 from networks import (
+    CHUNKS,
     COLOR,
     ENTITIES,
     GOAL,
     GRAY,
+    KEYS,
     MEMORY,
     MIXTURE,
     MORE,
+    RESIDUAL,
     TANH,
     VECTOR,
     decisions,
@@ -49,6 +52,20 @@ BUILDS = {name: ([COLOR, VECTOR, GRAY], {"vis_encode_type": name}) for name in L
     "sac from a clone": ([VECTOR], {"head": TANH | {"mean_squash": "clip"}}),
     "ppo from sac": ([VECTOR], {"head": {"type": "gaussian", "mean_squash": "tanh"}}),
     "mixture": ([VECTOR], {"head": MIXTURE}),
+    "keys": ([VECTOR], {"head": KEYS, "extra": {"history": 1}}),
+    "discrete keys": ([GRAY], {"head": "keys", "actions": ActionSpec(0, (4, 2))}),
+    "axis keys": ([VECTOR], {"head": KEYS, "actions": ActionSpec(2)}),
+    "chunks": ([VECTOR], {"head": CHUNKS, "actions": ActionSpec(3), "extra": {"history": 3}}),
+    "chunks of 1": ([VECTOR], {"head": CHUNKS | {"n_action_steps": 1}}),
+    "chunks of 2": ([VECTOR], {"head": CHUNKS | {"n_action_steps": 2, "linear_inputs": 0}}),
+    "chunks and everything": (
+        [GOAL, COLOR, ENTITIES, VECTOR],
+        MEMORY
+        | {
+            "head": CHUNKS | {"levels": [[-1, 1], None]},
+            "extra": {"history": 2, "encoder": RESIDUAL, "ignored_values": [1]},
+        },
+    ),
     "memory": ([VECTOR], MEMORY),
     "attention": ([ENTITIES, VECTOR, MORE], {}),
     "attention alone": ([ENTITIES], {}),
@@ -65,7 +82,7 @@ def test_an_export_plays_as_torch_does_within_unitys_limits(build):
     content = export.checked_onnx(policy, build)
     actor = OnnxActor(OnnxModel(content, build), deterministic=True)
     reference = PolicyActor(policy, deterministic=True)
-    for step in range(6):
+    for step in range(7):
         asked = decisions(policy.spec, 5, seed=step)
         actual, expected = actor.act(asked), reference.act(asked)
         np.testing.assert_allclose(actual.continuous, expected.continuous, atol=1e-4)

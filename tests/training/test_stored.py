@@ -19,7 +19,8 @@ every_run = pytest.mark.parametrize(
 
 def test_every_version_is_stored():
     for version in range(1, VERSION + 1):
-        assert set(RUNS) == {run.name for run in STORED.glob(f"{version}/*")}
+        assert {"ppo", "sac", "bc_camera"} <= {run.name for run in STORED.glob(f"{version}/*")}
+    assert set(RUNS) == {run.name for run in STORED.glob(f"{VERSION}/*")}
 
 
 @every_run

@@ -1,8 +1,10 @@
 """The encoder that `network_settings` describes."""
 
 from itertools import accumulate, pairwise
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from demotools.config.networks import NetworkSettings
@@ -10,7 +12,7 @@ from demotools.config.values import Settings
 from demotools.policy.encoders.attention import EntityAttention
 from demotools.policy.encoders.base import ObservationEncoder
 from demotools.policy.encoders.vision import image_encoder
-from demotools.policy.layers import MLP, Activation, linear
+from demotools.policy.layers import MLP, Activation, ResidualMLP, linear
 from demotools.policy.normalizer import EncoderInputs
 from demotools.policy.onnx.graph import OnnxGraph
 from demotools.spec import BehaviorSpec, SensorKind
@@ -18,6 +20,9 @@ from demotools.spec import BehaviorSpec, SensorKind
 
 class DefaultEncoderSettings(Settings):
     activation: Activation = "swish"
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    residual: bool = False  # `num_layers` then counts residual blocks.
+    skip_connection: bool = False  # The features begin with the input vector.
 
 
 class GoalConditioning(nn.Module):
@@ -62,10 +67,13 @@ class DefaultEncoder(ObservationEncoder):
         if buffers:
             self.attention = EntityAttention([sensor.shape for sensor in buffers], size, units)
             size += self.attention.output_size
-        self.mlp = MLP(size, units, network.num_layers, settings.activation)
+        mlp_type = ResidualMLP if settings.residual else MLP
+        self.mlp = mlp_type(size, units, network.num_layers, settings.activation, settings.dropout)
         self.output_size, self.goal = self.mlp.output_size, None
         if goal_columns and network.goal_conditioning_type == "hyper":
             self.goal = GoalConditioning(goal_columns, self.output_size, units)
+        self._has_skip = settings.skip_connection
+        self.output_size += spec.vector_size * self._has_skip
 
     def forward(self, inputs: EncoderInputs[Tensor]) -> Tensor:
         encoded = inputs.vector
@@ -75,7 +83,8 @@ class DefaultEncoder(ObservationEncoder):
         if self.attention:
             encoded = torch.cat([encoded, self.attention(inputs.buffers, encoded)], dim=1)
         features = self.mlp(encoded)
-        return self.goal(features, encoded) if self.goal else features
+        features = self.goal(features, encoded) if self.goal else features
+        return torch.cat([inputs.vector, features], dim=1) if self._has_skip else features
 
     def to_onnx(self, graph: OnnxGraph, inputs: EncoderInputs[str]) -> str:
         encoded = graph.concat([inputs.vector, *map(graph.layer, self.cameras, inputs.images)])
@@ -83,4 +92,5 @@ class DefaultEncoder(ObservationEncoder):
             entities = self.attention.to_onnx(graph, inputs.buffers, encoded)
             encoded = graph.concat([encoded, entities])
         features = graph.layer(self.mlp, encoded)
-        return self.goal.to_onnx(graph, features, encoded) if self.goal else features
+        features = self.goal.to_onnx(graph, features, encoded) if self.goal else features
+        return graph.concat([inputs.vector, features]) if self._has_skip else features

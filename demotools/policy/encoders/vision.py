@@ -2,11 +2,10 @@
 
 import math
 
-from torch import Tensor, nn
+from torch import nn
 
 from demotools.errors import DemotoolsError
-from demotools.policy.layers import initialize, linear
-from demotools.policy.onnx.graph import OnnxGraph
+from demotools.policy.layers import Residual, initialize, linear
 
 LEAST_SIDES = {"nature_cnn": 36, "simple": 20, "resnet": 15, "match3": 5, "fully_connected": 1}
 
@@ -23,14 +22,6 @@ _RECTIFIER_GAIN = math.sqrt(2)
 
 class ImageTooSmallError(DemotoolsError):
     """Whoever knows which section of the config chose the encoder adds that to the message."""
-
-
-class Residual(nn.Sequential):
-    def forward(self, features: Tensor) -> Tensor:
-        return features + super().forward(features)
-
-    def to_onnx(self, graph: OnnxGraph, features: str) -> str:
-        return graph.op("Add", features, graph.layer(nn.Sequential(*self), features))
 
 
 def encoders_that_fit(shape: tuple[int, ...]) -> list[str]:

@@ -28,6 +28,7 @@ class ActionTargets(NamedTuple):
     continuous: Tensor  # [N, C], in [-1, 1]
     discrete: Tensor  # [N, branches]; -1 where the choice cannot be learned.
     masks: Tensor  # [N, sum of branches], True = allowed.
+    chunk: Tensor | None = None  # [N, horizon, C], for a head whose horizon is above 1.
 
 
 class ActionHead(nn.Module):
@@ -38,6 +39,10 @@ class ActionHead(nn.Module):
     def __init__(self, settings: Any, spec: ActionSpec, input_size: int) -> None:
         super().__init__()
         self.state_sizes: dict[str, int] = {}  # Its slices of the policy's state.
+        self.horizon = 1  # The steps of continuous actions that its loss wants to see.
+
+    def fit(self, features: Tensor, targets: ActionTargets) -> None:
+        """Take statistics from a sample of the demonstrations, before the first update."""
 
     def loss(self, features: Tensor, targets: ActionTargets) -> Tensor:
         """The cloning loss of each row: [N]."""

@@ -10,9 +10,9 @@ from demotools.policy.onnx.model import MAX_MODEL_BYTES, OnnxModel
 from demotools.policy.policy import Observation, Policy
 from demotools.spec import Array, SensorKind
 
-_CHECKED_ROWS, _CHECKED_STEPS = 8, 3
+_CHECKED_ROWS, _CHECKED_STEPS = 8, 4
 _TOLERANCE = 1e-3  # For rounding. A wrong graph is off by far more.
-_TOLERATED_STEPS = 2  # In which rounding broke a tie between two choices the other way.
+_TOLERATED_STEPS = 2  # Rounding may break a tie between two choices the other way.
 
 
 def checked_onnx(policy: Policy, label: str) -> bytes:
@@ -27,8 +27,8 @@ def checked_onnx(policy: Policy, label: str) -> bytes:
     except NotExportableError as lack:
         raise DemotoolsError(f"{label} cannot be exported: {lack}. Add one.") from None
     with evaluating(policy):
-        errors, differs = _compare(policy, OnnxModel(content, f"The export of {label}"))
-    error = errors.max() if differs.sum() > _TOLERATED_STEPS else errors[~differs].max()
+        errors = _errors(policy, OnnxModel(content, f"The export of {label}"))
+    error = np.sort(errors)[-1 - _TOLERATED_STEPS] if np.isfinite(errors).all() else np.nan
     if not error <= _TOLERANCE:
         raise DemotoolsError(
             f"{label} cannot be exported: in onnxruntime its outputs are off by {error:.2g}. "
@@ -38,10 +38,10 @@ def checked_onnx(policy: Policy, label: str) -> bytes:
     return content
 
 
-def _compare(policy: Policy, model: OnnxModel) -> tuple[Array, Array]:
-    """Per agent and step: the largest error, and whether a discrete choice differs."""
+def _errors(policy: Policy, model: OnnxModel) -> Array:
+    """The largest of each agent's step."""
     rng, state = np.random.default_rng(0), policy.initial_state(_CHECKED_ROWS)
-    errors, differs = [], []
+    errors = []
     for _ in range(_CHECKED_STEPS):
         masks, *sensors = _random_inputs(policy, rng)
         actual, actual_state = model.run(sensors, masks, state.cpu().numpy(), deterministic=True)
@@ -54,8 +54,7 @@ def _compare(policy: Policy, model: OnnxModel) -> tuple[Array, Array]:
             (actual_state - kept) / np.maximum(np.abs(kept), 1),
         ]
         errors.append(np.abs(np.hstack(gaps)).max(axis=1))
-        differs.append((actual.discrete != discrete).any(axis=1))
-    return np.concatenate(errors), np.concatenate(differs)
+    return np.concatenate(errors)
 
 
 def _random_inputs(policy: Policy, rng: np.random.Generator) -> list[Array]:

@@ -18,9 +18,11 @@ def policy_graph(policy: Policy) -> OnnxGraph:
     observation = Observation(sensors, masks)
 
     deterministic, next_state = policy.to_onnx(graph, observation, state, deterministic=True)
-    default, sampled_state = policy.to_onnx(graph, observation, state, deterministic=False)
-    if sampled_state != next_state:  # Unity keeps one state, so it can follow only one mode.
-        default = deterministic
+    default = deterministic
+    if policy.config.sampled_export:
+        sampled, sampled_state = policy.to_onnx(graph, observation, state, deterministic=False)
+        # Unity keeps one state, so it can follow only one mode.
+        default = sampled if sampled_state == next_state else deterministic
 
     graph.output("version_number", MODEL_VERSION, [1])
     graph.output("memory_size", state_size, [1])

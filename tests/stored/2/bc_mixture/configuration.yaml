@@ -8,7 +8,14 @@ behaviors:
       validation_fraction: 0.1
       mixture: 2
       weight_decay: 0.02
+      warmup_fraction: 0.0
+      action_delay: 0
+      return_weight: 0.0
+      observation_noise: 0.0
+      history_noise: 0.0
+      image_shift: 0.0
       validation_checks: 50
+      early_stopping: true
       overfit_ratio: 1.05
       overfit_margin: 0.02
       final_phase_fraction: 0.2
@@ -27,6 +34,9 @@ behaviors:
     policy:
       encoder: null
       action_head: null
+      history: null
+      ignored_values: null
+      sampled_export: null
     reward_signals:
       extrinsic:
         gamma: 0.99

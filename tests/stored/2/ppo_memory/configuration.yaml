@@ -38,6 +38,9 @@ behaviors:
     policy:
       encoder: null
       action_head: null
+      history: null
+      ignored_values: null
+      sampled_export: null
     reward_signals:
       extrinsic:
         gamma: 0.99

@@ -1,0 +1,124 @@
+"""Measurements of a recording, from which `clone` chooses its policy."""
+
+from functools import cached_property
+
+import numpy as np
+
+from demotools.data.keys import levels_of, nearest_level
+from demotools.policy.categorical import NO_LABEL
+from demotools.rl.demonstrations import DemoDataset
+from demotools.spec import ActionBuffers, Array
+
+_MOST_STEPS, _MOST_VALUES, _MOST_CHOICES = 30_000, 512, 64
+_MOST_DELAY = 8
+_RANDOM_FEATURES, _FOLDS, _RIDGE = 256, 5, 0.01
+_LEAST_STEPS_FOR_DELAY = 300
+_LEAST_DELAY_GAIN = 0.01
+_COPY_CORRELATION = 0.99
+
+
+class ActionAnalysis:
+    """Actions as two matrices with a row per step: standardized smooth axes, and one-hot keys."""
+
+    def __init__(self, demos: DemoDataset) -> None:
+        self.demos, self.spec = demos, demos.demos.spec.action_spec
+        continuous = demos.continuous[demos.steps]
+        self.levels = [levels_of(column) for column in continuous.T]
+        self.smooth_axes = [axis for axis, levels in enumerate(self.levels) if levels is None]
+        self._mean = continuous[:, self.smooth_axes].mean(axis=0)
+        self._std = continuous[:, self.smooth_axes].std(axis=0).clip(1e-6)
+        self.steps = demos.steps[:: -(-len(demos.steps) // _MOST_STEPS)]
+        self.firsts, self.lasts = demos.segment_ends
+
+    def smooth(self, steps: Array) -> Array:
+        return self.standardized(self.demos.continuous[steps])
+
+    def standardized(self, continuous: Array) -> Array:
+        return (continuous[:, self.smooth_axes] - self._mean) / self._std
+
+    def keys(self, steps: Array) -> Array:
+        discrete = self.demos.discrete[steps].astype(np.int32)
+        return self.one_hot(ActionBuffers(self.demos.continuous[steps], discrete))
+
+    def one_hot(self, actions: ActionBuffers) -> Array:
+        parts = [
+            nearest_level(column, levels)[:, None] == np.arange(len(levels))
+            for column, levels in zip(actions.continuous.T, self.levels, strict=True)
+            if levels
+        ]
+        for column, size in zip(actions.discrete.T, self.spec.discrete_branches, strict=True):
+            folded = np.where(column == NO_LABEL, NO_LABEL, column % _MOST_CHOICES)
+            parts.append(folded[:, None] == np.arange(min(size, _MOST_CHOICES)))
+        return np.hstack([np.empty((len(actions), 0)), *parts], dtype=np.float32)
+
+    @cached_property
+    def _vectors(self) -> Array:
+        """Standardized, for `self.steps`."""
+        vectors = self.demos.vectors(self.steps)
+        return (vectors - vectors.mean(axis=0)) / vectors.std(axis=0).clip(1e-6)
+
+    def reaction_delay(self, rng: np.random.Generator) -> int:
+        """The shift at which the observations predict the keys best, on held-out steps."""
+        is_usable = self.steps + _MOST_DELAY <= self.lasts[self.steps]
+        steps = self.steps[is_usable]
+        vectors = np.delete(self._vectors[is_usable], self.copies_of_last_keys, axis=1)
+        if len(steps) < _LEAST_STEPS_FOR_DELAY or not vectors.shape[1]:
+            return 0
+        mixing = rng.normal(
+            0, 1.5 / np.sqrt(vectors.shape[1]), (vectors.shape[1], _RANDOM_FEATURES)
+        )
+        features = np.tanh(vectors @ mixing + rng.normal(size=_RANDOM_FEATURES))
+        targets = np.hstack([self.keys(steps + shift) for shift in range(_MOST_DELAY + 1)])
+        errors = self._held_out_errors(
+            steps, np.hstack([vectors[:, :_MOST_VALUES], features]), targets
+        )
+        errors = errors.reshape(_MOST_DELAY + 1, -1).sum(axis=1)
+        return int(errors.argmin()) if errors.min() < (1 - _LEAST_DELAY_GAIN) * errors[0] else 0
+
+    def linear_share(self) -> float:
+        """Of the smooth axes' variance, what a linear map of the observation explains, held out."""
+        vectors = self._vectors[:, :_MOST_VALUES]
+        return 1 - float(self._held_out_errors(self.steps, vectors, self.smooth(self.steps)).mean())
+
+    def _held_out_errors(self, steps: Array, features: Array, targets: Array) -> Array:
+        """Each target's mean squared error under cross-validated ridge regression."""
+        features = np.hstack([features, np.ones((len(features), 1))])
+        gram = features.T @ features + _RIDGE * len(features) * np.eye(features.shape[1])
+        cross, errors = features.T @ targets, np.zeros(targets.shape[1])
+        groups = self.demos.episode_of_step[steps]
+        if len(np.unique(groups)) < _FOLDS:
+            groups = np.arange(len(steps)) * _FOLDS // len(steps)
+        for fold in range(_FOLDS):
+            x, y = features[groups % _FOLDS == fold], targets[groups % _FOLDS == fold]
+            errors += np.square(x @ np.linalg.solve(gram - x.T @ x, cross - x.T @ y) - y).sum(
+                axis=0
+            )
+        return errors / len(features)
+
+    def correlation_time(self, least: float, most_steps: int) -> int:
+        """For how many steps the smooth axes stay correlated by at least `least`."""
+        for lag in range(1, most_steps + 1):
+            steps = self.steps[self.steps + lag <= self.lasts[self.steps]]
+            if len(steps) < len(self.steps) / 2:  # Episodes are not much longer.
+                return lag - 1
+            if 1 - np.square(self.smooth(steps + lag) - self.smooth(steps)).mean() / 2 < least:
+                return lag - 1
+        return most_steps
+
+    @cached_property
+    def copies_of_last_keys(self) -> list[int]:
+        """The values of the vector sensors that only report which key was down a step ago."""
+        is_later = self.steps > self.firsts[self.steps]
+        steps, vectors = self.steps[is_later], self._vectors[is_later]
+        if len(steps) < _LEAST_STEPS_FOR_DELAY:
+            return []
+        before = steps - 1
+        axes = [axis for axis, levels in enumerate(self.levels) if levels]
+        actions = self.demos.continuous[before][:, axes], self.demos.discrete[before]
+        candidates = np.hstack([self.keys(before), *actions])
+        candidates, vectors = (
+            (each - each.mean(axis=0)) / each.std(axis=0).clip(1e-6)
+            for each in (candidates, vectors)
+        )
+        correlations = np.abs(vectors.T @ candidates / len(steps)).max(axis=1, initial=0)
+        return np.flatnonzero(correlations > _COPY_CORRELATION).tolist()

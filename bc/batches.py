@@ -1,0 +1,65 @@
+"""Demonstrated steps as a policy's inputs and labels. Windows are gathered by index."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from demotools.errors import DemotoolsError
+from demotools.policy.categorical import NO_LABEL
+from demotools.policy.heads.base import ActionTargets
+from demotools.policy.policy import Policy
+from demotools.policy.recurrent import RecurrentState
+from demotools.rl.demonstrations import DemoDataset
+from demotools.spec import Array
+
+
+class CloningBatch(NamedTuple):
+    sensors: list[Tensor]
+    targets: ActionTargets
+    earlier: Tensor | None = None  # The vectors of the steps before, for a policy with history.
+    recurrent: RecurrentState | None = None
+
+
+class BatchMaker:
+    """With a `delay`, each step's label is the action of so many steps later."""
+
+    def __init__(self, policy: Policy, demos: DemoDataset, delay: int = 0) -> None:
+        self.policy, self.demos, self._delay = policy, demos, delay
+        self._firsts, self._lasts = demos.segment_ends
+        # A choice that is allowed only for a moment would be lost by moving it out of that moment.
+        masks, branches = demos.demos.action_masks, policy.spec.action_spec.branch_slices
+        self._is_delayed = np.array(
+            [(masks[:, own] == masks[:1, own]).all() for own in branches], bool
+        )
+
+    def batch(self, steps: Array, recurrent: RecurrentState | None = None) -> CloningBatch:
+        policy, demos, earlier, chunk = self.policy, self.demos, None, None
+        if policy.history:
+            ages = np.arange(1, policy.history.steps + 1)
+            before = np.maximum(steps[:, None] - ages, self._firsts[steps, None])
+            earlier = self._tensor(demos.vectors(before.ravel()).reshape(len(steps), -1))
+        offsets = self._delay + np.arange(policy.head.horizon)
+        window = np.minimum(steps[:, None] + offsets, self._lasts[steps, None])
+        if policy.head.horizon > 1:
+            chunk = self._tensor(demos.continuous[window])
+        discrete = np.where(self._is_delayed, demos.discrete[window[:, 0]], demos.discrete[steps])
+        columns = demos.continuous[window[:, 0]], discrete, demos.demos.action_masks[steps]
+        continuous, labels, masks = map(self._tensor, columns)
+        sensors = [self._tensor(rows) for rows in demos.sensors(steps)]
+        targets = ActionTargets(continuous, labels, masks, chunk)
+        return CloningBatch(sensors, targets, earlier, recurrent)
+
+    def _tensor(self, rows: Array) -> Tensor:
+        return torch.from_numpy(rows).to(self.policy.device)
+
+
+def require_labels(demos: DemoDataset) -> None:
+    spec = demos.demos.spec.action_spec
+    choices = demos.discrete[demos.steps][:, np.array(spec.discrete_branches, int) > 1]
+    if not spec.continuous_size and choices.size and (choices == NO_LABEL).all():
+        raise DemotoolsError(
+            f"{demos.label} has no action to learn: every choice is outside {spec.describe()}, or "
+            "masked. Check the agent's branch sizes and Heuristic(), and record again."
+        )

@@ -1,0 +1,89 @@
+"""A short, plain clone. What it fails to explain tells a person from a script."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from bc.analysis import ActionAnalysis
+from bc.batches import BatchMaker
+from bc.loss import features_of
+from bc.samplers import sampler_for
+from bc.trainer import BCTrainer
+from demotools.config.networks import NetworkSettings
+from demotools.config.trainers import OfflineCloningSettings
+from demotools.policy.config import PolicyConfig
+from demotools.policy.layers import evaluating
+from demotools.policy.policy import Policy
+from demotools.spec import ActionBuffers, Array, SensorKind
+
+UPDATES, _CAMERA_UPDATES = 750, 300
+_MOST_STEPS, _MOST_FRAMES = 10_000, 1000
+_TINY = 1e-9
+# Its training error is what counts, so it must not stop early. The noise keeps it from memorizing.
+_SETTINGS = OfflineCloningSettings(
+    validation_fraction=0.25, validation_checks=1, early_stopping=False, observation_noise=0.02
+)
+
+
+class Residuals(NamedTuple):
+    """Of one group of actions, under the pilot."""
+
+    unexplained: float  # Its squared error, as a share of the actions' variance.
+    beside_repeating: float  # The same, as a share of the error of repeating the last action.
+    autocorrelation: float  # From one step to the next. A person's errors persist.
+    kurtosis: float  # 3 for Gaussian noise, and more where a few steps go one way or another.
+
+
+class Pilot(NamedTuple):
+    policy: Policy
+    smooth: Residuals | None
+    keys: Residuals | None
+
+
+def run_pilot(
+    analysis: ActionAnalysis, network: NetworkSettings, updates: int, rng: np.random.Generator
+) -> Pilot:
+    demos = analysis.demos
+    has_images = demos.demos.spec.sensors_of(SensorKind.IMAGE)
+    policy = Policy(demos.demos.spec, PolicyConfig(network=network), demos.demos.action_bounds)
+    updates = min(updates, _CAMERA_UPDATES if has_images else UPDATES)
+    trainer = BCTrainer(policy.to(demos.device), demos, _SETTINGS, rng, updates)
+    while trainer.updates_left:
+        trainer.update()
+    trainer.set_action_noise()
+
+    steps = _blocks(demos.steps, _MOST_FRAMES if has_images else _MOST_STEPS)
+    predicted = _predict(policy, BatchMaker(policy, demos), steps, rng)
+    follows = (np.diff(steps) == 1) & (steps[1:] > analysis.firsts[steps[1:]])
+    smooth = analysis.smooth(steps), analysis.standardized(predicted.continuous)
+    keys = analysis.keys(steps), analysis.one_hot(predicted)
+    return Pilot(policy, _residuals(*smooth, follows), _residuals(*keys, follows))
+
+
+def _blocks(steps: Array, most: int, length: int = 100) -> Array:
+    """At most about `most`, in evenly spread runs of neighbours."""
+    return steps[np.arange(len(steps)) // length % -(-len(steps) // most) == 0]
+
+
+def _predict(
+    policy: Policy, maker: BatchMaker, steps: Array, rng: np.random.Generator
+) -> ActionBuffers:
+    with evaluating(policy):
+        batches = sampler_for(maker, steps, rng).in_order()
+        actions = [policy.head.predict(features_of(policy, each), each.targets) for each in batches]
+    continuous = torch.cat([each.continuous for each in actions]).cpu().numpy()
+    return ActionBuffers(continuous, torch.cat([each.discrete for each in actions]).cpu().numpy())
+
+
+def _residuals(recorded: Array, predicted: Array, follows: Array) -> Residuals | None:
+    """None if these actions never change."""
+    if not (follows.any() and (variance := recorded.var(axis=0).sum()) > _TINY):
+        return None
+    errors = recorded - predicted
+    squared = np.square(errors).sum(axis=1).mean()
+    repeating = np.square(np.diff(recorded, axis=0)[follows]).sum(axis=1).mean()
+    lagged = (errors[1:] * errors[:-1])[follows].sum(axis=1).mean()
+    kurtosis = (errors**4).mean() / (np.square(errors).mean() ** 2 + _TINY)
+    ratios = squared / variance, squared / (repeating + _TINY), lagged / (squared + _TINY), kurtosis
+    return Residuals(*map(float, ratios))

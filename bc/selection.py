@@ -1,0 +1,66 @@
+"""`clone --env`: picks among a clone's checkpoints by playing each on the same episodes."""
+
+import logging
+from statistics import fmean
+from typing import Any
+
+from demotools.envs.factory import EnvFactory
+from demotools.policy.policy import Policy
+from demotools.policy.snapshot import Snapshot
+from demotools.rollout.episode_runner import EpisodeRunner, RunningEnv
+from demotools.rollout.episodes import EpisodeLog
+from demotools.rollout.policy_actor import PolicyActor
+from demotools.spec import BehaviorSpec, require_fit
+
+logger = logging.getLogger("demotools.clone")
+
+_SHARES_OF_TRAINING = (0.4, 0.6, 0.8, 0.9, 1.0)
+_EPISODES = 20
+
+
+class CheckpointSelector:
+    def __init__(self, factory: EnvFactory, behavior: str | None, seed: int) -> None:
+        self._runner, self._seed = EpisodeRunner(factory, "random", behavior), seed
+        self._snapshots: list[Snapshot] = []
+
+    def require_fit(self, spec: BehaviorSpec, label: str) -> None:
+        """Before training, so that a wrong environment costs no time. The Editor is asked once."""
+        if (unity := self._runner.factory.unity) is None or unity.player:
+            with self._runner.open(self._seed) as running:
+                self._require_fit(running, spec, label)
+
+    def _require_fit(self, running: RunningEnv, spec: BehaviorSpec, label: str) -> None:
+        require_fit(spec, label, running.header.spec, "the environment", "Correct --env.")
+
+    def observe(self, policy: Policy, updates: int, total: int) -> None:
+        if any(updates == round(share * total) for share in _SHARES_OF_TRAINING):
+            self._snapshots.append(Snapshot.of(policy, updates))
+
+    def load_best(self, policy: Policy) -> dict[str, Any]:
+        """Of equals, the latest."""
+        returns = {}
+        with self._runner.open(self._seed) as running:
+            self._require_fit(running, policy.spec, "the clone")
+            for snapshot in self._snapshots:
+                if len(played := self._play(running, snapshot)) == _EPISODES:
+                    returns[snapshot] = fmean(played)
+                    logger.info(f"After {snapshot.version:,} updates: return {fmean(played):.4g}")
+        if not returns:
+            return {}
+        best = max(reversed(returns), key=returns.__getitem__)
+        policy.load_state_dict(best.weights)
+        scored = [{"updates": each.version, "mean_return": mean} for each, mean in returns.items()]
+        return {
+            "updates": best.version,
+            "mean_return": returns[best],
+            "episodes": _EPISODES,
+            "checkpoints": scored,
+        }
+
+    def _play(self, running: RunningEnv, snapshot: Snapshot) -> list[float]:
+        policy, name = Policy(snapshot.spec, snapshot.config), running.header.behavior
+        policy.load_state_dict(snapshot.weights)
+        running.policies.assign(lambda: PolicyActor(policy, deterministic=True))
+        running.loop.reset(self._seed)
+        episodes = EpisodeLog(name, _EPISODES, None).play(running.loop, running.policies.act)
+        return [total for total, _ in episodes]

@@ -1,0 +1,29 @@
+"""Finds the continuous actions that are really keys, as Unity's keyboard axes are."""
+
+import numpy as np
+
+from demotools.spec import Array
+
+_MOST_LEVELS = 5
+_DECIMALS = 4
+# Input.GetAxis ramps between its values, so a few steps may lie in between.
+_LEAST_SHARE, _LEAST_COVERAGE, _MOST_LOST_VARIANCE = 0.01, 0.7, 0.1
+
+
+def levels_of(values: Array) -> list[float] | None:
+    """The few values that one axis takes, in rising order. None if it is smooth."""
+    values = values[np.isfinite(values)].clip(-1, 1).astype(float)
+    distinct, counts = np.unique(values.round(_DECIMALS), return_counts=True)
+    if len(distinct) <= _MOST_LEVELS:
+        return (distinct + 0.0).tolist() or None
+    commonest = np.sort(np.argsort(counts)[-_MOST_LEVELS:])
+    commonest = commonest[counts[commonest] >= _LEAST_SHARE * len(values)]
+    if counts[commonest].sum() < _LEAST_COVERAGE * len(values):
+        return None
+    levels = distinct[commonest] + 0.0
+    lost = np.square(values - levels[nearest_level(values, levels.tolist())]).mean()
+    return levels.tolist() if lost <= _MOST_LOST_VARIANCE * values.var() else None
+
+
+def nearest_level(values: Array, levels: list[float]) -> Array:
+    return np.abs(values[:, None] - np.array(levels)).argmin(axis=1)

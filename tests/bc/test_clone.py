@@ -1,0 +1,221 @@
+"""What `clone` chooses for which demonstrator, and how a user overrides it. All are scripted."""
+
+import json
+from collections import deque
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+import yaml
+from support import config, run_cli, saved_policy
+from toys import Toy
+
+import demotools
+from bc.analysis import ActionAnalysis
+from demotools import DemotoolsError
+from demotools.data.keys import levels_of
+from demotools.training.demo_cache import DemoCache
+
+TASK = "Goal1DHybrid-v0"
+
+
+class Walk(Toy):
+    """Five presses arrive. It starts at an observation of zeros."""
+
+    action_space = gym.spaces.Discrete(2)
+    length = 200
+
+    def observe(self):
+        self.place = self.place if self.t else 0
+        return np.float32([self.place / 5])
+
+    def outcome(self, action):
+        self.place += int(action)
+        return float(self.place == 5), self.place == 5
+
+
+class Drift(Toy):
+    """A value wanders, and the second one reports the last key."""
+
+    observation_space = gym.spaces.Box(-9, 9, (2,))
+    length = 100
+
+    def observe(self):
+        self.value, self.key = (self.value, self.key) if self.t else (0, 0)
+        self.value = 0.8 * self.value + self.np_random.normal(0, 0.3)
+        return np.float32([self.value, self.key])
+
+    def outcome(self, action):
+        self.key = action[0]
+        return 0.0, False
+
+
+def late_player(delay):
+    seen = deque([0.0], maxlen=delay + 1)
+
+    def play(observation):
+        seen.append(observation[0])
+        return [float(np.sign(seen[0]) * (abs(seen[0]) > 0.2))]
+
+    return play
+
+
+def hesitant_demo():
+    rng = np.random.default_rng(0)
+    demotools.record(Walk, "e.demo", lambda _: int(rng.random() < 1 / 9), 30, seed=0)
+
+
+def report_of(run):
+    (report,) = run["behaviors"].values()
+    return report
+
+
+@pytest.mark.parametrize(
+    ("head", "arrives", "rating"), [(None, 1, "unknown"), ("gaussian", 0, "poor")]
+)
+def test_a_hesitant_players_clone_moves_and_the_verdict_knows_when_not(head, arrives, rating):
+    hesitant_demo()
+    report = report_of(demotools.clone("e.demo", "c", seed=0, updates=200, head=head))
+    assert report["verdict"]["rating"] == rating
+    for model in ("results/c", report["model"]):
+        assert demotools.evaluate(model, Walk, 2)["mean_return"] == arrives
+    assert demotools.evaluate(report["model"], Walk, 2, stochastic=True)["std_length"] == 0
+
+
+def test_a_script_gets_a_plain_clone_and_a_good_verdict():
+    demotools.record(TASK, "e.demo", "expert", 60, seed=0)
+    result = json.loads(
+        run_cli("clone", "e.demo", "--run-id", "c", "--updates", 200, "--seed", 0, "--json").stdout
+    )
+    assert "as for a script" in result["choices"][0]
+    assert saved_policy(result).state_layout.size == 0
+    assert report_of(result)["verdict"]["rating"] == "good"
+
+
+@pytest.mark.parametrize("delay", [0, 2, 6])
+def test_a_planted_reaction_delay_is_found(delay):
+    demotools.record(Drift, "e.demo", late_player(delay), 20, seed=0)
+    analysis = ActionAnalysis(DemoCache(torch.device("cpu")).get("e.demo"))
+    assert analysis.reaction_delay(np.random.default_rng(0)) == delay
+
+
+def test_a_late_keyboard_player_gets_keys_earlier_labels_and_no_sight_of_the_last_key():
+    demotools.record(Drift, "e.demo", late_player(6), 20, seed=0)
+    run = demotools.clone("e.demo", "c", seed=0, updates=150)
+    policy, saved = (
+        saved_policy(run),
+        yaml.safe_load(Path("results/c/configuration.yaml").read_text()),
+    )
+    assert policy.config.action_head.options["levels"] == [[-1, 0, 1]]
+    assert policy.config.ignored_values == [1]
+    assert saved["behaviors"]["Drift"]["hyperparameters"]["action_delay"] == 3
+    demotools.record(Drift, "x.demo", run["folder"], 1)
+    assert set(demotools.load("x.demo").actions.continuous.ravel()) <= {-1, 0, 1}
+
+
+@pytest.mark.parametrize(
+    ("values", "levels"),
+    [
+        ([0, 1, -1, 0] * 50, [-1, 0, 1]),
+        ([0] * 900 + [1] * 900 + [*np.linspace(0, 1, 200)], [0, 1]),  # Input.GetAxis ramps.
+        ([0] * 900 + [*np.linspace(-1, 1, 100)], None),  # A mouse that mostly rests.
+        (np.linspace(-1, 1, 100), None),
+    ],
+)
+def test_which_axes_are_keys(values, levels):
+    assert levels_of(np.array(values, "f4")) == levels
+
+
+def test_flags_override_the_plan_and_its_saved_config_resumes():
+    demotools.record("Salvage-v0", "e.demo", "expert", 3, seed=0)
+    flags = ["--chunk", 3, "--history", 2, "--delay", 1, "--return-weight", 0.5, "--updates", 10]
+    result = run_cli("clone", "e.demo", "--run-id", "c", *flags)
+    assert "Verdict:" in result.stdout and "It plays" not in result.stderr
+    settings = yaml.safe_load(Path("results/c/configuration.yaml").read_text())
+    own = settings["behaviors"]["Salvage"]
+    assert (own["policy"]["history"], own["policy"]["action_head"]["n_action_steps"]) == (2, 3)
+    assert [own["hyperparameters"][key] for key in ("action_delay", "return_weight")] == [1, 0.5]
+    own["max_steps"] = 20
+    resumed = demotools.train(settings, resume=True)
+    assert report_of(resumed)["steps"] == 20
+    assert saved_policy(resumed).rl_start and not saved_policy(resumed).config.sampled_export
+    for flags, message in [
+        (["--head", "keys"], "takes many values"),
+        (["--head", "kees"], "unknown"),
+    ]:
+        assert message in run_cli("clone", "e.demo", "--run-id", "d", "--updates", 1, *flags).stderr
+    assert not Path("results/d").exists()
+
+
+@pytest.mark.parametrize("trainer", ["ppo", "sac"])
+def test_a_users_config_gives_the_demos_and_network_and_then_trains_on_from_the_clone(
+    trainer, caplog
+):
+    hesitant_demo()
+    gail = {"demo_path": "e.demo", "network_settings": {"hidden_units": 8}}
+    settings = config(
+        trainer, network_settings={"hidden_units": 24}, reward_signals={"gail": gail}, max_steps=32
+    )
+    policy = saved_policy(demotools.clone(None, "c", config=settings, updates=100, seed=0))
+    assert (policy.config.action_head.type, policy.config.network.hidden_units) == ("keys", 24)
+    tuned = saved_policy(demotools.train(settings, Walk, "rl", initialize_from="c"))
+    assert "starts from the plain Gaussian clone" in caplog.text
+    assert tuned.head.output.weight.equal(policy.rl_start["weights"]["head.output.weight"])
+    assert tuned.config.sampled_export
+
+
+def test_with_an_environment_the_checkpoint_that_plays_best_is_kept():
+    """The demonstrator plays 0.9, and the task pays for less. So early checkpoints are best."""
+    stingy = type("Stingy", (Toy,), {"outcome": lambda self, action: (-float(action[0]), False)})
+    demotools.record(Toy, "e.demo", lambda _: [0.9], 10, seed=0)
+    slow = config(
+        "bc",
+        behavioral_cloning={"demo_path": "e.demo"},
+        hyperparameters={"learning_rate": 1e-3},
+        max_steps=50,
+    )
+    run = demotools.clone(None, "c", config=slow, env=stingy, seed=0)
+    selection = report_of(run)["selection"]
+    assert [each["updates"] for each in selection["checkpoints"]] == [20, 30, 40, 45, 50]
+    assert selection["updates"] == 20
+    assert demotools.evaluate(run["folder"], stingy, 20, seed=0)["mean_return"] == pytest.approx(
+        selection["mean_return"]
+    )
+    with pytest.raises(DemotoolsError, match="does not fit"):
+        demotools.clone("e.demo", "d", env=TASK)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("head", "low", "high"), [(None, 0.95, 1), ("gaussian", 0, 0.7)])
+def test_plain_clone_takes_one_of_two_routes(head, low, high):
+    demotools.record("Obstacle-v0", "e.demo", "expert", 40, seed=0)
+    model = report_of(demotools.clone("e.demo", "c", seed=0, head=head))["model"]
+    assert (
+        low
+        <= demotools.evaluate(model, "Obstacle-v0", 100, seed=99, agents=20)["mean_return"]
+        <= high
+    )
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("head", "low", "high"), [(None, 0.9, 1), ("gaussian", 0, 0.7)])
+def test_chunks_keep_two_smooth_routes_apart(head, low, high):
+    rng, env = np.random.default_rng(0), gym.make("Obstacle-v0")
+
+    def unsteady(observation):
+        return np.clip(
+            0.97 * np.array(env.unwrapped.expert_action(observation)) + rng.normal(0, 0.01), -1, 1
+        )
+
+    demotools.record(env, "e.demo", unsteady, 60, seed=0)
+    run = demotools.clone("e.demo", "c", seed=0, head=head, updates=500)
+    assert saved_policy(run).config.action_head.type == (head or "chunks")
+    assert (
+        low
+        <= demotools.evaluate(report_of(run)["model"], "Obstacle-v0", 100, seed=99, agents=20)[
+            "mean_return"
+        ]
+        <= high
+    )
