@@ -65,9 +65,15 @@ def plan_clone(
         )
     _plan_keys(plan) if head == "keys" else _plan_chunks(plan, analysis)
     _plan_return_weight(plan, analysis, 5.0 if head == "keys" else 1.0)
-    if head == "keys" and pilot and pilot.keys and pilot.keys.autocorrelation > _PERSISTENT:
+    copies = analysis.copies_of_last_keys  # A pilot that sees those makes no lasting errors.
+    if (
+        head == "keys"
+        and pilot
+        and pilot.keys
+        and (copies or pilot.keys.autocorrelation > _PERSISTENT)
+    ):
         _plan_delay(plan, analysis.reaction_delay(rng))
-    if copies := analysis.copies_of_last_keys:
+    if copies:
         plan.policy["ignored_values"] = copies
         plan.reasons["ignored_values"] = (
             f"It ignores the observed values {copies}, which repeat the last key: a clone that "
@@ -90,7 +96,8 @@ def _choose_head(analysis: ActionAnalysis, pilot: Pilot) -> tuple[str, str]:
             return "gaussian", (
                 "Head `gaussian`: what it cannot explain is noise, which it averages out."
             )
-    if keys and keys.beside_repeating > _SCRIPT_ERROR and keys.unexplained > _SCRIPT_KEY_ERROR:
+    is_uncertain = keys and (keys.unexplained > _SCRIPT_KEY_ERROR or analysis.copies_of_last_keys)
+    if keys and is_uncertain and keys.beside_repeating > _SCRIPT_ERROR:
         head = "chunks" if analysis.smooth_axes else "keys"
         return head, (
             f"Head `{head}`: the observations leave the keys uncertain, so each is played at its "

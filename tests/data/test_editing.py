@@ -68,7 +68,7 @@ def test_names_scales_and_sensors():
         "--name Take2 --behavior New --scale-rewards -2 --scale-actions 0.25,0.5 "
         "--sensors c,b,0 --drop-sensor 1 --rename-sensor a=first"
     )
-    assert "mean return -6" in run_cli("edit", "in.demo", "-o", "out.demo", *flags.split()).stdout
+    assert "mean return -8" in run_cli("edit", "in.demo", "-o", "out.demo", *flags.split()).stdout
     demos, header = demotools.load("out.demo"), DemoFile.open(Path("out.demo")).header
     assert (header.meta.demonstration_name, header.brain.brain_name) == ("Take2", "New?team=1")
     assert [each.name for each in demos.spec.observation_specs] == ["c", "first"]

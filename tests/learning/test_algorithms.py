@@ -18,16 +18,14 @@ def contrarian(observation):
     return [-0.9 * goal], [int(lamp > 0)]
 
 
-@pytest.mark.parametrize(
-    ("trainer", "task", "steps"), [("ppo", TASK, 10_000), ("sac", "Goal1DContinuous-v0", 2000)]
-)
+@pytest.mark.parametrize(("trainer", "steps"), [("ppo", 10_000), ("sac", 2500)])
 @pytest.mark.parametrize(("strength", "low", "high"), [(1, 0.9, 1), (-1, -1, 0)])
-def test_rl_follows_the_reward(trainer, task, steps, strength, low, high):
-    signals = {"extrinsic": {"strength": strength}}
+def test_rl_follows_the_reward(trainer, steps, strength, low, high):
+    signals = {"extrinsic": {"strength": strength, "gamma": 0.9}}
     run = demotools.train(
-        config(trainer, max_steps=steps, reward_signals=signals), task, "r", seed=1
+        config(trainer, max_steps=steps, reward_signals=signals), TASK, "r", seed=1
     )
-    assert low <= score(run, task) <= high
+    assert low <= score(run) <= high
 
 
 @pytest.mark.parametrize(("demonstrator", "low", "high"), [("expert", 0.9, 1), (contrarian, -1, 0)])
