@@ -94,6 +94,7 @@ CASES = [
     *(Case("clone", task) for task in (HOPPER, CHEETAH, Task("Walker2d-v5"), ANT)),
     Case("BC + GAIL + reward", Task("Salvage-v0", 20, flaw="noisy"), "imperfect_demos.yaml"),
     Case("clone", OBSTACLE),
+    Case("clone --head gaussian", OBSTACLE, options={"head": "gaussian"}),
     Case("clone --mixture 4", OBSTACLE, options={"mixture": 4}),
     *(
         Case(f"{method}, {labels:,} labels", GAME, seeds=5, steps=labels)

@@ -1,4 +1,4 @@
-# Offline cloning, as `demotools clone` does it. max_steps counts gradient updates.
+# Offline cloning, as `demotools clone` does it for a script. max_steps counts gradient updates.
 #   demotools train configs/salvage_bc.yaml --run-id salvage-bc
 behaviors:
   Salvage:
