@@ -72,13 +72,17 @@ def clone(
     label, own_config = "The clone", None
     if config is not None:
         label, own_config = config_label(config), load_config(config)
+        for remark in own_config.remarks():
+            logger.warning("%s: %s", label, remark)
+    name = behavior
     if not path:
-        path, actions = demos_in(own_config, label, behavior, actions)
+        name, path, layout = demos_in(own_config, label, behavior)
+        actions = actions or layout
     paths = [str(each) for each in as_paths(path)]
     dataset = cache.get(paths, actions)
     require_labels(dataset)
     spec = dataset.demos.spec
-    name, given = behavior_to_clone(own_config, behavior or dataset.demos.behavior or "Behavior")
+    name, given = behavior_to_clone(own_config, label, name or dataset.demos.behavior or "Behavior")
     flags = _flags(updates, mixture, head, history, chunk, delay, return_weight)
     given = _merged(given, flags)
 

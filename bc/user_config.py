@@ -1,5 +1,6 @@
 """`clone --config`: what a user's own training YAML says about a clone."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from demotools.config.behavior import BehaviorSettings
@@ -9,7 +10,9 @@ from demotools.errors import DemotoolsError
 from demotools.format.demo_file import ActionLayout
 
 
-def behavior_to_clone(config: RunConfig | None, name: str) -> tuple[str, dict[str, Any]]:
+def behavior_to_clone(
+    config: RunConfig | None, label: str, name: str
+) -> tuple[str, dict[str, Any]]:
     """The behavior's name, and the settings that its section gives.
 
     The network always applies, so that the same file can train on from the clone. An RL trainer's
@@ -17,9 +20,9 @@ def behavior_to_clone(config: RunConfig | None, name: str) -> tuple[str, dict[st
     """
     if config is None:
         return name, {}
-    name, settings = config.behavior_for(name, is_the_only_one=True)
+    name, settings = _section_for(config, label, name)
     # The clone has the demonstrations' statistics, so it normalizes whatever RL would do.
-    network = settings.network_settings.model_dump(exclude={"normalize"})
+    network = settings.network_settings.model_dump(exclude={"normalize"}, exclude_unset=True)
     given = {"network_settings": network, "policy": settings.policy.model_dump(exclude_none=True)}
     if settings.trainer_type != "bc":
         return name, given
@@ -28,18 +31,32 @@ def behavior_to_clone(config: RunConfig | None, name: str) -> tuple[str, dict[st
 
 
 def demos_in(
-    config: RunConfig | None, label: str, behavior: str | None, actions: ActionLayout | None
-) -> tuple[DemoPath, ActionLayout | None]:
+    config: RunConfig | None, label: str, behavior: str | None
+) -> tuple[str | None, DemoPath, ActionLayout | None]:
+    """The behavior that has demos (None for the default section), their path and their layout."""
     if config is None:
         raise DemotoolsError("There is nothing to clone. Name recordings, or a config that does.")
-    sections: list[BehaviorSettings] = list(config.behaviors.values())
+    sections: Mapping[Any, BehaviorSettings] = config.behaviors
     if behavior:
-        sections = [config.behavior_for(behavior, is_the_only_one=True)[1]]
-    with_demos = [each for each in sections if each.demo_paths]
-    if not with_demos and config.default_settings and config.default_settings.demo_paths:
-        with_demos = [config.default_settings]
-    if len(with_demos) != 1:
-        found = "a demo_path for several behaviors" if with_demos else "no demo_path"
-        remedy = "Choose one with --behavior" if with_demos else "Name the recordings as PATH"
-        raise DemotoolsError(f"{label} has {found}. {remedy}.")
-    return next(iter(with_demos[0].demo_paths.values())), actions or with_demos[0].demo_actions
+        sections = {behavior: _section_for(config, label, behavior)[1]}
+    found = {name: own for name, own in sections.items() if own.demo_paths}
+    if not found and config.default_settings and config.default_settings.demo_paths:
+        found = {behavior: config.default_settings}
+    if len(found) > 1:
+        raise DemotoolsError(
+            f"{label} has demos for {', '.join(found)}. Choose one with --behavior."
+        )
+    if not found:
+        raise DemotoolsError(f"{label} has no demo_path. Name the recordings as PATH.")
+    ((name, settings),) = found.items()
+    return name, next(iter(settings.demo_paths.values())), settings.demo_actions
+
+
+def _section_for(config: RunConfig, label: str, name: str) -> tuple[str, BehaviorSettings]:
+    try:
+        return config.behavior_for(name, is_the_only_one=True)
+    except DemotoolsError:
+        raise DemotoolsError(
+            f"{label} has no behavior '{name}'. Give --behavior one of "
+            f"{', '.join(config.behaviors)}."
+        ) from None

@@ -10,6 +10,8 @@ from pydantic import TypeAdapter
 from torch import Tensor
 
 from demotools.errors import DemotoolsError
+from demotools.format.limits import FormatError
+from demotools.format.specs import check_sensors, checked_action_spec
 from demotools.policy import archive, migration
 from demotools.policy.config import PolicyConfig
 from demotools.policy.policy import Policy
@@ -55,6 +57,7 @@ def policy_from(path: Path, content: dict[str, Any]) -> SavedPolicy:
         archive.require_known_version(path, content)
     with archive.expecting_structure(path):
         spec = TypeAdapter(BehaviorSpec).validate_python(content["spec"])
+        _require_within_limits(spec)
         config = PolicyConfig.model_validate(content["config"])
         bounds = TypeAdapter(ActionBounds | None).validate_python(content["action_bounds"])
         episodes = TypeAdapter(set[int] | None).validate_python(content["cloned_episodes"])
@@ -66,6 +69,15 @@ def policy_from(path: Path, content: dict[str, Any]) -> SavedPolicy:
     policy.load_state_dict(content["weights"])
     policy.cloned_episodes, policy.rl_start = episodes, rl_start
     return SavedPolicy(path, *names, policy)
+
+
+def _require_within_limits(spec: BehaviorSpec) -> None:
+    """Those of a recording. Some tables are Python lists, which the meta device cannot spare us."""
+    try:
+        check_sensors(spec.observation_specs)
+        checked_action_spec(spec.action_spec.continuous_size, spec.action_spec.discrete_branches)
+    except FormatError as error:
+        raise ValueError(error) from error
 
 
 def _require_fitting_weights(

@@ -39,9 +39,12 @@ def build_trainer(
         _require_same_trainer(start.saved, settings)
         policy = _continued(start.saved, settings, spec, kind)
     else:
-        if start.policy.rl_start and not kind.can_train(start.policy):
+        is_usable = kind.can_train(start.policy) and not _differing(
+            start.policy, settings.network_settings
+        )
+        if start.policy.rl_start and not is_usable:
             logger.warning(
-                f"{settings.trainer_type} cannot train the clone in {start.path}, so it starts "
+                f"This trainer or network cannot take the clone in {start.path}, so it starts "
                 "from the plain Gaussian clone that is saved with it."
             )
             start = policy_from(start.path, start.policy.rl_start)
@@ -141,15 +144,21 @@ def _require_same_component(saved: SavedPolicy, key: str, wanted: Component | No
         )
 
 
-def _matching_network(saved: SavedPolicy, wanted: NetworkSettings) -> NetworkSettings:
-    """The config's settings, which must give weights of the saved shapes."""
-    spec, network = saved.policy.spec, saved.policy.config.network
+def _differing(policy: Policy, wanted: NetworkSettings) -> list[str]:
+    """The settings that would give its weights other shapes."""
+    spec = policy.spec
     keys = ["num_layers", "hidden_units", "memory_size"]
     if spec.sensors_of(SensorKind.IMAGE):
         keys.append("vis_encode_type")
     if any(sensor.is_goal for sensor in spec.observation_specs):
         keys.append("goal_conditioning_type")
-    if differing := [key for key in keys if getattr(network, key) != getattr(wanted, key)]:
+    return [key for key in keys if getattr(policy.config.network, key) != getattr(wanted, key)]
+
+
+def _matching_network(saved: SavedPolicy, wanted: NetworkSettings) -> NetworkSettings:
+    """The config's settings, which must give weights of the saved shapes."""
+    network = saved.policy.config.network
+    if differing := _differing(saved.policy, wanted):
         has = ", ".join(f"{key} {getattr(network, key)}" for key in differing)
         raise DemotoolsError(
             f"{saved.path} has {has}, but the config has "

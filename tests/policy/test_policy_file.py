@@ -59,6 +59,7 @@ def test_files_that_are_newer_damaged_or_carry_code_are_refused(run, name):
         ({"weights": Payload()}, "damaged"),
         ({"weights": None}, "damaged"),
         ({"spec": {"observation_specs": 3}}, "damaged"),
+        ({"spec": policy["spec"] | {"action_spec": {"continuous_size": 10**12}}}, "damaged"),
         ({"config": huge}, "damaged"),
         ({"config": {"encoder": "os:system"}}, "encoder 'os:system' is unknown"),
     ]:

@@ -1,4 +1,4 @@
-"""Draws the picture, with the figures and the bindings beside it."""
+"""Draws the picture, with the status and the bindings beside it."""
 
 import os
 
