@@ -19,6 +19,8 @@ _PERSISTENT = 0.3  # Autocorrelation of the pilot's errors.
 _NOISE_KURTOSIS = 4.0
 _CHUNK_CORRELATION, _MOST_ACTION_STEPS = 0.6, 8
 _POSITION_CONTROL = 0.5  # Of the actions' variance, explained linearly.
+_MANY_EPISODES = 100
+_MIXED_SKILL = 0.05  # The returns' standard deviation, as a share of their size.
 _STEPS_PER_EPISODE = 300  # A longer episode counts as several.
 _CHUNK_EPOCHS, _CHUNK_UPDATES, _BATCH_SIZE = 80, (1000, 6000), 256
 
@@ -128,6 +130,9 @@ def _plan_chunks(plan: Plan, analysis: ActionAnalysis) -> None:
     plan.hyperparameters |= {"learning_rate": 2e-3, "weight_decay": 0.01}
     if not is_scarce:
         plan.network_settings = {"hidden_units": 256, "num_layers": 3}
+        plan.policy["encoder"]["dropout"] = 0.1
+        if episodes >= _MANY_EPISODES:  # A smaller share of them is enough for the verdict.
+            plan.hyperparameters |= {"validation_fraction": 0.05, "final_phase_fraction": 0.1}
         updates = _CHUNK_EPOCHS * len(demos.steps) // _BATCH_SIZE
         plan.max_steps = int(np.clip(updates, *_CHUNK_UPDATES))
         return
@@ -148,7 +153,7 @@ def _plan_chunks(plan: Plan, analysis: ActionAnalysis) -> None:
 def _plan_return_weight(plan: Plan, analysis: ActionAnalysis, weight: float) -> None:
     returns = analysis.demos.demos.returns
     returns = returns[np.isfinite(returns)]
-    if len(returns) > 1 and not np.allclose(returns, returns[0], rtol=1e-4):
+    if len(returns) > 1 and returns.std() > _MIXED_SKILL * np.abs(returns).mean():
         plan.hyperparameters["return_weight"] = weight
         plan.reasons["return_weight"] = (
             f"Better episodes count for more: returns range from {returns.min():.4g} to "
