@@ -39,12 +39,9 @@ def build_trainer(
         _require_same_trainer(start.saved, settings)
         policy = _continued(start.saved, settings, spec, kind)
     else:
-        is_usable = kind.can_train(start.policy) and not _differing(
-            start.policy, settings.network_settings
-        )
-        if start.policy.rl_start and not is_usable:
+        if start.policy.rl_start and not kind.can_train(start.policy):
             logger.warning(
-                f"This trainer or network cannot take the clone in {start.path}, so it starts "
+                f"{settings.trainer_type} cannot train the clone in {start.path}, so it starts "
                 "from the plain Gaussian clone that is saved with it."
             )
             start = policy_from(start.path, start.policy.rl_start)
@@ -59,7 +56,7 @@ def build_trainer(
         )
     policy.action_bounds = action_bounds or policy.action_bounds
     context = TrainingContext(
-        settings,
+        settings.model_copy(update={"network_settings": policy.config.network}),
         policy.to(demos.device),
         rng,
         demos=lambda path: demos.fitting(path, settings.demo_actions, spec),
@@ -110,7 +107,7 @@ def _continued(
                 f"{saved.path} has `{key}: {has}`. Leave policy.{key} out, to keep that."
             )
     changes = {
-        "network": _matching_network(saved, settings.network_settings),
+        "network": _saved_network(saved, settings.network_settings),
         "action_head": head,
         "sampled_export": settings.policy.sampled_export is not False,
     }
@@ -144,31 +141,21 @@ def _require_same_component(saved: SavedPolicy, key: str, wanted: Component | No
         )
 
 
-def _differing(policy: Policy, wanted: NetworkSettings) -> list[str]:
-    """The settings that would give its weights other shapes."""
-    spec = policy.spec
-    keys = ["num_layers", "hidden_units", "memory_size"]
+def _saved_network(saved: SavedPolicy, wanted: NetworkSettings) -> NetworkSettings:
+    """The config's settings, except those that the saved weights depend on."""
+    network, spec = saved.policy.config.network, saved.policy.spec
+    keys = ["normalize", "num_layers", "hidden_units", "memory_size"]
     if spec.sensors_of(SensorKind.IMAGE):
         keys.append("vis_encode_type")
     if any(sensor.is_goal for sensor in spec.observation_specs):
         keys.append("goal_conditioning_type")
-    return [key for key in keys if getattr(policy.config.network, key) != getattr(wanted, key)]
-
-
-def _matching_network(saved: SavedPolicy, wanted: NetworkSettings) -> NetworkSettings:
-    """The config's settings, which must give weights of the saved shapes."""
-    network = saved.policy.config.network
-    if differing := _differing(saved.policy, wanted):
-        has = ", ".join(f"{key} {getattr(network, key)}" for key in differing)
-        raise DemotoolsError(
-            f"{saved.path} has {has}, but the config has "
-            f"{', '.join(str(getattr(wanted, key)) for key in differing)}. Set network_settings "
-            "to the checkpoint's."
-        )
-    if network.normalize != wanted.normalize:
+    kept = {key: has for key in keys if (has := getattr(network, key)) != getattr(wanted, key)}
+    if kept:
         logger.warning(
-            "%s learned with `normalize: %s`, which its weights need, so that setting is kept.",
+            "The network comes from %s, which has %s in place of the config's.",
             saved.path,
-            str(network.normalize).lower(),
+            ", ".join(f"`{key}: {str(has).lower()}`" for key, has in kept.items()),
         )
-    return wanted.model_copy(update={"normalize": network.normalize})
+    if kept.pop("memory_size", None) is not None:
+        kept["memory"] = network.memory
+    return wanted.model_copy(update=kept)

@@ -69,10 +69,10 @@ def test_labels_are_not_one_step_late():
 
     # The control: the same records, marked as the other layout.
     records[-1].ClearField("action_info")
-    late = demotools.clone(
-        write_pairs("late.demo", records, branches=[4]), "late", seed=0, updates=200
-    )
-    assert validation(late)["accuracy"][0] < 0.6
+    late = write_pairs("late.demo", records, branches=[4])
+    run = demotools.clone(late, "late", seed=0, updates=200, head="gaussian")
+    assert validation(run)["accuracy"][0] < 0.6
+    assert demotools.evaluate(run["folder"], PickTheLight, 20)["mean_return"] < 0.6
 
 
 def test_cloning_respects_masks():

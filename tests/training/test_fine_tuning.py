@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import config, scalars, trainer_for
+from support import config, saved_policy, scalars, trainer_for
 from toys import Echo
 
 import demotools
@@ -77,3 +77,19 @@ def test_a_steady_clone_gets_enough_noise_to_explore(trainer, least):
     demotools.train(settings, Echo, "next", initialize_from="bc", seed=0)
     assert noise("bc") < 0.02
     assert noise("next") == pytest.approx(least, rel=0.1)
+
+
+@pytest.mark.parametrize("trainer", ["ppo", "sac"])
+@pytest.mark.parametrize("memory_in", ["clone", "config"])
+def test_the_network_comes_from_the_policy_file_also_when_resumed(trainer, memory_in, caplog):
+    demotools.record(Echo, "e.demo", lambda _: [0.5], 5, seed=0)
+    networks = {"clone": {"hidden_units": 24, "num_layers": 1}, "config": {"hidden_units": 8}}
+    networks[memory_in]["memory"] = {"memory_size": 8}
+    cloning = {"behavioral_cloning": {"demo_path": "e.demo"}, "max_steps": 20}
+    clone = demotools.train(config("bc", network_settings=networks["clone"], **cloning), run_id="c")
+    for steps, start in [(320, {"initialize_from": "c"}), (640, {"resume": True})]:
+        settings = config(trainer, network_settings=networks["config"], max_steps=steps)
+        run = demotools.train(settings, Echo, "rl", seed=0, **start)
+        assert saved_policy(run).config.network == saved_policy(clone).config.network
+    assert "has `num_layers: 1`, `hidden_units: 24`, `memory_size: " in caplog.text
+    assert saved_policy(run).head.output.weight.equal(saved_policy(clone).head.output.weight)

@@ -186,11 +186,10 @@ def test_a_run_is_replaced_only_by_force_and_only_by_one_that_starts(everything)
             "other reward signals",
         ),
         (
-            config(network_settings={"hidden_units": 8}),
+            config(policy={"action_head": "mixture"}),
             {"initialize_from": "r", "force": True},
-            "hidden_units 32",
+            "Leave the action_head out",
         ),
-        (config(network_settings={"memory": {}}), {"resume": True}, "memory_size 0, but .* 128"),
     ],
 )
 def test_what_cannot_be_done_is_refused_and_costs_nothing(everything, settings, options, message):
