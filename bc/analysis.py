@@ -20,10 +20,10 @@ _COPY_CORRELATION = 0.99
 class ActionAnalysis:
     """Actions as two matrices with a row per step: standardized smooth axes, and one-hot keys."""
 
-    def __init__(self, demos: DemoDataset) -> None:
+    def __init__(self, demos: DemoDataset, finds_keys: bool = True) -> None:
         self.demos, self.spec = demos, demos.demos.spec.action_spec
         continuous = demos.continuous[demos.steps]
-        self.levels = [levels_of(column) for column in continuous.T]
+        self.levels = [levels_of(column) if finds_keys else None for column in continuous.T]
         self.smooth_axes = [axis for axis, levels in enumerate(self.levels) if levels is None]
         self._mean = continuous[:, self.smooth_axes].mean(axis=0)
         self._std = continuous[:, self.smooth_axes].std(axis=0).clip(1e-6)

@@ -55,10 +55,15 @@ class BatchMaker:
         return torch.from_numpy(rows).to(self.policy.device)
 
 
-def require_labels(demos: DemoDataset) -> None:
+def has_labels(demos: DemoDataset) -> bool:
     spec = demos.demos.spec.action_spec
     choices = demos.discrete[demos.steps][:, np.array(spec.discrete_branches, int) > 1]
-    if not spec.continuous_size and choices.size and (choices == NO_LABEL).all():
+    return bool(spec.continuous_size or not choices.size or (choices != NO_LABEL).any())
+
+
+def require_labels(demos: DemoDataset) -> None:
+    spec = demos.demos.spec.action_spec
+    if not has_labels(demos):
         raise DemotoolsError(
             f"{demos.label} has no action to learn: every choice is outside {spec.describe()}, or "
             "masked. Check the agent's branch sizes and Heuristic(), and record again."

@@ -28,7 +28,7 @@ class OfflineCloning(Trainer):
 
     @classmethod
     def can_train(cls, policy: Policy) -> bool:
-        return True
+        return policy.residual is None
 
     @property
     def offline_updates_left(self) -> int:

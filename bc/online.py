@@ -4,19 +4,22 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from bc.batches import BatchMaker, CloningBatch
+from bc.batches import BatchMaker
 from bc.loss import cloning_loss
 from bc.samplers import sampler_for
 from bc.trainer import BCTrainer
 from demotools.config.trainers import CloningSettings, OfflineCloningSettings
+from demotools.rl.demo_replay import residual_inputs_of
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.metrics import Metrics
 from demotools.rl.optimizer import Optimizer
 
 
 class CloningUpdate(nn.Module):
+    """A residual actor is pulled back to its frozen clone, on the demonstrated observations."""
+
     def __init__(self, settings: CloningSettings, context: TrainingContext) -> None:
         super().__init__()
         self._settings, self._context = settings, context
@@ -35,6 +38,8 @@ class CloningUpdate(nn.Module):
             context.policy, self._demos, OfflineCloningSettings(), context.rng, updates
         )
         self.optimizer = Optimizer({"policy": context.policy})
+        if context.policy.residual and settings.strength:
+            self._residual_inputs = residual_inputs_of(self._demos, context.policy)
 
     @property
     def pretraining_left(self) -> int:
@@ -48,15 +53,20 @@ class CloningUpdate(nn.Module):
         if (rate := self._rate * remaining) <= 0:
             return {}
         losses = []
-        for batch in self._batches(minibatches):
-            loss = cloning_loss(self._context.policy, batch)
+        for loss in self._losses(minibatches):
             self.optimizer.minimize(loss, rate)
             losses.append(loss.detach())
         return {"Losses/Pretraining Loss": torch.stack(losses).mean()}
 
-    def _batches(self, minibatches: int | None) -> Iterator[CloningBatch]:
+    def _losses(self, minibatches: int | None) -> Iterator[Tensor]:
         steps, size = self._demos.steps, self._batch_size
         samples = min(self._settings.samples_per_update or len(steps), len(steps))
         per_epoch = min(minibatches or len(steps), max(samples // size, 1))
+        policy = self._context.policy
         for _ in range(self._epochs):
-            yield from self._sampler.sample(size, per_epoch)
+            if not (actor := policy.residual):
+                yield from (cloning_loss(policy, b) for b in self._sampler.sample(size, per_epoch))
+                continue
+            for rows in self._context.rng.integers(len(steps), size=(per_epoch, size)):
+                seen = [column[rows] for column in self._residual_inputs]
+                yield actor(*seen).divergence(actor.uncorrected(*seen)).mean()

@@ -36,7 +36,6 @@ class Residuals(NamedTuple):
 
 
 class Pilot(NamedTuple):
-    policy: Policy
     smooth: Residuals | None
     keys: Residuals | None
 
@@ -51,14 +50,13 @@ def run_pilot(
     trainer = BCTrainer(policy.to(demos.device), demos, _SETTINGS, rng, updates)
     while trainer.updates_left:
         trainer.update()
-    trainer.set_action_noise()
 
     steps = _blocks(demos.steps, _MOST_FRAMES if has_images else _MOST_STEPS)
     predicted = _predict(policy, BatchMaker(policy, demos), steps, rng)
     follows = (np.diff(steps) == 1) & (steps[1:] > analysis.firsts[steps[1:]])
     smooth = analysis.smooth(steps), analysis.standardized(predicted.continuous)
     keys = analysis.keys(steps), analysis.one_hot(predicted)
-    return Pilot(policy, _residuals(*smooth, follows), _residuals(*keys, follows))
+    return Pilot(_residuals(*smooth, follows), _residuals(*keys, follows))
 
 
 def _blocks(steps: Array, most: int, length: int = 100) -> Array:

@@ -1,15 +1,13 @@
 """`clone --env`: picks among a clone's checkpoints by playing each on the same episodes."""
 
 import logging
-from statistics import fmean
 from typing import Any
 
 from demotools.envs.factory import EnvFactory
 from demotools.policy.policy import Policy
 from demotools.policy.snapshot import Snapshot
 from demotools.rollout.episode_runner import EpisodeRunner, RunningEnv
-from demotools.rollout.episodes import EpisodeLog
-from demotools.rollout.policy_actor import PolicyActor
+from demotools.rollout.scoring import mean_return
 from demotools.spec import BehaviorSpec, require_fit
 
 logger = logging.getLogger("demotools.clone")
@@ -42,9 +40,9 @@ class CheckpointSelector:
         with self._runner.open(self._seed) as running:
             self._require_fit(running, policy.spec, "the clone")
             for snapshot in self._snapshots:
-                if len(played := self._play(running, snapshot)) == _EPISODES:
-                    returns[snapshot] = fmean(played)
-                    logger.info(f"After {snapshot.version:,} updates: return {fmean(played):.4g}")
+                if (mean := mean_return(running, snapshot, _EPISODES, self._seed)) is not None:
+                    returns[snapshot] = mean
+                    logger.info(f"After {snapshot.version:,} updates: return {mean:.4g}")
         if not returns:
             return {}
         best = max(reversed(returns), key=returns.__getitem__)
@@ -56,11 +54,3 @@ class CheckpointSelector:
             "episodes": _EPISODES,
             "checkpoints": scored,
         }
-
-    def _play(self, running: RunningEnv, snapshot: Snapshot) -> list[float]:
-        policy, name = Policy(snapshot.spec, snapshot.config), running.header.behavior
-        policy.load_state_dict(snapshot.weights)
-        running.policies.assign(lambda: PolicyActor(policy, deterministic=True))
-        running.loop.reset(self._seed)
-        episodes = EpisodeLog(name, _EPISODES, None).play(running.loop, running.policies.act)
-        return [total for total, _ in episodes]

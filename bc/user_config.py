@@ -23,7 +23,8 @@ def behavior_to_clone(
     name, settings = _section_for(config, label, name)
     # The clone has the demonstrations' statistics, so it normalizes whatever RL would do.
     network = settings.network_settings.model_dump(exclude={"normalize"}, exclude_unset=True)
-    given = {"network_settings": network, "policy": settings.policy.model_dump(exclude_none=True)}
+    policy = settings.policy.model_dump(exclude_none=True, exclude={"residual"})
+    given = {"network_settings": network, "policy": policy}
     if settings.trainer_type != "bc":
         return name, given
     hyperparameters = settings.hyperparameters.model_dump(exclude_unset=True)

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import demotools
 from demotools.envs.tasks.goal import Goal1D
-from demotools.training.behavior_run import BehaviorTraining
+from demotools.training.behavior_training import BehaviorTraining
 
 
 class Busy(Goal1D):

@@ -25,6 +25,7 @@ from demotools.rl.optimizer import Optimizer
 from demotools.rl.rewards.networks import reward_encoder
 from demotools.spec import ObservationSpec
 from gail.discriminator import Discriminator
+from gail.key_rounding import KeyRounding
 from gail.losses import discriminator_loss, gradient_penalty
 
 _ENDING_RATE_FLOOR = 1e-3  # Keeps the ratio finite for a side that never ends.
@@ -65,6 +66,8 @@ class GailReward(RewardSignal):
                     f"{self._demos.label} has no step whose discrete actions are all valid, so "
                     "GAIL cannot compare actions. Set `use_actions: false`."
                 )
+        demonstrated = self._demos.continuous[self._steps]
+        self._rounding = KeyRounding(demonstrated, context.policy.device)
         encoder = reward_encoder(spec, settings.network_settings, context.settings.network_settings)
         self.discriminator = Discriminator(
             encoder, settings.vail_size if settings.use_vail else None
@@ -88,7 +91,10 @@ class GailReward(RewardSignal):
         inputs = self.normalizer(batch.observations)
         if not self._settings.use_actions:
             return inputs
-        actions = batch.continuous, self.branches.one_hot(batch.discrete)
+        continuous = batch.continuous
+        if self._settings.round_to_keys:
+            continuous = self._rounding(continuous)
+        actions = continuous, self.branches.one_hot(batch.discrete)
         return inputs._replace(vector=torch.cat([inputs.vector, *actions], dim=1))
 
     def rewards(self, batch: Batch) -> Tensor:

@@ -83,6 +83,15 @@ RUNS = {
             },
         },
     ),
+    "residual": (
+        "Goal1DContinuous-v0",
+        {
+            "hyperparameters": {"batch_size": 16, "buffer_init_steps": 16, "update_interval": 16},
+            "policy": {"action_head": {"type": "chunks", "horizon": 4, "n_action_steps": 2}},
+            "behavioral_cloning": CLONING,
+            "demo_replay": DEMO,
+        },
+    ),
     "bc_camera": ("Goal1DCamera-v0", {"behavioral_cloning": DEMO}),
     "bc_mixture": (
         "Goal1DHybrid-v0",

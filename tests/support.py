@@ -84,6 +84,7 @@ def config(trainer="ppo", **settings):
             "buffer_init_steps": 200,
         },
         "bc": {},
+        "residual": {},
     }[trainer] | settings.pop("hyperparameters", {})
     network = {"hidden_units": 32} | settings.pop("network_settings", {})
     behavior = {"trainer_type": trainer, "hyperparameters": hyperparameters}

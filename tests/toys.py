@@ -204,3 +204,27 @@ class Traced(Goal1D):
 
 
 gym.register("Traced-v0", Traced, max_episode_steps=30)
+
+
+class Aim(Toy):
+    """Pays for a stick at 0.8 of the observation, and for a button held while it is above 0."""
+
+    action_space = spaces.Tuple((BOX, spaces.Discrete(2)))
+    ends_by_time_limit = False
+
+    def __init__(self, scale=1.0):
+        self.scale = scale
+
+    def observe(self):
+        self.target = super().observe()
+        return self.target
+
+    def outcome(self, action):
+        (stick,), button = action
+        earned = 1 - abs(stick - 0.8 * self.target[0]) - (button != (self.target[0] > 0))
+        return self.scale * float(earned) / self.length, False
+
+
+def middling_aim(observation):
+    """Earns 0.55: its stick goes half the way, and its button comes late."""
+    return 0.4 * observation, [int(observation[0] > 0.5)]

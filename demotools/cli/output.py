@@ -51,6 +51,11 @@ def print_run(result: dict[str, Any]) -> None:
             click.echo(f"{printable(name)}: {pace}{outcome}")
         if report["model"]:
             click.echo(f"Model for Unity: {report['model']}")
+        if (best := report.get("best")) and best["steps"] < report["steps"]:
+            click.echo(
+                f"The best score, {best['mean_return']:.3f} over {best['episodes']:,} episodes, "
+                f"came at step {best['steps']:,}: {best['model'] or best['policy']}"
+            )
     if result["saved"]:
         click.echo(f"Saved to {result['folder']}")
     if result["saved"] and result["interrupted"]:

@@ -8,7 +8,21 @@ from demotools.cli.unity import UnityCommand
 
 
 @click.command("train", cls=UnityCommand)
-@click.argument("config")
+@click.argument("config", required=False)
+@click.option(
+    "--demos", metavar="PATH", multiple=True, help="In place of CONFIG: recordings to improve on."
+)
+@click.option(
+    "--reward",
+    type=click.Choice(["task", "gail"]),
+    help="With --demos [default: task, if they hold rewards].",
+)
+@click.option(
+    "--max-steps",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="[default: CONFIG's, or 300,000]",
+)
 @click.option("--env", metavar="ENV", help=f"{options.ENV_HELP} bc needs none.")
 @click.option("--run-id", metavar="ID", help="The run's folder is DIR/ID.")
 @click.option("--results-dir", metavar="DIR", help="[default: results]")
@@ -23,16 +37,18 @@ from demotools.cli.unity import UnityCommand
 @options.force
 @click.option("--inference", is_flag=True, help="Only play the run's policy, and save nothing.")
 @click.option("--check", is_flag=True, help="Print the resolved config, and train nothing.")
-def command(check: bool, **arguments: Any) -> None:
-    """Train as an ML-Agents YAML config says.
+def command(check: bool, demos: tuple[str, ...], **arguments: Any) -> None:
+    """Train as an ML-Agents YAML config says, or from --demos with no config.
 
     Ctrl-C saves a checkpoint and stops.
     """
     if arguments["resume"] and (arguments["force"] or arguments["initialize_from"]):
         raise click.UsageError("--resume cannot be combined with --force or --initialize-from.")
+    if arguments["config"] is None and (check or not demos):
+        raise click.UsageError("Give a CONFIG." if check else "Give a CONFIG, or --demos.")
     if check:
         from demotools.config.support import check_config
 
         click.echo(check_config(arguments["config"]), nl=False)
     else:
-        output.print_run(demotools.train(**arguments))
+        output.print_run(demotools.train(demos=list(demos) or None, **arguments))

@@ -16,7 +16,12 @@ from demotools import plugins
 from demotools.config.messages import problem, suggestion, unknown_key
 from demotools.config.networks import NetworkSettings, PolicySettings
 from demotools.config.rewards import REWARD_SETTINGS, RewardSettings
-from demotools.config.trainers import DEFAULT_CLONING_UPDATES, HYPERPARAMETERS, CloningSettings
+from demotools.config.trainers import (
+    DEFAULT_CLONING_UPDATES,
+    HYPERPARAMETERS,
+    CloningSettings,
+    DemoReplaySettings,
+)
 from demotools.config.values import (
     Count,
     DemoPath,
@@ -48,6 +53,12 @@ class SelfPlaySettings(Settings):
         return self
 
 
+class EvaluationSettings(Settings):
+    interval: PositiveCount | None = None  # None: a tenth of max_steps, and at least 20,000.
+    episodes: Count | None = None  # 0 scores the training episodes. None: where that is safe, 10.
+    max_episode_steps: PositiveCount = 2000
+
+
 def _settings_type(name: str, built_in: dict[str, Any], group: str) -> Any:
     """Plugins declare their own; the built-in ones are known without importing torch."""
     return built_in.get(name) or plugins.load_plugin(group, name).settings_type
@@ -62,6 +73,8 @@ class BehaviorSettings(Settings):
         default_factory=lambda: {"extrinsic": RewardSettings()}
     )
     behavioral_cloning: CloningSettings | None = None
+    demo_replay: DemoReplaySettings | None = None
+    evaluation: EvaluationSettings = Field(default_factory=EvaluationSettings)
     demo_actions: Literal["next", "same"] | None = None  # None: detected for each file.
     self_play: SelfPlaySettings | None = None
     init_path: PathText | None = None
@@ -117,12 +130,17 @@ class BehaviorSettings(Settings):
         # Through a model, so that an error's place includes the signal's name.
         return dict(create_model("RewardSignals", **fields).model_validate(data))
 
-    @model_validator(mode="after")
-    def _resolve(self) -> Self:
+    def spread_checkpoints(self) -> None:
         if self.even_checkpoints:
             self.checkpoint_interval = max(self.max_steps // max(self.keep_checkpoints, 1), 1)
+
+    @model_validator(mode="after")
+    def _resolve(self) -> Self:
+        self.spread_checkpoints()
         if self.trainer_type == "bc" and self.behavioral_cloning is None:
             raise problem("trainer_type bc needs `behavioral_cloning: {demo_path: ...}`.")
+        if self.demo_replay and self.trainer_type in ("ppo", "bc"):
+            raise problem("`demo_replay` needs a replay buffer. Use trainer_type sac or residual.")
         if getattr(self.hyperparameters, "mixture", 1) > 1 and self.policy.action_head:
             raise problem("`mixture` and `policy.action_head` both choose the head. Remove one.")
         return self
@@ -130,7 +148,10 @@ class BehaviorSettings(Settings):
     @property
     def demo_paths(self) -> dict[str, DemoPath]:
         """Each demo path, by its place in this section."""
-        sections: dict[str, Any] = {"behavioral_cloning": self.behavioral_cloning}
+        sections: dict[str, Any] = {
+            "behavioral_cloning": self.behavioral_cloning,
+            "demo_replay": self.demo_replay,
+        }
         sections |= {f"reward_signals.{name}": each for name, each in self.reward_signals.items()}
         return {
             f"{place}.demo_path": section.demo_path

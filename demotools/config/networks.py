@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from demotools.config.values import Count, PositiveCount, Settings, lower_case
+from demotools.config.values import Count, Positive, PositiveCount, Settings, lower_case
 
 HistorySteps = Annotated[Count, Field(le=16)]
 
@@ -55,6 +55,14 @@ class Component(BaseModel):
         return Component(type=self.type, **self.options | options)
 
 
+class ResidualOptions(Settings):
+    """A residual actor's. Corrections are in units of each action's `correction_unit`."""
+
+    limit: Positive = 4.0
+    noise: Positive = 0.5
+    other_choice_rate: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+
+
 class PolicySettings(Settings):
     """The section `policy`, which ML-Agents does not have. None leaves the choice to us."""
 
@@ -63,3 +71,4 @@ class PolicySettings(Settings):
     history: HistorySteps | None = None  # Earlier steps of the vector sensors that it sees.
     ignored_values: list[Count] | None = None  # Indices into the joined vector sensors.
     sampled_export: bool | None = None  # Whether the .onnx's default outputs sample.
+    residual: ResidualOptions | None = None  # If given, RL always trains a residual actor.

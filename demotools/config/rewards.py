@@ -44,6 +44,7 @@ class GailSettings(LearnedRewardSettings):
     gradient_penalty: NonNegative = 0.1
     gradient_penalty_interval: PositiveCount = 4
     gradient_penalty_batch_size: PositiveCount = 128
+    round_to_keys: bool = True
     logit_window: PositiveCount = 2500
     termination_window: PositiveCount = 12_000
     short_episode_steps: NonNegative = 20

@@ -14,6 +14,8 @@ from demotools.config.trainers import HYPERPARAMETERS
 from demotools.config.values import Count, PathText, PositiveCount, Settings, Whole, lower_case
 from demotools.errors import DemotoolsError
 
+_OPTIONAL_SECTIONS = ("memory", "self_play", "behavioral_cloning", "demo_replay")
+
 
 class EnvSettings(Settings):
     env_path: PathText | None = None
@@ -135,8 +137,9 @@ def _with_defaults_applied(data: dict[Any, Any]) -> dict[Any, Any]:
         return data | {"behaviors": {}}
 
     def applied(own: Any) -> Any:
-        # A saved config is complete, although the first release wrote no `policy`.
-        if not isinstance(own, dict) or {*own, "policy"} >= set(defaults):
+        # A saved config is complete, although the first release lacked these sections.
+        later = "policy", "demo_replay", "evaluation"
+        if not isinstance(own, dict) or {*own, *later} >= set(defaults):
             return own
         trainer = lower_case(own.get("trainer_type", defaults["trainer_type"]))
         if trainer == defaults["trainer_type"]:
@@ -152,7 +155,7 @@ def _with_defaults_applied(data: dict[Any, Any]) -> dict[Any, Any]:
 def _merged(defaults: dict[Any, Any], own: dict[Any, Any]) -> dict[Any, Any]:
     merged = defaults | own
     for key, value in own.items():
-        is_empty = value is None and key not in ("memory", "self_play", "behavioral_cloning")
+        is_empty = value is None and key not in _OPTIONAL_SECTIONS
         is_component = key in ("encoder", "action_head")  # Another type has other options.
         is_section = isinstance(defaults.get(key), dict) and not is_component
         if is_section and (is_empty or isinstance(value, dict)):

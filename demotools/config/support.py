@@ -53,6 +53,10 @@ def _ineffective_in(settings: BehaviorSettings, config: RunConfig) -> Iterator[s
         yield from (f"behavioral_cloning.{key}" for key in cloning if key != "demo_path")
         if set(settings.reward_signals) - {"extrinsic"}:
             yield "reward_signals"
+    if settings.trainer_type == "residual" and settings.behavioral_cloning:
+        unused = {"steps", "strength", "samples_per_update", "num_epoch", "batch_size"}
+        cloning = settings.behavioral_cloning.model_dump(exclude_defaults=True, include=unused)
+        yield from (f"behavioral_cloning.{key}" for key in cloning)
 
 
 def check_config(source: ConfigSource) -> str:

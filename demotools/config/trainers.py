@@ -88,6 +88,32 @@ class SACSettings(Settings):
         return self
 
 
+class ResidualSettings(Settings):
+    batch_size: PositiveCount = 256
+    buffer_size: PositiveCount = 300_000
+    learning_rate: NonNegative = 3e-4
+    learning_rate_schedule: Schedule = "constant"
+    buffer_init_steps: Count = 2500
+    tau: Fraction = 0.01
+    steps_per_update: Positive = 6.0
+
+    final_learning_rate: NonNegative = 1e-10
+    critic_learning_rate: NonNegative = 1e-3
+    critic_weight_decay: NonNegative = 0.01
+    critic_warmup_updates: Count = 500
+    n_steps: Annotated[PositiveCount, Field(le=1000)] = 6
+    policy_delay: PositiveCount = 2
+    actor_tau: Fraction = 0.01
+    target_noise: NonNegative = 0.2
+    anchor_strength: NonNegative = 0.05
+    final_anchor_strength: NonNegative = 0.005
+    anchor_steps: PositiveCount = 150_000
+    choice_weight: NonNegative = 0.25
+    max_hold_steps: Annotated[PositiveCount, Field(le=256)] = 4
+    update_interval: PositiveCount = 96
+    reward_signal_interval: PositiveCount = 4
+
+
 class OfflineCloningSettings(Settings):
     batch_size: PositiveCount | None = None  # None, here and below: suited to the network.
     learning_rate: Positive | None = None
@@ -127,9 +153,15 @@ class CloningSettings(Settings):
     pretrain_updates: Count = 3000
 
 
+class DemoReplaySettings(Settings):
+    demo_path: DemoPath
+    fraction: Annotated[float, Field(ge=0, lt=1)] = 0.5  # Of each batch.
+
+
 # Known here, and not asked of the trainers, so that checking a config needs no torch.
 HYPERPARAMETERS: dict[str, type[Settings]] = {
     "ppo": PPOSettings,
     "sac": SACSettings,
+    "residual": ResidualSettings,
     "bc": OfflineCloningSettings,
 }

@@ -8,6 +8,7 @@ _MOST_LEVELS = 5
 _DECIMALS = 4
 # Input.GetAxis ramps between its values, so a few steps may lie in between.
 _LEAST_SHARE, _LEAST_COVERAGE, _MOST_LOST_VARIANCE = 0.01, 0.7, 0.1
+_LEAST_RESTING_SHARE = 0.1
 
 
 def levels_of(values: Array) -> list[float] | None:
@@ -27,3 +28,11 @@ def levels_of(values: Array) -> list[float] | None:
 
 def nearest_level(values: Array, levels: list[float]) -> Array:
     return np.abs(values[:, None] - np.array(levels)).argmin(axis=1)
+
+
+def resting_value(values: Array) -> float | None:
+    """Where a stick lies during pauses. A value at a bound is an action that was clipped."""
+    inside = values[np.abs(values) < 1].astype(float).round(_DECIMALS)
+    distinct, counts = np.unique(inside, return_counts=True)
+    is_common = len(inside) and counts.max() >= _LEAST_RESTING_SHARE * len(values)
+    return float(distinct[counts.argmax()]) if is_common else None

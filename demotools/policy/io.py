@@ -37,7 +37,6 @@ def policy_content(policy: Policy, behavior: str, trainer_type: str) -> dict[str
         "config": policy.config.model_dump(mode="json"),
         "action_bounds": policy.action_bounds,
         "cloned_episodes": None if episodes is None else sorted(episodes),
-        "rl_start": policy.rl_start,
         "weights": dict(policy.state_dict()),
     }
     return archive.with_header(archive.POLICY_FORMAT, content)
@@ -62,12 +61,11 @@ def policy_from(path: Path, content: dict[str, Any]) -> SavedPolicy:
         bounds = TypeAdapter(ActionBounds | None).validate_python(content["action_bounds"])
         episodes = TypeAdapter(set[int] | None).validate_python(content["cloned_episodes"])
         shapes = {name: weights.shape for name, weights in content["weights"].items()}
-        rl_start = TypeAdapter(dict[str, Any] | None).validate_python(content["rl_start"])
         names = str(content["behavior"]), str(content["trainer_type"])
     _require_fitting_weights(path, spec, config, shapes)
     policy = Policy(spec, config, bounds)
     policy.load_state_dict(content["weights"])
-    policy.cloned_episodes, policy.rl_start = episodes, rl_start
+    policy.cloned_episodes = episodes
     return SavedPolicy(path, *names, policy)
 
 

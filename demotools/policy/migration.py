@@ -59,6 +59,5 @@ def policy_of_checkpoint_1(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
         "config": {"network": old["network"], "action_head": head},
         "action_bounds": None,
         "cloned_episodes": None,
-        "rl_start": None,
         "weights": policy_weights(_under("policy.", checkpoint["state"])),
     }

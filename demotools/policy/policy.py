@@ -1,4 +1,4 @@
-"""The network that acts: a normalizer, a backbone and an action head."""
+"""The network that acts: a normalizer, a backbone, an action head and any residual actor."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,8 +16,9 @@ from demotools.policy.heads.base import Action, ActionDistribution, ActionHead
 from demotools.policy.history import ObservationHistory
 from demotools.policy.normalizer import EncoderInputs, Normalizer, Value
 from demotools.policy.onnx.graph import OnnxGraph
-from demotools.policy.recurrent import RecurrentState
+from demotools.policy.recurrent import RecurrentState, without_burn_in
 from demotools.policy.registry import look_up, with_defaults
+from demotools.policy.residual import ResidualActor
 from demotools.policy.state import HISTORY, LSTM, StateLayout
 from demotools.spec import ActionBounds, BehaviorSpec, ObservationSpec
 
@@ -43,8 +44,6 @@ class Policy(nn.Module):
         self.action_bounds = action_bounds
         # Checksums of the episodes that it has learned from. None: unknown, so it may be any.
         self.cloned_episodes: set[int] | None = set()
-        # A policy file's content: a plain clone, for RL to start from if it cannot train this one.
-        self.rl_start: dict[str, Any] | None = None
 
         self.normalizer = Normalizer(spec, config.network.normalize)
         size, self.history, encoded = spec.vector_size, None, spec
@@ -57,6 +56,15 @@ class Policy(nn.Module):
         head_type, settings = look_up(plugins.ACTION_HEADS, config.action_head)
         self.head: ActionHead = head_type(settings, spec.action_spec, self.backbone.output_size)
         sizes = {HISTORY: self.history.state_size if self.history else 0, **self.head.state_sizes}
+        self.residual, context_size = None, encoded.vector_size
+        # Plain vectors tell a residual actor all, and features would only slow it.
+        is_plain = size == sum(sensor.size for sensor in spec.observation_specs)
+        self._shares_features = not is_plain or self.lstm_size > 0
+        if config.residual:
+            self.requires_grad_(False)
+            context_size += self._shares_features * self.backbone.output_size
+            self.residual = ResidualActor(config.residual, spec.action_spec, context_size)
+            sizes |= self.residual.state_sizes
         # An LSTM alone keeps the `memory_size` that ML-Agents would export.
         self.state_layout = StateLayout(
             {LSTM: self.lstm_size, **sizes, BLANK_FLAG: any(sizes.values())}
@@ -87,8 +95,14 @@ class Policy(nn.Module):
     def forward(
         self, sensors: Sequence[Tensor], masks: Tensor, recurrent: RecurrentState | None = None
     ) -> ActionDistribution:
-        """For training a policy that has a `DistributionHead`."""
+        """For training a `DistributionHead`, or a residual actor on its inputs: the last sensor."""
+        if self.residual:
+            return self.residual(without_burn_in(sensors[-1], recurrent), masks)
         return self.head(self.features(sensors, recurrent), masks)
+
+    def update_normalizer(self, sensors: Sequence[Tensor]) -> None:
+        if not self.residual:
+            self.normalizer.update(sensors)
 
     def initial_state(self, agents: int) -> Tensor:
         return torch.zeros(agents, self.state_layout.size, device=self.device)
@@ -97,6 +111,29 @@ class Policy(nn.Module):
         self, observation: Observation[Tensor], state: Tensor, deterministic: bool = False
     ) -> tuple[Action[Tensor], Tensor]:
         """One decision of each of N agents, and their states for the next."""
+        layout, residual = self.state_layout, self.residual
+        action, context, parts = self._base_step(
+            observation, state, deterministic or bool(residual)
+        )
+        if residual:
+            inputs, masks = residual.inputs(context, action), observation.action_masks
+            action, changed = residual.sample(inputs, masks, parts, deterministic)
+            parts |= changed
+        return action, layout.join(parts) if layout.size else state
+
+    def residual_inputs(
+        self, observation: Observation[Tensor], state: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """What `step` shows the residual actor, and the frozen policy's next state."""
+        assert self.residual is not None
+        action, context, parts = self._base_step(observation, state, deterministic=True)
+        next_state = self.state_layout.join(parts) if self.state_layout.size else state
+        return self.residual.inputs(context, action), next_state
+
+    def _base_step(
+        self, observation: Observation[Tensor], state: Tensor, deterministic: bool
+    ) -> tuple[Action[Tensor], Tensor, dict[str, Any]]:
+        """The head's action, a residual actor's context, and the next state's slices."""
         layout, (sensors, masks), earlier = self.state_layout, observation, None
         changed = {}
         if flag := layout.slices.get(BLANK_FLAG):
@@ -106,9 +143,13 @@ class Policy(nn.Module):
             vector = self.normalizer.joined_vectors(sensors)
             earlier, changed[HISTORY] = self.history.step(vector, parts[HISTORY])
         recurrent = RecurrentState(parts[LSTM]) if self.lstm_size else None
-        features, changed[LSTM] = self.backbone(self.inputs(sensors, earlier), recurrent)
+        inputs = self.inputs(sensors, earlier)
+        features, changed[LSTM] = self.backbone(inputs, recurrent)
         action, of_head = self.head.sample(features, masks, parts, deterministic)
-        return action, layout.join({**parts, **changed, **of_head}) if layout.size else state
+        context = inputs.vector
+        if self.residual and self._shares_features:
+            context = torch.cat([context, features], dim=1)
+        return action, context, {**parts, **changed, **of_head}
 
     def to_onnx(
         self, graph: OnnxGraph, observation: Observation[str], state: str, deterministic: bool
@@ -129,8 +170,16 @@ class Policy(nn.Module):
             vector = graph.op("Mul", vector, self.is_seen)
         inputs = inputs._replace(vector=vector)
         features, changed[LSTM] = self.backbone.to_onnx(graph, inputs, parts.get(LSTM, ""))
-        action, of_head = self.head.to_onnx(graph, features, masks, parts, deterministic)
-        return action, layout.join_onnx(graph, {**parts, **changed, **of_head})
+        residual = self.residual
+        action, of_head = self.head.to_onnx(
+            graph, features, masks, parts, deterministic or bool(residual)
+        )
+        changed |= of_head
+        if residual:
+            context = graph.concat([vector, features if self._shares_features else ""])
+            action, own = residual.to_onnx(graph, context, action, masks, parts, deterministic)
+            changed |= own
+        return action, layout.join_onnx(graph, parts | changed)
 
 
 def _seen_values(size: int, config: PolicyConfig) -> Tensor:

@@ -1,4 +1,4 @@
-"""What PPO and SAC both have: reward signals, BC before and beside them, and an anchor policy."""
+"""What the RL trainers share: reward signals, BC before and beside them, and an anchor policy."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -13,20 +13,22 @@ from demotools.policy.agent_states import AgentStates
 from demotools.policy.backbone import Backbone
 from demotools.policy.layers import evaluating
 from demotools.policy.recurrent import RecurrentState
-from demotools.rl.batch import Batch, Transitions
+from demotools.rl.batch import Batch, Transitions, in_episode_order
 from demotools.rl.interfaces import AuxiliaryUpdate, OnlineTrainer, TrainingContext
+from demotools.rl.residual_inputs import ResidualInputs
 from demotools.rl.rewards.signals import RewardSignals
 from demotools.rl.schedules import scheduled
 
 
 class ActorCritic(OnlineTrainer):
     saved = (*OnlineTrainer.saved, "updates", "is_pretrained")
+    takes_residual_actor = True
 
     def __init__(self, context: TrainingContext) -> None:
         super().__init__(context)
         self.signals = RewardSignals(context)
         self.cloning: AuxiliaryUpdate | None = None
-        if settings := context.settings.behavioral_cloning:
+        if (settings := context.settings.behavioral_cloning) and not self.needs_trained_policy:
             cloning_type = plugins.load_plugin(plugins.AUXILIARY_UPDATES, "behavioral_cloning")
             self.cloning = cloning_type(settings, context)
         # The policy as RL found it. Early updates are penalized for moving away from it.
@@ -37,10 +39,11 @@ class ActorCritic(OnlineTrainer):
         memory = context.settings.network_settings.memory
         self.sequence_length = memory.sequence_length if memory else 1
         self._critic_states = AgentStates(self.policy.lstm_size)
+        self._residual_inputs = ResidualInputs(self.policy) if self.policy.residual else None
 
     @property
     def critic_backbone(self) -> Backbone | None:
-        """None if the critic shares the policy's."""
+        """None if the critic has none of its own."""
         raise NotImplementedError
 
     def add_transitions(self, transitions: Transitions) -> None:
@@ -63,6 +66,8 @@ class ActorCritic(OnlineTrainer):
         if self.is_pretrained and not self.steps:
             self.begin_fine_tuning()
         self.steps += len(transitions)
+        if self._residual_inputs:
+            transitions = self._residual_inputs.appended_to(transitions)
         if self.policy.lstm_size and (backbone := self.critic_backbone):
             with evaluating(backbone):
                 transitions = self._with_critic_states(transitions, backbone)
@@ -74,10 +79,7 @@ class ActorCritic(OnlineTrainer):
     def _with_critic_states(self, steps: Transitions, backbone: Backbone) -> Transitions:
         """The critic follows each episode as the policy does, so that no sequence starts blank."""
         states = np.empty((len(steps), self.policy.lstm_size), np.float32)
-        waiting = np.arange(len(steps))
-        while len(waiting):  # Each episode's earliest step that is left.
-            episodes, firsts = np.unique(steps.episode_id[waiting], return_index=True)
-            rows, waiting = waiting[firsts], np.delete(waiting, firsts)
+        for episodes, rows in in_episode_order(steps.episode_id):
             states[rows] = self._critic_states.get(episodes)
             state, *sensors = (
                 torch.from_numpy(column[rows]).to(self.device)

@@ -1,6 +1,6 @@
 """Transitions in named columns: what rollouts, replay buffers and demonstrations all yield."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -79,6 +79,16 @@ def concatenate(parts: Sequence[Transitions]) -> Transitions:
         return parts[0]
     named = [part.to_dict() for part in parts]
     return Columns.from_dict({name: np.concatenate([n[name] for n in named]) for name in named[0]})
+
+
+def in_episode_order(episode_ids: Array) -> Iterator[tuple[Array, Array]]:
+    """Episodes and their rows: first the earliest of each, then the next of each, and so on."""
+    by_episode = np.argsort(episode_ids, kind="stable")
+    episodes, nexts, left = np.unique(episode_ids[by_episode], True, return_counts=True)
+    while len(episodes):
+        yield episodes, by_episode[nexts]
+        goes_on = left > 1
+        episodes, nexts, left = episodes[goes_on], nexts[goes_on] + 1, left[goes_on] - 1
 
 
 def to_batch(transitions: Transitions, device: torch.device, lengths: Array | None = None) -> Batch:

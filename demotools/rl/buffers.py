@@ -107,6 +107,12 @@ class ReplayBuffer:
         """Few enough steps at a time for a network's intermediate results to stay in cache."""
         return (self.take(block) for block in _in_blocks(rows))
 
+    @property
+    def columns(self) -> Transitions:
+        """All rows, the unfilled ones too. They lack the next images."""
+        assert self._columns is not None
+        return self._columns
+
     def without_observations(self) -> Transitions:
         """Views of all rows, for work on their rewards and endings."""
         assert self._columns is not None

@@ -13,7 +13,7 @@ from demotools.config.networks import NetworkSettings
 from demotools.policy.backbone import Backbone
 from demotools.policy.config import DEFAULT_ENCODER, PolicyConfig
 from demotools.policy.layers import linear
-from demotools.spec import BehaviorSpec
+from demotools.spec import ActionSpec, BehaviorSpec
 
 _MIN_RETURN_STD = 1e-2
 
@@ -22,7 +22,8 @@ def critic_backbone(spec: BehaviorSpec, config: PolicyConfig, network: NetworkSe
     """With the same kind of encoder as the policy has."""
     encoder = config.encoder
     if encoder.type == DEFAULT_ENCODER.type:
-        encoder = encoder.with_options(activation="relu")
+        # What suited the clone under a residual actor, such as dropout, does not suit a critic.
+        encoder = (DEFAULT_ENCODER if config.residual else encoder).with_options(activation="relu")
     return Backbone(spec, network, encoder)
 
 
@@ -68,7 +69,7 @@ class ValueNetwork(nn.Module):
         return (returns - mean) / std
 
 
-class TwinQNetwork(nn.Module):
+class TwinQ(nn.Module):
     """Two Q(s, a) networks, run as one batched product.
 
     Q is a term for the state and the continuous action, plus a term for the choice in each branch.
@@ -76,20 +77,12 @@ class TwinQNetwork(nn.Module):
     """
 
     def __init__(
-        self, spec: BehaviorSpec, config: PolicyConfig, network: NetworkSettings, signals: int
+        self, input_size: int, spec: ActionSpec, hidden: list[int], signals: int, layer_norm: bool
     ) -> None:
+        """`layer_norm` bounds the values of actions that no transition shows."""
         super().__init__()
-        # The twins share the encoders. Memory and goals need a layer before the action enters.
-        has_goal = any(sensor.is_goal for sensor in spec.observation_specs)
-        shared_layers = int(has_goal or network.memory is not None)
-        if config.encoder.type != DEFAULT_ENCODER.type:
-            shared_layers = network.num_layers
-        shared = network.model_copy(update={"num_layers": shared_layers})
-        self.backbone = critic_backbone(spec, config, shared)
-        self._output_shape = (signals, 1 + spec.action_spec.mask_size)
-        inputs = self.backbone.output_size + spec.action_spec.continuous_size
-        hidden = [network.hidden_units] * network.num_layers
-        sizes = [inputs, *hidden, math.prod(self._output_shape)]
+        self._output_shape, self._layer_norm = (signals, 1 + spec.mask_size), layer_norm
+        sizes = [input_size + spec.continuous_size, *hidden, math.prod(self._output_shape)]
         weights = [
             torch.randn(2, rows, columns) / math.sqrt(rows) for rows, columns in pairwise(sizes)
         ]
@@ -101,6 +94,31 @@ class TwinQNetwork(nn.Module):
         """[2, N, signals]. `choice_weights` is one-hot for Q, or probabilities for its mean."""
         hidden = torch.cat([features, continuous], dim=1).expand(2, -1, -1)
         for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            if index and self._layer_norm:
+                hidden = nn.functional.layer_norm(hidden, hidden.shape[2:])
             hidden = torch.baddbmm(bias, hidden.relu() if index else hidden, weight)
         weights = nn.functional.pad(choice_weights, (1, 0), value=1.0)
         return (hidden.unflatten(2, self._output_shape) * weights[:, None]).sum(dim=3)
+
+
+class TwinQNetwork(TwinQ):
+    """With a backbone that gives the twins their features."""
+
+    def __init__(
+        self,
+        spec: BehaviorSpec,
+        config: PolicyConfig,
+        network: NetworkSettings,
+        signals: int,
+        layer_norm: bool = False,
+    ) -> None:
+        # The twins share the encoders. Memory and goals need a layer before the action enters.
+        has_goal = any(sensor.is_goal for sensor in spec.observation_specs)
+        shared_layers = int(has_goal or network.memory is not None)
+        if config.encoder.type != DEFAULT_ENCODER.type:
+            shared_layers = network.num_layers
+        shared = network.model_copy(update={"num_layers": shared_layers})
+        backbone = critic_backbone(spec, config, shared)
+        hidden = [network.hidden_units] * network.num_layers
+        super().__init__(backbone.output_size, spec.action_spec, hidden, signals, layer_norm)
+        self.backbone = backbone

@@ -108,6 +108,10 @@ class DemoDataset:
         return np.hstack([np.empty((len(rows), 0), np.float32), *parts])
 
     @property
+    def has_rewards(self) -> bool:
+        return bool(np.nan_to_num(self._rewards).any())
+
+    @property
     def mean_return(self) -> float:
         """Of the episodes that ran to their end, if there are any."""
         is_whole = np.array([ending is not Ending.UNFINISHED for ending in self.demos.endings])
@@ -120,11 +124,14 @@ class DemoDataset:
         return max(_VALUES_AT_ONCE // max(values, 512), 1)
 
     def batch(self, steps: Array, lengths: Array | None = None, with_next: bool = False) -> Batch:
+        return to_batch(self.transitions(steps, with_next), self.device, lengths)
+
+    def transitions(self, steps: Array, with_next: bool) -> Transitions:
         """Next observations have width 0 unless asked for, and so have LSTM states."""
         demos, rows = self.demos, self._rows[steps]
         masks, nothing = demos.action_masks[steps], np.empty((len(steps), 0), np.float32)
         zeros = np.zeros(len(steps), np.int64)
-        transitions = Transitions(
+        return Transitions(
             observations=self.sensors(steps),
             next_observations=[
                 np.asarray(column[rows + 1]) if with_next else nothing
@@ -145,7 +152,6 @@ class DemoDataset:
             group_id=zeros,
             lstm_state=nothing[:, None],
         )
-        return to_batch(transitions, self.device, lengths)
 
     def batches(self, steps: Array, size: int | None = None) -> Iterator[Batch]:
         size = size or self.steps_at_once

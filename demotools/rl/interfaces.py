@@ -83,6 +83,8 @@ class Trainer(Stateful):
 
     squash: ClassVar[SquashName] = "clip"  # For the Gaussian head.
     saved: ClassVar[tuple[str, ...]] = ("steps",)
+    takes_residual_actor: ClassVar[bool] = False  # For a trained policy that it cannot train.
+    needs_trained_policy: ClassVar[bool] = False
 
     def __init__(self, context: TrainingContext) -> None:
         super().__init__()
@@ -92,7 +94,7 @@ class Trainer(Stateful):
 
     @classmethod
     def can_train(cls, policy: Policy) -> bool:
-        return not policy.config.changes_inputs
+        return cls.takes_residual_actor if policy.residual else not policy.config.changes_inputs
 
     @property
     def policy_version(self) -> int:

@@ -41,7 +41,7 @@ class PPO(ActorCritic):
         super().__init__(context)
         self.settings = cast(PPOSettings, context.settings.hyperparameters)
         policy, backbone = self.policy, None
-        if not self.settings.shared_critic:
+        if policy.residual or not self.settings.shared_critic:
             backbone = critic_backbone(
                 policy.spec, policy.config, context.settings.network_settings
             )
@@ -53,7 +53,8 @@ class PPO(ActorCritic):
 
     @classmethod
     def can_train(cls, policy: Policy) -> bool:
-        return super().can_train(policy) and isinstance(policy.head, DistributionHead)
+        has_log_probs = bool(policy.residual) or isinstance(policy.head, DistributionHead)
+        return super().can_train(policy) and has_log_probs
 
     @property
     def critic_backbone(self) -> Backbone | None:
@@ -86,7 +87,7 @@ class PPO(ActorCritic):
         )
 
         for block in self._blocks() if self.policy.normalizer.normalize else ():
-            self.policy.normalizer.update(block.observations)
+            self.policy.update_normalizer(block.observations)
         self._update_signals(novelty=False)  # They must have seen the policy that they judge.
         with evaluating(self):
             advantages, targets = self._advantages_and_targets(is_warming_up)

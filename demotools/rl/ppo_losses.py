@@ -30,14 +30,16 @@ def ppo_loss(
     coefficients: Coefficients,
 ) -> tuple[Tensor, Metrics]:
     inputs = policy.normalizer(batch.observations)
-    features, _ = policy.backbone(inputs, obs(batch).recurrent)
-    distribution = policy.head(features, batch.action_masks)
+    if policy.residual:
+        distribution = policy(*obs(batch))
+    else:
+        features, _ = policy.backbone(inputs, obs(batch).recurrent)
+        distribution = policy.head(features, batch.action_masks)
+    if critic.backbone is not None:
+        features, _ = critic.backbone(inputs, obs(batch, CRITIC).recurrent)
     log_ratios = distribution.log_prob(batch.raw_continuous, batch.discrete) - batch.log_prob
     surrogate, metrics = clipped_surrogate(log_ratios, advantages, coefficients.epsilon)
     entropy = distribution.entropy().mean()
-
-    if critic.backbone is not None:
-        features, _ = critic.backbone(inputs, obs(batch, CRITIC).recurrent)
     value_loss = nn.functional.mse_loss(critic(features), value_targets)
 
     loss = coefficients.value * value_loss - surrogate - coefficients.entropy * entropy

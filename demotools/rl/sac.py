@@ -4,6 +4,7 @@ import math
 from copy import deepcopy
 from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,9 +16,10 @@ from demotools.policy.heads.squashing import Tanh
 from demotools.policy.policy import Policy
 from demotools.rl import sac_losses
 from demotools.rl.actor_critic import ActorCritic
-from demotools.rl.batch import CRITIC, Batch, Transitions, obs, to_batch
+from demotools.rl.batch import CRITIC, Batch, Transitions, concatenate, obs, to_batch
 from demotools.rl.buffers import ReplayBuffer
 from demotools.rl.critics import TwinQNetwork
+from demotools.rl.demo_replay import demo_transitions, shaped_like
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.optimizer import Optimizer
 from demotools.rl.schedules import quadratic_decay
@@ -30,8 +32,11 @@ class SAC(ActorCritic):
         super().__init__(context)
         self.settings = cast(SACSettings, context.settings.hyperparameters)
         policy, network = self.policy, context.settings.network_settings
+        replayed = context.settings.demo_replay
         self.branches = Branches(policy.spec.action_spec)
-        self.critic = TwinQNetwork(policy.spec, policy.config, network, len(self.signals))
+        self.critic = TwinQNetwork(
+            policy.spec, policy.config, network, len(self.signals), layer_norm=bool(replayed)
+        )
         self.target_critic = deepcopy(self.critic).requires_grad_(False).eval()
         coefficients = 1 + policy.spec.action_spec.discrete_size
         self.log_entropy_coefficients = nn.Parameter(
@@ -43,13 +48,18 @@ class SAC(ActorCritic):
             {"policy": policy, "log_entropy_coefficients": self.log_entropy_coefficients}
         )
         self.replay = ReplayBuffer(self.settings.buffer_size, self.sequence_length)
+        self._demos = context.demos(replayed.demo_path) if replayed else None
+        self._demo_rows = int(self.settings.batch_size * replayed.fraction) if replayed else 0
+        self.demo_replay = ReplayBuffer(
+            len(self._demos.steps) if self._demos else 0, self.sequence_length
+        )
         self._unlogged_steps = 0
         self._updates_due = self._signal_updates_due = 0.0
 
     @classmethod
     def can_train(cls, policy: Policy) -> bool:
         is_tanh = isinstance(policy.head, GaussianHead) and isinstance(policy.head.squash, Tanh)
-        return super().can_train(policy) and is_tanh
+        return super().can_train(policy) and (bool(policy.residual) or is_tanh)
 
     @property
     def critic_backbone(self) -> Backbone:
@@ -58,6 +68,9 @@ class SAC(ActorCritic):
     def add_transitions(self, transitions: Transitions) -> None:
         settings, metrics = self.settings, self.context.metrics
         self.replay.add(transitions)
+        if self._demos and not len(self.demo_replay):
+            for block in demo_transitions(self._demos, self.policy):
+                self.demo_replay.add(shaped_like(block, transitions))
         self._log_newest(len(transitions))
         enough = min(max(settings.batch_size, settings.buffer_init_steps), settings.buffer_size)
         if len(self.replay) < enough:
@@ -69,12 +82,12 @@ class SAC(ActorCritic):
             self._signal_updates_due -= 1
         self._updates_due += len(transitions) / settings.steps_per_update
         while self._updates_due >= 1:
-            self.update(self._sample_sequences() if self.policy.lstm_size else self._sample_steps())
+            self.update(self._sample_with_demos())
             self._updates_due -= 1
 
     @torch.no_grad()
     def begin_fine_tuning(self) -> None:
-        if (noise := self.policy.head.action_noise) is not None:
+        if (noise := self.policy.head.action_noise) is not None and not self.policy.residual:
             self.policy.head.set_action_noise(noise.clamp_max(self.settings.max_initial_noise))
         self.log_entropy_coefficients.clamp_(max=math.log(self.settings.pretrained_entcoef))
         super().begin_fine_tuning()
@@ -85,7 +98,7 @@ class SAC(ActorCritic):
         if self._unlogged_steps >= self.settings.batch_size:
             rows = self.replay.newest_rows(self._unlogged_steps)
             newest = to_batch(self.replay.take(rows), self.device)
-            self.policy.normalizer.update(newest.observations)
+            self.policy.update_normalizer(newest.observations)
             self.log_rewards(newest, self.signals.rewards(newest))
             self._unlogged_steps = 0
 
@@ -93,9 +106,19 @@ class SAC(ActorCritic):
         rows = self.context.rng.integers(len(self.replay), size=self.settings.batch_size)
         return to_batch(self.replay.take(rows), self.device)
 
-    def _sample_sequences(self) -> Batch:
-        rows, lengths = self.replay.sample_sequences(self.settings.batch_size, self.context.rng)
-        return to_batch(self.replay.take(rows), self.device, lengths)
+    def _sample_with_demos(self) -> Batch:
+        rng, size, demo_rows = self.context.rng, self.settings.batch_size, self._demo_rows
+        parts, lengths = [], []
+        for buffer, count in [(self.replay, size - demo_rows), (self.demo_replay, demo_rows)]:
+            if count and self.policy.lstm_size:
+                rows, own_lengths = buffer.sample_sequences(count, rng)
+                parts.append(buffer.take(rows))
+                lengths.append(own_lengths)
+            elif count:
+                parts.append(buffer.take(rng.integers(len(buffer), size=count)))
+        return to_batch(
+            concatenate(parts), self.device, np.concatenate(lengths) if lengths else None
+        )
 
     def update(self, batch: Batch) -> None:
         rate = self.learning_rate(self.steps)

@@ -13,7 +13,7 @@ from demotools.policy.categorical import Branches
 from demotools.policy.heads.gaussian import HybridDistribution
 from demotools.policy.policy import Policy
 from demotools.rl.batch import CRITIC, Batch, PolicyInputs, next_obs, obs
-from demotools.rl.critics import TwinQNetwork
+from demotools.rl.critics import TwinQ, TwinQNetwork
 from demotools.rl.metrics import Metrics
 
 
@@ -28,7 +28,7 @@ def soft_action(distribution: HybridDistribution) -> SoftAction:
     log_slope = 2 * (math.log(2) - raw - nn.functional.softplus(-2 * raw))  # Of tanh.
     log_prob = (distribution.continuous_log_prob(raw) - log_slope).sum(dim=1, keepdim=True)
     entropies = torch.cat([-log_prob, choices.entropy()], dim=1)
-    return SoftAction(raw.tanh(), choices.log_probs.exp(), entropies)
+    return SoftAction(distribution.squash(raw), choices.log_probs.exp(), entropies)
 
 
 def critic_features(policy: Policy, critic: TwinQNetwork, inputs: PolicyInputs) -> Tensor:
@@ -54,7 +54,7 @@ def td_targets(
 
 
 def critic_loss(
-    critic: TwinQNetwork, features: Tensor, continuous: Tensor, one_hot: Tensor, targets: Tensor
+    critic: TwinQ, features: Tensor, continuous: Tensor, one_hot: Tensor, targets: Tensor
 ) -> tuple[Tensor, Tensor, Metrics]:
     """The loss, each signal's mean Q, and metrics."""
     q = critic(features, continuous, one_hot)

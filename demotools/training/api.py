@@ -12,6 +12,10 @@ from demotools.config.support import warn_of_remarks
 from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
+from demotools.format.demo_file import Paths, as_paths
+from demotools.policy.runtime import choose_device
+from demotools.training.demo_cache import DemoCache
+from demotools.training.recipe import Reward, recipe_for
 from demotools.training.run import Run
 
 logger = logging.getLogger(__name__)
@@ -20,10 +24,13 @@ DEFAULT_AGENTS = 16
 
 
 def train(
-    config: ConfigSource,
+    config: ConfigSource | None = None,
     env: EnvSource | None = None,
     run_id: str | None = None,
     *,
+    demos: Paths | None = None,
+    reward: Reward | None = None,
+    max_steps: int | None = None,
     results_dir: StrPath | None = None,
     seed: int | None = None,
     agents: int | None = None,
@@ -39,11 +46,21 @@ def train(
 ) -> dict[str, Any]:
     """Train as `config` says: a YAML file, or the same as a dict. Arguments override it.
 
+    In its place, `demos` are cloned and then fine-tuned, on the `reward` of the "task" or "gail".
     `env` is a name as for `--env`, a function that makes an environment, one environment, or None
     for `trainer_type: bc`. `unity` holds Unity's flags, such as {"no_graphics": True}. Returns the
     run's "folder", whether it "saved" and was "interrupted", and reports on its "behaviors".
     """
+    cache = DemoCache(choose_device(device))
+    if demos is not None and config is None:
+        config = _recipe(demos, reward, env, agents, env_kwargs, cache)
+    elif config is None or demos is not None or reward is not None:
+        raise DemotoolsError(
+            "Give either a config, or --demos. A config names its own demos and rewards."
+        )
     settings, label = load_config(config), config_label(config)
+    if max_steps is not None:
+        _set_max_steps(settings, max_steps)
     source = settings.env_settings.env_path if env is None else env
     factory = None if source is None else EnvFactory.of(source, agents, env_kwargs, DEFAULT_AGENTS)
     settings.checkpoint_settings.inference |= inference
@@ -53,7 +70,35 @@ def train(
     run = prepare_run(
         settings, label, run_id, results_dir, seed, resume, force, initialize_from, device
     )
+    if demos is not None:
+        run.demos = cache
     return run.execute(factory and _configured(factory, run).with_flags(unity), ray)
+
+
+def _recipe(
+    demos: Paths,
+    reward: Reward | None,
+    env: EnvSource | None,
+    agents: int | None,
+    env_kwargs: Mapping[str, Any] | None,
+    cache: DemoCache,
+) -> dict[str, Any]:
+    if env is None:
+        raise DemotoolsError(
+            "--demos needs an environment to train in. Name one with --env, such as `--env "
+            "editor` for Unity, or use `demotools clone`, which needs none."
+        )
+    copies = EnvFactory.of(env, agents, env_kwargs, DEFAULT_AGENTS).copies
+    paths = [str(each) for each in as_paths(demos)]
+    return recipe_for(cache.get(paths), paths, reward, plays_evaluations=copies > 1)
+
+
+def _set_max_steps(config: RunConfig, max_steps: int) -> None:
+    if max_steps < 0:
+        raise DemotoolsError(f"max_steps cannot be {max_steps}. Give 0 or more.")
+    for section in config.behavior_sections.values():
+        section.max_steps = max_steps
+        section.spread_checkpoints()
 
 
 def _configured(factory: EnvFactory, run: Run) -> EnvFactory:

@@ -3,18 +3,20 @@
 import logging
 
 import numpy as np
+import torch
 
 from demotools import plugins
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.networks import Component, NetworkSettings
 from demotools.errors import DemotoolsError
 from demotools.policy.config import DEFAULT_HEAD, PolicyConfig
-from demotools.policy.io import SavedPolicy, policy_from
+from demotools.policy.io import SavedPolicy
 from demotools.policy.policy import Policy
 from demotools.rl.interfaces import Trainer, TrainingContext
 from demotools.spec import ActionBounds, BehaviorSpec, SensorKind, require_fit
 from demotools.training.checkpoint import Checkpoint
 from demotools.training.demo_cache import DemoCache
+from demotools.training.fine_tuning import critic_network, for_fine_tuning, needs_residual_actor
 
 logger = logging.getLogger(__name__)
 
@@ -32,40 +34,57 @@ def build_trainer(
     action_bounds: ActionBounds | None = None,
 ) -> Trainer:
     """From a `SavedPolicy` it starts at step 0, and from a `Checkpoint` it resumes."""
-    kind = trainer_class(settings)
-    if start is None:
-        policy = Policy(spec, _new_config(settings, spec, kind))
-    elif isinstance(start, Checkpoint):
+    kind, is_trained = trainer_class(settings), True
+    if isinstance(start, Checkpoint):
         _require_same_trainer(start.saved, settings)
         policy = _continued(start.saved, settings, spec, kind)
-    else:
-        if start.policy.rl_start and not kind.can_train(start.policy):
-            logger.warning(
-                f"{settings.trainer_type} cannot train the clone in {start.path}, so it starts "
-                "from the plain Gaussian clone that is saved with it."
-            )
-            start = policy_from(start.path, start.policy.rl_start)
+    elif start:
         policy = _continued(start, settings, spec, kind)
         _set_initial_noise(policy, start, settings)
+    elif clone := _pretrained_clone(settings, spec, demos, kind):
+        policy = clone
+    else:
+        policy, is_trained = Policy(spec, _new_config(settings, spec, kind)), False
+    if is_trained and kind.takes_residual_actor:
+        policy = for_fine_tuning(policy, settings, kind)
     if not kind.can_train(policy):
-        raise DemotoolsError(
-            f"{settings.trainer_type} cannot train the action head "
-            f"'{policy.config.action_head.type}' with these `policy` settings. PPO needs a head "
-            "with log-probabilities, SAC needs `gaussian` with `squash: tanh`, and neither takes "
-            "`history` or `ignored_values`. Choose another policy or trainer."
-        )
+        raise DemotoolsError(_why_not_trainable(policy, settings, kind))
     policy.action_bounds = action_bounds or policy.action_bounds
     context = TrainingContext(
-        settings.model_copy(update={"network_settings": policy.config.network}),
+        settings.model_copy(update={"network_settings": critic_network(policy)}),
         policy.to(demos.device),
         rng,
         demos=lambda path: demos.fitting(path, settings.demo_actions, spec),
-        policy_is_trained=start is not None,
+        policy_is_trained=is_trained,
     )
     trainer = kind(context)
     if isinstance(start, Checkpoint):
         start.restore(trainer)
     return trainer
+
+
+def _pretrained_clone(
+    settings: BehaviorSettings, spec: BehaviorSpec, demos: DemoCache, kind: type[Trainer]
+) -> Policy | None:
+    if not (kind.takes_residual_actor and settings.behavioral_cloning):
+        return None
+    pretrained_clone = plugins.load_plugin(plugins.FUNCTIONS, "pretrained_clone")
+    return pretrained_clone(settings, spec, demos, torch.initial_seed())
+
+
+def _why_not_trainable(policy: Policy, settings: BehaviorSettings, kind: type[Trainer]) -> str:
+    if policy.residual:
+        return (
+            f"{settings.trainer_type} cannot train a policy that has a residual actor. Start from "
+            "the clone that it was made of, or use trainer_type residual, ppo or sac."
+        )
+    what = f"the action head '{policy.config.action_head.type}' with these `policy` settings"
+    if not kind.takes_residual_actor:
+        return f"{settings.trainer_type} cannot train {what}. Choose another policy or trainer."
+    return (
+        f"{settings.trainer_type} cannot train {'a policy' if kind.needs_trained_policy else what} "
+        "from nothing. Add `behavioral_cloning`, or start from a clone with --initialize-from."
+    )
 
 
 def _chosen_head(settings: BehaviorSettings, spec: BehaviorSpec) -> Component | None:
@@ -83,7 +102,7 @@ def _new_config(
     head = _chosen_head(settings, spec) or DEFAULT_HEAD
     if head.type == DEFAULT_HEAD.type:
         head = head.with_options(**{"squash": kind.squash} | head.options)
-    given = settings.policy.model_dump(exclude_none=True)
+    given = settings.policy.model_dump(exclude_none=True, exclude={"residual"})
     return PolicyConfig.model_validate(
         given | {"network": settings.network_settings, "action_head": head}
     )
@@ -98,7 +117,8 @@ def _continued(
     _require_same_component(saved, "encoder", settings.policy.encoder)
     _require_same_component(saved, "action_head", _chosen_head(settings, spec))
     # SAC needs tanh. Nothing needs clipping, so what SAC learned stays as it is, spread included.
-    if head.type == DEFAULT_HEAD.type and kind.squash == "tanh":
+    is_frozen = needs_residual_actor(source, settings, kind)
+    if head.type == DEFAULT_HEAD.type and kind.squash == "tanh" and not is_frozen:
         learned = head.options["mean_squash"] or head.options["squash"]
         head = head.with_options(squash="tanh", mean_squash=learned)
     for key in ("history", "ignored_values"):
@@ -107,13 +127,15 @@ def _continued(
                 f"{saved.path} has `{key}: {has}`. Leave policy.{key} out, to keep that."
             )
     changes = {
-        "network": _saved_network(saved, settings.network_settings),
+        "network": source.config.network
+        if is_frozen
+        else _saved_network(saved, settings.network_settings),
         "action_head": head,
         "sampled_export": settings.policy.sampled_export is not False,
     }
     policy = Policy(source.spec, source.config.model_copy(update=changes), source.action_bounds)
     policy.load_state_dict(policy.state_dict() | source.state_dict())
-    policy.cloned_episodes, policy.rl_start = source.cloned_episodes, source.rl_start
+    policy.cloned_episodes = source.cloned_episodes
     return policy
 
 

@@ -46,8 +46,16 @@ class TrainingLoop:
                         bar.reset(sum(run.settings.max_steps for run in runs))
                         bar.n = bar.last_print_n = sum(run.steps for run in runs)
                 if self._self_play:
-                    self._resets += self._self_play.advance() | self._curriculum.advance(self._runs)
+                    self._resets += self._self_play.advance() | self._advance_curriculum()
                 bar.update(sum(run.steps for run in runs) - bar.n)
+
+    def _advance_curriculum(self) -> bool:
+        lessons = dict(self._curriculum.lessons)
+        needs_reset = self._curriculum.advance(self._runs)
+        if self._curriculum.lessons != lessons:
+            for run in self._runs.values():
+                run.begin_lesson()
+        return needs_reset
 
     def _request(self) -> RolloutRequest:
         latest = {run: Snapshot.of(run.policy, run.policy_version) for run in self._runs.values()}

@@ -26,12 +26,14 @@ from demotools.rl.metrics import MetricsLogger
 from demotools.rollout.rollout_worker import RolloutWorker
 from demotools.rollout.workers.pool import RestartLimits, open_pool
 from demotools.spec import ActionBounds, BehaviorSpec, require_fit
-from demotools.training.behavior_run import BehaviorRun, BehaviorTraining
+from demotools.training.behavior_run import BehaviorRun
+from demotools.training.behavior_training import BehaviorTraining
 from demotools.training.builder import build_trainer, trainer_class
 from demotools.training.checkpoint import Checkpoint
 from demotools.training.curriculum import Curriculum
 from demotools.training.curves import draw_charts
 from demotools.training.demo_cache import DemoCache
+from demotools.training.evaluation import Evaluation
 from demotools.training.loop import NewBehaviors, TrainingLoop
 from demotools.training.run_folder import CONFIG_NAME, CURVE_NAME, RunFolder
 from demotools.training.self_play import SelfPlay
@@ -55,6 +57,7 @@ class Run:
         self._runs: list[BehaviorRun] = []
         self._reports: dict[str, dict[str, Any]] = {}
         self._exits = ExitStack()
+        self._evaluation_factory: EnvFactory | None = None
         self.on_trainer: Callable[[Trainer], None] = lambda _: None  # Called once it is built.
 
     def execute(self, factory: EnvFactory | None, ray: str | None = None) -> dict[str, Any]:
@@ -108,12 +111,17 @@ class Run:
         limits = RestartLimits(
             env.max_lifetime_restarts, env.restarts_rate_limit_n, env.restarts_rate_limit_period_s
         )
+        # A second Unity needs a port and a process, and the parameters are set by the workers.
+        if not (factory.unity or factory.is_borrowed or self.config.environment_parameters):
+            self._evaluation_factory = factory
         make_worker = partial(RolloutWorker, factory, seed, None if is_remote else self._device)
         with open_pool(make_worker, env.num_envs, ray, limits) as pool:
             TrainingLoop(pool, self._runs_for, curriculum, self_play).run()
 
     def _runs_for(self, behaviors: NewBehaviors) -> dict[str, BehaviorRun]:
         is_the_only_one = len(behaviors) + len(self._runs) == 1
+        if not is_the_only_one:
+            self._evaluation_factory = None
         runs = {
             name: self._build(*self.config.behavior_for(name, is_the_only_one), spec, bounds)
             for name, (spec, bounds) in behaviors.items()
@@ -142,7 +150,16 @@ class Run:
         except ImageTooSmallError as error:
             raise DemotoolsError(f"{self._label}: behaviors.{name}.{error}") from None
         self.on_trainer(trainer)
-        run = BehaviorTraining(name, trainer, folder, resumed.extras if resumed else {})
+        extras, seed = resumed.extras if resumed else {}, self.config.env_settings.seed
+        evaluation = Evaluation(
+            settings, self._evaluation_factory, seed, extras.get("evaluation", {})
+        )
+        if settings.evaluation.episodes and not evaluation.plays_episodes:
+            logger.warning(
+                f"'{name}' is scored on its training episodes. Separate ones need a Python "
+                "environment that can be copied, with one behavior and no environment parameters."
+            )
+        run = BehaviorTraining(name, trainer, folder, extras, evaluation)
         if resumed and run.is_finished:
             logger.warning(
                 f"'{name}' already has its {trainer.steps:,} steps. Raise max_steps to train on."

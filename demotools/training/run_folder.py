@@ -9,6 +9,7 @@ from demotools.policy.paths import CHECKPOINT_NAME, POLICY_NAME, folder_name, po
 CONFIG_NAME = "configuration.yaml"
 CURVE_NAME = "learning_curve.png"
 REPORT_NAME = "report.json"
+BEST_POLICY_NAME, BEST_MODEL_NAME = "best_policy.pt", "best_policy.onnx"
 
 
 def numbered_checkpoints(behavior_folder: Path) -> list[Path]:
@@ -52,6 +53,8 @@ class RunFolder:
             CURVE_NAME,
             f"*/{CHECKPOINT_NAME}",
             f"*/{POLICY_NAME}",
+            f"*/{BEST_POLICY_NAME}",
+            f"*/{BEST_MODEL_NAME}",
             f"*/{REPORT_NAME}",
             "*/events.out.tfevents.*",
         ]

@@ -140,7 +140,7 @@ def test_flags_override_the_plan_and_its_saved_config_resumes():
     own["max_steps"] = 20
     resumed = demotools.train(settings, resume=True)
     assert report_of(resumed)["steps"] == 20
-    assert saved_policy(resumed).rl_start and not saved_policy(resumed).config.sampled_export
+    assert not saved_policy(resumed).config.sampled_export
     for flags, message in [
         (["--head", "keys"], "takes many values"),
         (["--head", "kees"], "unknown"),
@@ -153,6 +153,7 @@ def test_flags_override_the_plan_and_its_saved_config_resumes():
 def test_a_users_config_gives_the_demos_and_network_and_then_trains_on_from_the_clone(
     trainer, caplog
 ):
+    caplog.set_level("INFO")
     hesitant_demo()
     gail = {"demo_path": "e.demo", "network_settings": {"hidden_units": 8}}
     settings = config(
@@ -161,9 +162,14 @@ def test_a_users_config_gives_the_demos_and_network_and_then_trains_on_from_the_
     policy = saved_policy(demotools.clone(None, "c", config=settings, updates=100, seed=0))
     assert (policy.config.action_head.type, policy.config.network.hidden_units) == ("keys", 24)
     tuned = saved_policy(demotools.train(settings, Walk, "rl", initialize_from="c"))
-    assert "starts from the plain Gaussian clone" in caplog.text
-    assert tuned.head.output.weight.equal(policy.rl_start["weights"]["head.output.weight"])
-    assert tuned.config.sampled_export
+    assert "RL trains a residual actor" in caplog.text
+    assert tuned.residual and tuned.head.output.weight.equal(policy.head.output.weight)
+    settings["behaviors"]["Task"]["behavioral_cloning"] = {
+        "demo_path": "e.demo",
+        "pretrain_updates": 100,
+    }
+    pretrained = saved_policy(demotools.train(settings, Walk, "pretrained", seed=0))
+    assert pretrained.residual and pretrained.config.action_head.type == "keys"
 
 
 def test_with_an_environment_the_checkpoint_that_plays_best_is_kept():

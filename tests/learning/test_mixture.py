@@ -24,10 +24,8 @@ def test_a_mixture_passes_the_obstacle_that_one_gaussian_hits():
     )
     tuned = demotools.train(config(max_steps=5000), TASK, "ppo", initialize_from="m", seed=0)
     assert score(tuned["folder"]) >= 0.9
-    with pytest.raises(
-        demotools.DemotoolsError, match="sac cannot train the action head 'mixture'"
-    ):
-        demotools.train(config("sac"), TASK, "sac", initialize_from="m")
+    tuned = demotools.train(config("sac", max_steps=1000), TASK, "sac", initialize_from="m", seed=0)
+    assert score(tuned["folder"]) >= 0.9
 
 
 @pytest.mark.parametrize("task", ["Goal1DHybrid-v0", "Goal1DDiscrete-v0"])

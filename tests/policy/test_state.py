@@ -21,6 +21,7 @@ STATEFUL = pytest.mark.parametrize(
     [
         ([VECTOR], {"head": KEYS, "extra": {"history": 1}}),
         ([VECTOR, GRAY, ENTITIES], MEMORY | {"head": CHUNKS, "extra": {"history": 2}}),
+        ([VECTOR], {"head": CHUNKS, "extra": {"residual": {"hold_steps": 3}}}),
     ],
 )
 

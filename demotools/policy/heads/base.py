@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from demotools.config.values import Settings
@@ -40,6 +41,8 @@ class ActionHead(nn.Module):
         super().__init__()
         self.state_sizes: dict[str, int] = {}  # Its slices of the policy's state.
         self.horizon = 1  # The steps of continuous actions that its loss wants to see.
+        self.n_action_steps = 1  # The steps for which it follows one plan.
+        self._continuous_size = spec.continuous_size
 
     def fit(self, features: Tensor, targets: ActionTargets) -> None:
         """Take statistics from a sample of the demonstrations, before the first update."""
@@ -69,6 +72,10 @@ class ActionHead(nn.Module):
         """The action that validation compares with `targets`."""
         state = {name: features.new_zeros(len(features), n) for name, n in self.state_sizes.items()}
         return self.sample(features, targets.masks, state, deterministic=True)[0]
+
+    def correction_unit(self) -> Tensor:
+        """Per continuous action, how large a change is worth trying when RL fine-tunes it."""
+        return torch.full((self._continuous_size,), 0.25)
 
     @property
     def action_noise(self) -> Tensor | None:

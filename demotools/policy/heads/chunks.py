@@ -22,7 +22,7 @@ from demotools.policy.onnx.graph import OnnxGraph
 from demotools.spec import ActionSpec
 
 _CHUNK, _CURSOR, _ERROR = "chunk", "cursor", "candidate_error"
-_MIN_SCALE = 1e-3
+_MIN_SCALE, _MIN_CORRECTION_UNIT = 1e-3, 0.05
 
 
 class ChunkSettings(KeysSettings):
@@ -62,6 +62,7 @@ class ChunkHead(KeysHead):
                 f"`linear_inputs` than the {input_size} features. For keys alone, use `keys`."
             )
         self._settings, self.horizon = settings, settings.horizon
+        self.n_action_steps = settings.n_action_steps
         axes, queued = len(self.smooth_axes), settings.n_action_steps - 1
         self._shape = settings.candidates, settings.horizon * axes
         self.plans = linear(input_size, self._shape[0] * self._shape[1], gain=0.5)
@@ -94,6 +95,13 @@ class ChunkHead(KeysHead):
         self.linear_weight.copy_(weight.T)
         self.linear_bias.copy_((y - x @ weight).mean(dim=0))
         self.residual_scale.copy_((y - x @ weight).std(dim=0, correction=0).clamp_min(_MIN_SCALE))
+
+    def correction_unit(self) -> Tensor:
+        """How far the demonstrator strays from the linear map, over the steps that are played."""
+        unit, spreads = super().correction_unit(), self.residual_scale.view(self.horizon, -1).cpu()
+        played = spreads[: self.n_action_steps].mean(dim=0)
+        unit[self.smooth_axes] = played.clamp_min(_MIN_CORRECTION_UNIT)
+        return unit
 
     def _errors(self, features: Tensor, targets: ActionTargets) -> tuple[Tensor, Tensor]:
         """The candidates' standardized residuals, and the mean absolute error of each."""

@@ -66,6 +66,12 @@ class KeysHead(ActionHead):
         continuous = one_hot[:, : self.level_values.shape[1]] @ self.level_values.T
         return Action(continuous, self.branches.argmax(one_hot)[:, len(self._levels) :])
 
+    def correction_unit(self) -> Tensor:
+        unit = super().correction_unit()
+        for axis, values in self._levels.items():
+            unit[axis] = max((max(values) - min(values)) / 3, float(unit[axis]))
+        return unit
+
     def loss(self, features: Tensor, targets: ActionTargets) -> Tensor:
         nearest = [
             (targets.continuous[:, axis, None] - self.level_values[axis, own]).abs().argmin(1, True)

@@ -41,6 +41,7 @@ behaviors:
       history: 1
       ignored_values: null
       sampled_export: null
+      residual: null
     reward_signals:
       extrinsic:
         gamma: 0.99
@@ -61,6 +62,11 @@ behaviors:
       num_epoch: null
       batch_size: null
       pretrain_updates: 3000
+    demo_replay: null
+    evaluation:
+      interval: null
+      episodes: null
+      max_episode_steps: 2000
     demo_actions: null
     self_play: null
     init_path: null

@@ -37,6 +37,7 @@ behaviors:
       history: null
       ignored_values: null
       sampled_export: null
+      residual: null
     reward_signals:
       extrinsic:
         gamma: 0.99
@@ -57,6 +58,11 @@ behaviors:
       num_epoch: null
       batch_size: null
       pretrain_updates: 3000
+    demo_replay: null
+    evaluation:
+      interval: null
+      episodes: null
+      max_episode_steps: 2000
     demo_actions: null
     self_play: null
     init_path: null

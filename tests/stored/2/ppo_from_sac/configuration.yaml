@@ -39,6 +39,7 @@ behaviors:
       history: null
       ignored_values: null
       sampled_export: null
+      residual: null
     reward_signals:
       extrinsic:
         gamma: 0.99
@@ -52,6 +53,11 @@ behaviors:
           goal_conditioning_type: hyper
           deterministic: false
     behavioral_cloning: null
+    demo_replay: null
+    evaluation:
+      interval: null
+      episodes: null
+      max_episode_steps: 2000
     demo_actions: null
     self_play: null
     init_path: null

@@ -37,6 +37,7 @@ behaviors:
       history: null
       ignored_values: null
       sampled_export: null
+      residual: null
     reward_signals:
       extrinsic:
         gamma: 0.99
@@ -68,6 +69,7 @@ behaviors:
         gradient_penalty: 0.1
         gradient_penalty_interval: 4
         gradient_penalty_batch_size: 128
+        round_to_keys: true
         logit_window: 2500
         termination_window: 12000
         short_episode_steps: 20.0
@@ -82,6 +84,11 @@ behaviors:
       num_epoch: null
       batch_size: null
       pretrain_updates: 5
+    demo_replay: null
+    evaluation:
+      interval: null
+      episodes: null
+      max_episode_steps: 2000
     demo_actions: null
     self_play: null
     init_path: null

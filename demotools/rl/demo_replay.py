@@ -1,0 +1,62 @@
+"""Demonstrations as transitions that can share a batch with the policy's own."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from demotools.policy.categorical import NO_LABEL
+from demotools.policy.policy import Policy
+from demotools.rl.batch import Transitions
+from demotools.rl.demonstrations import DemoDataset
+from demotools.rl.residual_inputs import ResidualInputs
+from demotools.spec import Array
+
+
+def demo_transitions(demos: DemoDataset, policy: Policy) -> Iterator[Transitions]:
+    """In blocks, with all episodes side by side. For a residual actor, they have its inputs."""
+    firsts, lasts = demos.segment_ends
+    order = demos.steps[np.argsort(demos.steps - firsts[demos.steps], kind="stable")]
+    residual_inputs = ResidualInputs(policy) if policy.residual else None
+    for steps in np.split(order, range(demos.steps_at_once, len(order), demos.steps_at_once)):
+        block = demos.transitions(steps, with_next=True)
+        is_last = steps == lasts[steps]
+        block.next_action_masks[~is_last] = demos.demos.action_masks[steps[~is_last] + 1]
+        block.truncated = is_last & ~block.terminated
+        block.episode_id = firsts[steps]
+        block.rewards = np.nan_to_num(block.rewards, posinf=0, neginf=0)
+        # The game did nothing on a choice that was not allowed, which is what choice 0 means.
+        block.discrete[block.discrete == NO_LABEL] = 0
+        yield residual_inputs.appended_to(block) if residual_inputs else block
+
+
+def shaped_like(steps: Transitions, own: Transitions) -> Transitions:
+    """With zeros in the columns that only a policy's steps have, and its type of images."""
+
+    def zeros(column: Array) -> Array:
+        return np.zeros((len(steps), *column.shape[1:]), column.dtype)
+
+    return replace(
+        steps,
+        observations=list(map(_converted, steps.observations, own.observations)),
+        next_observations=list(map(_converted, steps.next_observations, own.observations)),
+        raw_continuous=zeros(own.raw_continuous),
+        log_prob=zeros(own.log_prob),
+        lstm_state=zeros(own.lstm_state),
+    )
+
+
+def residual_inputs_of(demos: DemoDataset, policy: Policy) -> tuple[torch.Tensor, torch.Tensor]:
+    """What the residual actor would see at each demonstrated step, and the masks there."""
+    pairs = [(each.observations[-1], each.action_masks) for each in demo_transitions(demos, policy)]
+    inputs, masks = (torch.from_numpy(np.concatenate(each)) for each in zip(*pairs, strict=True))
+    return inputs.to(policy.device), masks.to(policy.device)
+
+
+def _converted(rows: Array, like: Array) -> Array:
+    if rows.dtype == like.dtype:
+        return rows
+    return (
+        (rows * 255).round().astype(np.uint8) if like.dtype == np.uint8 else rows / np.float32(255)
+    )

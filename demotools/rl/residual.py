@@ -1,0 +1,164 @@
+"""`trainer_type: residual`: off-policy fine-tuning of a frozen policy, through a residual actor."""
+
+from copy import deepcopy
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from demotools.config.trainers import ResidualSettings
+from demotools.policy.policy import Policy
+from demotools.policy.residual import ResidualActor
+from demotools.rl import residual_losses, sac_losses
+from demotools.rl.actor_critic import ActorCritic
+from demotools.rl.batch import Transitions, to_batch
+from demotools.rl.critics import TwinQ
+from demotools.rl.demo_replay import demo_transitions
+from demotools.rl.interfaces import TrainingContext
+from demotools.rl.n_step import NStepBatch, NStepBuffer
+from demotools.rl.optimizer import Optimizer
+
+_RETURN_SAMPLES, _RETURN_STEPS, _RETURN_INTERVAL = 2000, 300, 200
+_LEAST_RETURN_STD = 1e-6
+
+
+class ResidualTD3(ActorCritic):
+    """The policy's own residual actor is the moving average of the one that is trained."""
+
+    saved = (*ActorCritic.saved, "return_std")
+    needs_trained_policy = True
+
+    def __init__(self, context: TrainingContext) -> None:
+        super().__init__(context)
+        self.settings = own = cast(ResidualSettings, context.settings.hyperparameters)
+        self.actor = deepcopy(self._played)
+        self._hold = self.actor.config.hold_steps
+        network = context.settings.network_settings
+        hidden = [network.hidden_units] * network.num_layers
+        self.critic = TwinQ(self.actor.input_size, self.actor.spec, hidden, len(self.signals), True)
+        self.target_critic = deepcopy(self.critic).requires_grad_(False).eval()
+        self.to(self.device)
+        self.critic_optimizer = Optimizer({"critic": self.critic}, own.critic_weight_decay)
+        self.actor_optimizer = Optimizer({"actor": self.actor})
+        self.replay = NStepBuffer(own.buffer_size, self._hold, self.signals, self.device)
+        self.demo_replay = self._demo_buffer()
+        self.return_std = 0.0
+        self._updates_due = 0.0
+
+    @classmethod
+    def can_train(cls, policy: Policy) -> bool:
+        return policy.residual is not None
+
+    @property
+    def _played(self) -> ResidualActor:
+        assert self.policy.residual is not None
+        return self.policy.residual
+
+    @property
+    def critic_backbone(self) -> None:
+        return None
+
+    @property
+    def steps_until_update(self) -> int:
+        return self.settings.update_interval
+
+    def _demo_buffer(self) -> NStepBuffer | None:
+        if not ((replayed := self.context.settings.demo_replay) and replayed.fraction):
+            return None
+        demos, limit = self.context.demos(replayed.demo_path), self.actor.config.limit
+        buffer = NStepBuffer(len(demos.steps), 1, self.signals, self.device)
+        for block in demo_transitions(demos, self.policy):
+            base, _ = self.actor.base_action(torch.from_numpy(block.observations[-1]))
+            corrections = (block.continuous - base.numpy()) / self.actor.unit.cpu().numpy()
+            buffer.add(block, corrections.clip(-limit, limit))
+        return buffer
+
+    def add_transitions(self, transitions: Transitions) -> None:
+        own, raw = self.settings, torch.from_numpy(transitions.raw_continuous)
+        rewards = self.replay.add(transitions, self.actor.correction(raw).numpy())
+        self.log_rewards(to_batch(transitions, self.device), rewards)
+        if len(self.replay) < min(own.batch_size, own.buffer_size):
+            return
+        self._updates_due += len(transitions) / own.steps_per_update
+        while self._updates_due >= 1:
+            self._updates_due -= 1
+            is_filled = len(self.replay) >= min(own.buffer_init_steps, own.buffer_size)
+            if not is_filled or self.updates % own.reward_signal_interval == 0:
+                self._update_signals()
+            if is_filled:
+                if not self.return_std and self.updates % _RETURN_INTERVAL == 0:
+                    self.return_std = self._measure_return_std()
+                self.update(self._sample())
+
+    @property
+    def _replays(self) -> list[NStepBuffer]:
+        return [self.replay, *([self.demo_replay] if self.demo_replay else [])]
+
+    def _update_signals(self) -> None:
+        if signals := self.signals.learning():
+            own = self.settings
+            rows = self.context.rng.integers(len(self.replay), size=own.batch_size)
+            batch = to_batch(self.replay.steps.take(rows), self.device)
+            for signal in signals:
+                self.context.metrics.add(signal.update(batch))
+            for buffer in self._replays:
+                buffer.rescore(own.batch_size * own.reward_signal_interval)
+
+    def _measure_return_std(self) -> float:
+        """Of the discounted returns so far. It stays 0 for as long as no reward has been seen."""
+        returns = []
+        for buffer in self._replays:
+            buffer.rescore(len(buffer))
+            returns.append(
+                buffer.sample(_RETURN_SAMPLES, _RETURN_STEPS, 1, self.context.rng).returns
+            )
+        joined = torch.cat(returns) @ self.signals.shares
+        # Where every return is alike, their size is all that there is to go by.
+        std = float(torch.maximum(joined.std(), 0.1 * joined.abs().mean()))
+        return std if std > _LEAST_RETURN_STD else 0.0
+
+    def _sample(self) -> NStepBatch:
+        own, replayed = self.settings, self.context.settings.demo_replay
+        window = -(-own.n_steps // self._hold) * self._hold, self._hold, self.context.rng
+        demo_rows = int(own.batch_size * replayed.fraction) if replayed else 0
+        batch = self.replay.sample(own.batch_size - demo_rows, *window)
+        if self.demo_replay and demo_rows:
+            batch = batch.joined(self.demo_replay.sample(demo_rows, *window))
+        return batch._replace(returns=batch.returns / (self.return_std or 1))
+
+    def update(self, batch: NStepBatch) -> None:
+        own, metrics = self.settings, self.context.metrics
+        targets = residual_losses.td_targets(
+            self._played, self.target_critic, batch, own.target_noise
+        )
+        one_hot = self.actor.branches.one_hot(batch.discrete)
+        loss, q, logged = sac_losses.critic_loss(
+            self.critic, batch.inputs, batch.corrections, one_hot, targets
+        )
+        self.critic_optimizer.minimize(loss, own.critic_learning_rate)
+        _move_towards(self.target_critic, self.critic, own.tau)
+        metrics.add({**logged, **self.signals.tagged("Value", q * self.return_std)})
+        self.updates += 1
+        is_due = self.updates > own.critic_warmup_updates and self.updates % own.policy_delay == 0
+        if is_due and self.return_std:
+            self._update_actor(batch)
+
+    def _update_actor(self, batch: NStepBatch) -> None:
+        own, anchor = self.settings, cast(ResidualActor, self.anchor_policy.residual)
+        ends = own.anchor_strength, own.final_anchor_strength
+        progress = min(self.steps / own.anchor_steps, 1)
+        weight = self._hold * float(np.prod(np.power(ends, [1 - progress, progress])))
+        loss, logged = residual_losses.actor_loss(
+            self.actor, anchor, self.critic, batch, self.signals.shares, weight, own.choice_weight
+        )
+        self.actor_optimizer.minimize(loss, rate := self.learning_rate(self.steps))
+        _move_towards(self._played, self.actor, own.actor_tau)
+        self.context.metrics.add({**logged, "Policy/Learning Rate": rate})
+
+
+@torch.no_grad()
+def _move_towards(average: nn.Module, latest: nn.Module, rate: float) -> None:
+    pairs: zip[tuple[Tensor, Tensor]] = zip(average.parameters(), latest.parameters(), strict=True)
+    for old, new in pairs:
+        old.lerp_(new, rate)

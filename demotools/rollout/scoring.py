@@ -1,0 +1,32 @@
+"""Scores a policy in training, on the same episodes each time."""
+
+from itertools import count
+
+import torch
+
+from demotools.policy.policy import Policy
+from demotools.policy.snapshot import Snapshot
+from demotools.rollout.episode_runner import RunningEnv
+from demotools.rollout.episodes import EpisodeLog
+from demotools.rollout.policy_actor import PolicyActor
+
+
+def mean_return(
+    running: RunningEnv, snapshot: Snapshot, episodes: int, seed: int, max_steps: int | None = None
+) -> float | None:
+    """Of deterministic play, or None after Ctrl-C.
+
+    After `max_steps` of the environment, open episodes count with what they have earned.
+    """
+    with torch.random.fork_rng(devices=[]):
+        policy = Policy(snapshot.spec, snapshot.config)
+    policy.load_state_dict(snapshot.weights)
+    running.policies.assign(lambda: PolicyActor(policy, deterministic=True))
+    running.loop.reset(seed)
+    log, steps = EpisodeLog(running.header.behavior, episodes, None), count()
+    log.on_reset(running.loop.steps)
+    if not running.loop.run(
+        running.policies.act, lambda: log.is_complete or next(steps) == max_steps, [log]
+    ):
+        return None
+    return (sum(total for total, _ in log.finished) + log.current_return) / max(log.begun, 1)

@@ -1,0 +1,200 @@
+"""A behavior that is trained: its updates, evaluations, curves and checkpoints."""
+
+import json
+import logging
+import math
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch.utils.tensorboard import SummaryWriter
+
+from demotools.files import atomic_output
+from demotools.interrupts import stop_event
+from demotools.policy.archive import write_archive
+from demotools.policy.io import policy_content
+from demotools.policy.paths import CHECKPOINT_NAME
+from demotools.progress import progress_bar
+from demotools.rl.batch import Transitions
+from demotools.rl.interfaces import OnlineTrainer, Trainer
+from demotools.rollout.agent_processor import EpisodeStats
+from demotools.training.behavior_run import RETURN, BehaviorRun
+from demotools.training.checkpoint import save_checkpoint
+from demotools.training.curves import Chart, Series
+from demotools.training.evaluation import Evaluation
+from demotools.training.export import export, is_exportable, write_model
+from demotools.training.run_folder import (
+    BEST_MODEL_NAME,
+    BEST_POLICY_NAME,
+    REPORT_NAME,
+    model_path,
+    numbered_checkpoints,
+)
+
+logger = logging.getLogger(__name__)
+
+_EVALUATION = "Evaluation/Cumulative Reward"
+_LOSSES = {"Losses/Pretraining Loss": "training", "Losses/Validation Loss": "held out"}
+
+
+class BehaviorTraining(BehaviorRun):
+    def __init__(
+        self,
+        name: str,
+        trainer: Trainer,
+        folder: Path,
+        resumed: dict[str, Any],
+        evaluation: Evaluation,
+    ) -> None:
+        context = trainer.context
+        super().__init__(name, context.settings, trainer.policy, context.metrics, trainer.steps)
+        self.trainer, self.folder = trainer, folder
+        self._saved_at, self.resumed = trainer.steps, resumed
+        self._curves = {tag: Series(**own) for tag, own in resumed.get("curves", {}).items()}
+        self.also_saves["curves"] = lambda: {tag: asdict(s) for tag, s in self._curves.items()}
+        self._evaluation, self.also_saves["evaluation"] = evaluation, evaluation.state
+        self._is_exportable = is_exportable(trainer.policy, f"'{name}'")
+
+    @property
+    def policy_version(self) -> int:
+        return self.trainer.policy_version
+
+    @property
+    def _steps_until_update(self) -> int | None:
+        return self.trainer.steps_until_update if isinstance(self.trainer, OnlineTrainer) else None
+
+    @property
+    def wants_each_step_at_once(self) -> bool:
+        return self._steps_until_update is None
+
+    @property
+    def steps_until_due(self) -> int:
+        intervals = self.settings.checkpoint_interval, self._evaluation.interval
+        due = min(super().steps_until_due, *(every - self.steps % every for every in intervals))
+        return min(due, self._steps_until_update or due)
+
+    def open(self) -> None:
+        # Hides what a crashed run logged after its last checkpoint.
+        purge_step = self.steps + 1 if self.steps else None
+        self._board = SummaryWriter(str(self.folder), purge_step=purge_step)
+
+    def prepare(self) -> None:
+        """Cloning, or the pretraining before RL."""
+        super().prepare()
+        trainer = self.trainer
+        is_trained = trainer.context.policy_is_trained or trainer.offline_updates_left
+        if trainer.offline_updates_left:
+            self._train_offline()
+        if isinstance(trainer, OnlineTrainer):
+            if is_trained and not self.steps:
+                self._evaluate()
+            super().prepare()
+
+    def _train_offline(self) -> None:
+        trainer = self.trainer
+        with progress_bar(f"Cloning {self.name}", trainer.offline_updates_left, "update") as bar:
+            while trainer.offline_updates_left and not stop_event().is_set():
+                trainer.update_offline()
+                self._advance_to(trainer.steps)
+                bar.update()
+        self._summarize()
+
+    def learn(self, transitions: Transitions) -> None:
+        assert isinstance(self.trainer, OnlineTrainer)
+        self.trainer.learn(transitions)
+        steps, every = self.trainer.steps, self._evaluation.interval
+        if steps // every > self.steps // every or steps >= self.settings.max_steps:
+            self._evaluate()
+        self._advance_to(steps)
+
+    def count_episodes(self, episodes: Sequence[EpisodeStats]) -> None:
+        super().count_episodes(episodes)
+        if returns := [episode.total for episode in episodes]:
+            self._plot(RETURN, sum(returns), len(returns))
+            self._evaluation.count_training_episodes(returns)
+
+    def begin_lesson(self) -> None:
+        self._evaluation.begin_lesson()
+
+    def _evaluate(self) -> None:
+        if not (score := self._evaluation.evaluate(self.policy, self.trainer.steps)):
+            return
+        if self._evaluation.plays_episodes:
+            steps, mean = score["steps"], score["mean_return"]
+            logger.info(f"{self.name}: step {steps:,}, evaluation: mean return {mean:.3f}")
+            self._board.add_scalar(_EVALUATION, mean, steps)
+            self._curves.setdefault(_EVALUATION, Series()).add(steps, 0, mean)
+        if score is self._evaluation.best:
+            content = policy_content(self.policy, self.name, self.settings.trainer_type)
+            write_archive(self.folder / BEST_POLICY_NAME, content)
+
+    def _plot(self, tag: str, total: float, count: int = 1) -> None:
+        seconds = round(time.perf_counter() - self._began, 2)
+        self._curves.setdefault(tag, Series()).add(self.steps, seconds, total, count)
+
+    def chart(self) -> Chart:
+        if not isinstance(self.trainer, OnlineTrainer):
+            losses = {label: self._curves.get(tag, Series()) for tag, label in _LOSSES.items()}
+            return Chart(self.name, "updates", "cloning loss", losses)
+        returns = {"agent, while exploring": self._curves.get(RETURN, Series())}
+        if _EVALUATION in self._curves:
+            returns["agent, in evaluation"] = self._curves[_EVALUATION]
+        paths = list(self.settings.demo_paths.values())
+        demos = self.trainer.context.demos(paths[0]) if paths else None
+        demonstrator = demos.mean_return if demos and demos.has_rewards else None
+        return Chart(self.name, "steps", "mean return", returns, demonstrator)
+
+    def _advance_to(self, steps: int) -> None:
+        super()._advance_to(steps)
+        every = self.settings.checkpoint_interval
+        if steps // every > self._saved_at // every:
+            self._save()
+
+    def _summarize(self) -> dict[str, float]:
+        for tag, value in (metrics := super()._summarize()).items():
+            self._board.add_scalar(tag, value, self.steps)
+            if tag in _LOSSES:
+                self._plot(tag, value)
+        for tag, values in self.metrics.take_histograms().items():
+            if finite := list(filter(math.isfinite, values)):
+                self._board.add_histogram(f"{tag}_hist", np.array(finite), self.steps)
+        return metrics
+
+    def _save(self) -> None:
+        self._saved_at = self.trainer.steps
+        latest = self.folder / CHECKPOINT_NAME
+        extras = self.resumed | {key: state() for key, state in self.also_saves.items()}
+        save_checkpoint(self.folder, self.name, self.trainer, extras)
+        if keep := self.settings.keep_checkpoints:
+            with atomic_output(self.folder / f"checkpoint-{self._saved_at}.pt") as scratch:
+                shutil.copyfile(latest, scratch)
+            for old in numbered_checkpoints(self.folder)[:-keep]:
+                old.unlink()
+
+    def finish(self) -> dict[str, Any]:
+        try:
+            report = super().finish() | self.trainer.report()
+        finally:
+            self._board.close()
+            self._save()
+        if self._is_exportable:
+            write_model(self.policy, f"'{self.name}'", model_path(self.folder))
+            report["model"] = str(model_path(self.folder))
+        report |= self._best_report()
+        with atomic_output(self.folder / REPORT_NAME) as scratch:
+            curve = {"curve": self._curves.get(RETURN, Series()).points()}
+            scratch.write_text(json.dumps(report | curve) + "\n")
+        return report
+
+    def _best_report(self) -> dict[str, Any]:
+        policy, model = self.folder / BEST_POLICY_NAME, None
+        if not (self._evaluation.best and policy.is_file()):
+            return {}
+        if self._is_exportable:
+            model = export(policy, self.folder / BEST_MODEL_NAME, force=True)["model"]
+        best = self._evaluation.best | {"policy": str(policy), "model": model}
+        return {"evaluations": self._evaluation.scores, "best": best}

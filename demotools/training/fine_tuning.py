@@ -1,0 +1,55 @@
+"""Gives a trained policy a residual actor, if its trainer cannot train it as it is."""
+
+import logging
+
+from demotools.config.behavior import BehaviorSettings
+from demotools.config.networks import NetworkSettings
+from demotools.policy.config import DEFAULT_HEAD, ResidualConfig
+from demotools.policy.policy import Policy
+from demotools.rl.interfaces import Trainer
+
+logger = logging.getLogger(__name__)
+
+
+def needs_residual_actor(policy: Policy, settings: BehaviorSettings, kind: type[Trainer]) -> bool:
+    if not kind.takes_residual_actor:
+        return False
+    if policy.residual or settings.policy.residual or kind.needs_trained_policy:
+        return True
+    # A Gaussian head is converted to the squash that the trainer needs.
+    is_gaussian = policy.config.action_head.type == DEFAULT_HEAD.type
+    return policy.config.changes_inputs or not (is_gaussian or kind.can_train(policy))
+
+
+def for_fine_tuning(policy: Policy, settings: BehaviorSettings, kind: type[Trainer]) -> Policy:
+    """One that plays the same deterministic actions."""
+    if not needs_residual_actor(policy, settings, kind):
+        return policy
+    residual = policy.config.residual
+    if residual is None:
+        options = settings.policy.residual.model_dump() if settings.policy.residual else {}
+        sizes = settings.network_settings.model_dump(include={"hidden_units", "num_layers"})
+        residual = ResidualConfig(**options, **sizes)
+        logger.info(
+            f"The policy keeps its own network, with the head `{policy.config.action_head.type}`. "
+            "It is frozen, and RL trains a residual actor that corrects its actions."
+        )
+    # A choice cannot be held, since its mask may change.
+    longest = getattr(settings.hyperparameters, "max_hold_steps", 1)
+    hold = 1 if policy.spec.action_spec.discrete_size else min(policy.head.n_action_steps, longest)
+    changes = {
+        "residual": residual.model_copy(update={"hold_steps": hold}),
+        "sampled_export": bool(settings.policy.sampled_export),
+    }
+    tuned = Policy(policy.spec, policy.config.model_copy(update=changes), policy.action_bounds)
+    new = tuned.state_dict() | {"residual.unit": policy.head.correction_unit()}
+    tuned.load_state_dict(new | policy.state_dict())
+    tuned.cloned_episodes = policy.cloned_episodes
+    return tuned
+
+
+def critic_network(policy: Policy) -> NetworkSettings:
+    """The settings of the network that is trained."""
+    network, residual = policy.config.network, policy.config.residual
+    sizes = residual.model_dump(include={"hidden_units", "num_layers"}) if residual else {}
+    return network.model_copy(update=sizes)

@@ -1,0 +1,42 @@
+"""The config of `train --demos`: clone the recordings, then fine-tune through a residual actor."""
+
+import logging
+from typing import Any, Literal
+
+from demotools.errors import DemotoolsError
+from demotools.rl.demonstrations import DemoDataset
+
+logger = logging.getLogger(__name__)
+
+Reward = Literal["task", "gail"]
+
+_MAX_STEPS, _EVALUATION_EPISODES = 300_000, 32
+
+
+def recipe_for(
+    demos: DemoDataset, paths: list[str], reward: Reward | None, plays_evaluations: bool
+) -> dict[str, Any]:
+    if reward not in (None, "task", "gail"):
+        raise DemotoolsError(f"reward is 'task' or 'gail', not '{reward}'.")
+    has_rewards = demos.has_rewards
+    source = {"demo_path": paths[0] if len(paths) == 1 else paths}
+    if reward is None and not has_rewards:
+        logger.info(
+            f"{demos.label} holds no rewards, so GAIL gives them. If the environment has its "
+            "own, pass `--reward task`."
+        )
+    section: dict[str, Any] = {
+        "trainer_type": "residual",
+        "behavioral_cloning": source,
+        "max_steps": _MAX_STEPS,
+        "summary_freq": 10_000,
+        "checkpoint_interval": 50_000,
+    }
+    if reward == "gail" or (reward is None and not has_rewards):
+        gail = {"use_actions": True, "network_settings": {"normalize": True}}
+        section["reward_signals"] = {"gail": source | gail}
+    elif has_rewards:
+        section["demo_replay"] = source
+    if plays_evaluations:
+        section["evaluation"] = {"episodes": _EVALUATION_EPISODES}
+    return {"behaviors": {demos.demos.behavior or "Behavior": section}}

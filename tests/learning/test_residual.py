@@ -1,0 +1,43 @@
+"""Training ends better than the demonstrator, whatever the clone's head."""
+
+from functools import partial
+
+import pytest
+from support import config
+from toys import Aim, middling_aim
+
+import demotools
+
+pytestmark = pytest.mark.long
+
+
+def score(run):
+    return demotools.evaluate(run["folder"], Aim, 100, seed=99, agents=50)["mean_return"]
+
+
+@pytest.mark.parametrize("scale", [0.01, 1000])
+def test_the_recipe_surpasses_the_demonstrator_at_any_scale_of_reward(scale):
+    task = partial(Aim, scale)
+    shown = demotools.record(task, "e.demo", middling_aim, 50, seed=0)["mean_return"] / scale
+    run = demotools.train(env=task, run_id="r", demos="e.demo", max_steps=20_000, seed=1)
+    (report,) = run["behaviors"].values()
+    assert report["evaluations"][0]["mean_return"] / scale == pytest.approx(shown, abs=0.1)
+    assert shown < 0.6 and score(run) > 0.8
+
+
+def test_with_gail_the_recipe_stays_with_the_demonstrator():
+    demotools.record(Aim, "e.demo", middling_aim, 50, seed=0)
+    run = demotools.train(
+        env=Aim, run_id="r", demos="e.demo", reward="gail", max_steps=10_000, seed=1
+    )
+    assert 0.45 < score(run) < 0.65
+
+
+@pytest.mark.parametrize(("trainer", "steps"), [("ppo", 30_000), ("sac", 8000)])
+@pytest.mark.parametrize(("strength", "low", "high"), [(1, 0.7, 1), (-1, -2, 0.45)])
+def test_ppo_and_sac_fine_tune_a_chunked_clone(trainer, steps, strength, low, high):
+    demotools.record(Aim, "e.demo", middling_aim, 50, seed=0)
+    demotools.clone("e.demo", "c", chunk=1, history=1, updates=300, seed=0)
+    signals = {"extrinsic": {"strength": strength, "gamma": 0.5}}
+    settings = config(trainer, max_steps=steps, reward_signals=signals)
+    assert low < score(demotools.train(settings, Aim, "r", initialize_from="c", seed=1)) < high

@@ -1,0 +1,79 @@
+"""Training evaluates as it goes, and keeps the best policy beside the last."""
+
+from pathlib import Path
+
+import pytest
+from support import config, run_cli, saved_policy, scalars
+from toys import Echo
+
+import demotools
+
+# It is trained against the task's reward, so its first policy is its best.
+WORSENING = {"reward_signals": {"extrinsic": {"strength": -1}}, "max_steps": 2048}
+
+
+def score(model):
+    return demotools.evaluate(model, Echo, 20, seed=0)["mean_return"]
+
+
+def train(episodes, env=Echo, **options):
+    evaluation = {"interval": 512, "episodes": episodes}
+    settings = config(**WORSENING, evaluation=evaluation)
+    run = demotools.train(settings, env, "r", seed=0, **options)
+    return run, run["behaviors"]["Task"]
+
+
+@pytest.mark.parametrize("episodes", [0, 5])
+def test_the_best_policy_is_kept_beside_the_last_also_when_resumed(episodes):
+    train(episodes, max_steps=1024)
+    run, report = train(episodes, resume=True)
+    assert [each["steps"] for each in report["evaluations"]] == [512, 1024, 1536, 2048]
+    assert report["best"]["steps"] == 512
+    assert score(report["best"]["policy"]) > score(run["folder"]) + 0.05
+    assert score(report["best"]["model"]) == pytest.approx(score(report["best"]["policy"]))
+    assert ("Evaluation/Cumulative Reward" in scalars(run)) == bool(episodes)
+
+
+def test_evaluation_leaves_training_as_it_is():
+    plain, evaluated = (saved_policy(train(episodes, force=True)[0]) for episodes in (0, 5))
+    assert plain.head.output.weight.equal(evaluated.head.output.weight)
+
+
+def test_a_forced_run_keeps_no_best_policy_of_the_earlier_one():
+    train(0, max_steps=512)
+    assert "best" not in train(0, max_steps=16, force=True)[1]
+    assert not list(Path("results/r/Task").glob("best*"))
+
+
+def test_an_environment_that_cannot_be_copied_is_scored_on_its_training_episodes(caplog):
+    _, report = train(5, Echo(), max_steps=512)
+    assert report["best"]["episodes"] == 51 and "scored on its training episodes" in caplog.text
+
+
+def test_an_endless_episode_is_cut():
+    class Endless(Echo):
+        length = 10**9
+
+        def outcome(self, action):
+            return 1.0, False
+
+    settings = config(max_steps=16, evaluation={"episodes": 2, "max_episode_steps": 7})
+    assert demotools.train(settings, Endless, "r")["behaviors"]["Task"]["best"]["mean_return"] == 7
+
+
+def test_a_new_lesson_has_its_own_best():
+    criteria = {"measure": "progress", "behavior": "Task", "threshold": 0.4}
+    lessons = [
+        {"name": "a", "value": 0, "completion_criteria": criteria},
+        {"name": "b", "value": 1},
+    ]
+    settings = config(**WORSENING, evaluation={"interval": 512})
+    settings["environment_parameters"] = {"length_of_day": {"curriculum": lessons}}
+    report = demotools.train(settings, Echo, "r", seed=0)["behaviors"]["Task"]
+    assert report["best"]["steps"] == 1024
+
+
+def test_the_command_names_the_best_model():
+    Path("c.yaml").write_text(str(config(**WORSENING, evaluation={"interval": 512})))
+    result = run_cli("train", "c.yaml", "--env", "toys:Echo", "--run-id", "r", "--seed", 0)
+    assert f"came at step 512: {Path('results/r/Task/best_policy.onnx')}" in result.stdout
