@@ -20,7 +20,6 @@ _NOISE_KURTOSIS = 4.0
 _CHUNK_CORRELATION, _MOST_ACTION_STEPS = 0.6, 8
 _POSITION_CONTROL = 0.5  # Of the actions' variance, explained linearly.
 _MANY_EPISODES = 100
-_MIXED_SKILL = 0.05  # The returns' standard deviation, as a share of their size.
 _STEPS_PER_EPISODE = 300  # A longer episode counts as several.
 _CHUNK_EPOCHS, _CHUNK_UPDATES, _BATCH_SIZE = 80, (1000, 6000), 256
 
@@ -153,7 +152,7 @@ def _plan_chunks(plan: Plan, analysis: ActionAnalysis) -> None:
 def _plan_return_weight(plan: Plan, analysis: ActionAnalysis, weight: float) -> None:
     returns = analysis.demos.demos.returns
     returns = returns[np.isfinite(returns)]
-    if len(returns) > 1 and returns.std() > _MIXED_SKILL * np.abs(returns).mean():
+    if analysis.demos.has_mixed_returns:
         plan.hyperparameters["return_weight"] = weight
         plan.reasons["return_weight"] = (
             f"Better episodes count for more: returns range from {returns.min():.4g} to "

@@ -30,7 +30,7 @@ def pretrained_clone(
     if not (cloning and cloning.strength and cloning.pretrain_updates):
         return None
     demos = cache.fitting(cloning.demo_path, settings.demo_actions, spec)
-    is_required = trainer_class(settings).needs_trained_policy
+    is_required = trainer_class(settings).needs_trained_policy or bool(settings.policy.residual)
     if head:
         is_required |= head.type in _HEADS_FOR_PEOPLE
     if not is_required and (head or spec.sensors_of(SensorKind.IMAGE) or not has_labels(demos)):

@@ -9,18 +9,8 @@ from bc.batches import BatchMaker, CloningBatch
 from demotools.policy.layers import evaluating
 from demotools.policy.recurrent import RecurrentState
 from demotools.rl.buffers import split_sequences
+from demotools.rl.demonstrations import return_weights
 from demotools.spec import Array
-
-
-def return_weights(returns: Array, strength: float) -> Array:
-    """Per episode, exp(strength * its rank from 0 to 1).
-
-    Ranks make it blind to the rewards' scale and to outliers. Equal returns get equal weights.
-    """
-    returns = np.nan_to_num(returns.astype(np.float32), nan=-np.inf)
-    ordered = np.sort(returns)
-    ranks = sum(np.searchsorted(ordered, returns, side) for side in ("left", "right"))
-    return np.exp(strength * ranks / (2 * len(returns)))
 
 
 class StepSampler:

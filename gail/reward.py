@@ -19,11 +19,12 @@ from demotools.errors import DemotoolsError
 from demotools.policy.categorical import NO_LABEL, Branches
 from demotools.policy.normalizer import EncoderInputs, Normalizer
 from demotools.rl.batch import Batch
+from demotools.rl.demonstrations import return_weights
 from demotools.rl.interfaces import RewardSignal, TrainingContext
 from demotools.rl.metrics import Metrics
 from demotools.rl.optimizer import Optimizer
 from demotools.rl.rewards.networks import reward_encoder
-from demotools.spec import ObservationSpec
+from demotools.spec import Array, ObservationSpec
 from gail.discriminator import Discriminator
 from gail.key_rounding import KeyRounding
 from gail.losses import discriminator_loss, gradient_penalty
@@ -81,7 +82,10 @@ class GailReward(RewardSignal):
         for batch in self._demos.batches(self._steps) if self.normalizer.normalize else ():
             self.normalizer.update(batch.observations)
         recorded = self._demos.demos
-        self._expert_ending_rate = recorded.endings.count(Ending.TERMINATED) / recorded.steps
+        weights = return_weights(recorded.returns, settings.return_weight)
+        self._cumulative_weights = weights[self._demos.episode_of_step[self._steps]].cumsum()
+        is_terminated = [ending is Ending.TERMINATED for ending in recorded.endings]
+        self._expert_ending_rate = float(weights @ is_terminated / (weights @ recorded.lengths))
         self._absorbing_steps = _absorbing_steps(
             settings.gamma, self._expert_ending_rate, settings.short_episode_steps
         )
@@ -105,9 +109,14 @@ class GailReward(RewardSignal):
         living = self.discriminator(self.inputs(batch)) - self.policy_logit
         return living + batch.terminated * (self._absorbing_steps * absorbing)
 
+    def _sample_steps(self, count: int) -> Array:
+        if not self._settings.return_weight:
+            return self._steps[self._rng.integers(len(self._steps), size=count)]
+        drawn = self._rng.random(count) * self._cumulative_weights[-1]
+        return self._steps[self._cumulative_weights.searchsorted(drawn)]
+
     def update(self, batch: Batch) -> Metrics:
-        chosen = self._rng.integers(len(self._steps), size=len(batch))
-        expert = self._demos.batch(self._steps[chosen])
+        expert = self._demos.batch(self._sample_steps(len(batch)))
         settings, updates = self._settings, int(self.updates)
         sides = self.inputs(expert), self.inputs(batch)
         loss, policy_logits, metrics = discriminator_loss(self.discriminator, *sides)

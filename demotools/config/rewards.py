@@ -1,6 +1,6 @@
 """The settings of reward signals. As in `trainers`, our own keys follow a blank line."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -45,6 +45,7 @@ class GailSettings(LearnedRewardSettings):
     gradient_penalty_interval: PositiveCount = 4
     gradient_penalty_batch_size: PositiveCount = 128
     round_to_keys: bool = True
+    return_weight: Annotated[NonNegative, Field(le=50)] = 0.0
     logit_window: PositiveCount = 2500
     termination_window: PositiveCount = 12_000
     short_episode_steps: NonNegative = 20

@@ -108,7 +108,7 @@ class ResidualSettings(Settings):
     anchor_strength: NonNegative = 0.05
     final_anchor_strength: NonNegative = 0.005
     anchor_steps: PositiveCount = 150_000
-    choice_weight: NonNegative = 0.25
+    choice_weight: NonNegative = 1.0
     max_hold_steps: Annotated[PositiveCount, Field(le=256)] = 4
     update_interval: PositiveCount = 96
     reward_signal_interval: PositiveCount = 4

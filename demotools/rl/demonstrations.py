@@ -20,6 +20,18 @@ logger = logging.getLogger(__name__)
 
 _VALUES_AT_ONCE = 2**22
 _MOST_DECODED_BYTES = 2**29  # Beyond this, frames stay PNG and each batch decodes its own.
+_MIXED_SKILL = 0.05  # The returns' standard deviation, as a share of their size.
+
+
+def return_weights(returns: Array, strength: float) -> Array:
+    """Per episode, exp(strength * its rank from 0 to 1).
+
+    Ranks make it blind to the rewards' scale and to outliers. Equal returns get equal weights.
+    """
+    returns = np.nan_to_num(returns.astype(np.float32), nan=-np.inf)
+    ordered = np.sort(returns)
+    ranks = sum(np.searchsorted(ordered, returns, side) for side in ("left", "right"))
+    return np.exp(strength * ranks / (2 * len(returns)))
 
 
 class DemoDataset:
@@ -110,6 +122,11 @@ class DemoDataset:
     @property
     def has_rewards(self) -> bool:
         return bool(np.nan_to_num(self._rewards).any())
+
+    @property
+    def has_mixed_returns(self) -> bool:
+        returns = self.demos.returns[np.isfinite(self.demos.returns)]
+        return bool(len(returns) > 1 and returns.std() > _MIXED_SKILL * np.abs(returns).mean())
 
     @property
     def mean_return(self) -> float:

@@ -13,6 +13,22 @@ Reward = Literal["task", "gail"]
 _MAX_STEPS, _EVALUATION_EPISODES = 300_000, 32
 
 
+def _gail_on_ppo(source: dict[str, Any], prefers_better_episodes: bool) -> dict[str, Any]:
+    """A discriminator's reward holds only for the policy that it saw, so it needs on-policy RL."""
+    gail = {
+        "use_actions": True,
+        "return_weight": 5.0 * prefers_better_episodes,
+        "network_settings": {"normalize": True},
+    }
+    return {
+        "trainer_type": "ppo",
+        "hyperparameters": {"batch_size": 256, "buffer_size": 4096, "learning_rate": 1e-3},
+        "policy": {"residual": {}},
+        "behavioral_cloning": source | {"strength": 0.1},
+        "reward_signals": {"gail": source | gail},
+    }
+
+
 def recipe_for(
     demos: DemoDataset, paths: list[str], reward: Reward | None, plays_evaluations: bool
 ) -> dict[str, Any]:
@@ -33,8 +49,7 @@ def recipe_for(
         "checkpoint_interval": 50_000,
     }
     if reward == "gail" or (reward is None and not has_rewards):
-        gail = {"use_actions": True, "network_settings": {"normalize": True}}
-        section["reward_signals"] = {"gail": source | gail}
+        section |= _gail_on_ppo(source, demos.has_mixed_returns)
     elif has_rewards:
         section["demo_replay"] = source
     if plays_evaluations:

@@ -7,10 +7,11 @@ from support import pair, write_pairs
 
 from bc.augmentation import Augmentation
 from bc.batches import BatchMaker
-from bc.samplers import return_weights, sampler_for
+from bc.samplers import sampler_for
 from demotools.policy.config import PolicyConfig
 from demotools.policy.normalizer import EncoderInputs
 from demotools.policy.policy import Policy
+from demotools.rl.demonstrations import return_weights
 from demotools.training.demo_cache import DemoCache
 
 

@@ -163,7 +163,9 @@ def test_a_users_config_gives_the_demos_and_network_and_then_trains_on_from_the_
     assert (policy.config.action_head.type, policy.config.network.hidden_units) == ("keys", 24)
     tuned = saved_policy(demotools.train(settings, Walk, "rl", initialize_from="c"))
     assert "RL trains a residual actor" in caplog.text
-    assert tuned.residual and tuned.head.output.weight.equal(policy.head.output.weight)
+    assert tuned.residual and all(
+        map(torch.equal, tuned.head.parameters(), policy.head.parameters())
+    )
     settings["behaviors"]["Task"]["behavioral_cloning"] = {
         "demo_path": "e.demo",
         "pretrain_updates": 100,
