@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
 from itertools import accumulate, pairwise, zip_longest
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,10 @@ from demotools.errors import DemotoolsError
 Array = NDArray[Any]
 # [low, high] of each continuous action, in the environment's own units.
 ActionBounds = list[list[float]]
+
+
+# What runs a model in Unity: Barracuda under ML-Agents' package 2.x, and Sentis from 3.0 on.
+Runtime = Literal["sentis", "barracuda"]
 
 
 class SensorKind(StrEnum):

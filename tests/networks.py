@@ -7,6 +7,7 @@ from demotools import ActionSpec, BehaviorSpec, ObservationSpec
 from demotools.config.networks import NetworkSettings
 from demotools.envs.agent_env import DecisionSteps
 from demotools.policy.config import PolicyConfig
+from demotools.policy.encoders.vision import LEAST_SIDES
 from demotools.policy.policy import Policy
 from demotools.rollout.policy_actor import PolicyActor
 
@@ -19,6 +20,41 @@ TANH, MIXTURE = {"type": "gaussian", "squash": "tanh"}, {"type": "mixture", "com
 KEYS = {"type": "keys", "levels": [[-1, 0, 1], [0.5]]}
 CHUNKS = {"type": "chunks", "horizon": 6, "n_action_steps": 3, "candidates": 3, "linear_inputs": 4}
 RESIDUAL = {"type": "default", "residual": True, "skip_connection": True, "dropout": 0.3}
+BUILDS = {name: ([COLOR, VECTOR, GRAY], {"vis_encode_type": name}) for name in LEAST_SIDES} | {
+    "camera alone": ([GRAY], {}),
+    "continuous": ([VECTOR], {"actions": ActionSpec(3), "normalize": False}),
+    "discrete": ([VECTOR], {"actions": ActionSpec(0, (4,)), "num_layers": 0}),
+    "odd vectors": ([ObservationSpec((2, 3)), ObservationSpec((0,)), VECTOR], {}),
+    "sac": ([VECTOR], {"head": TANH}),
+    "sac from a clone": ([VECTOR], {"head": TANH | {"mean_squash": "clip"}}),
+    "ppo from sac": ([VECTOR], {"head": {"type": "gaussian", "mean_squash": "tanh"}}),
+    "mixture": ([VECTOR], {"head": MIXTURE}),
+    "keys": ([VECTOR], {"head": KEYS, "extra": {"history": 1}}),
+    "discrete keys": ([GRAY], {"head": "keys", "actions": ActionSpec(0, (4, 2))}),
+    "axis keys": ([VECTOR], {"head": KEYS, "actions": ActionSpec(2)}),
+    "chunks": ([VECTOR], {"head": CHUNKS, "actions": ActionSpec(3), "extra": {"history": 3}}),
+    "chunks of 1": ([VECTOR], {"head": CHUNKS | {"n_action_steps": 1}}),
+    "chunks of 2": ([VECTOR], {"head": CHUNKS | {"n_action_steps": 2, "linear_inputs": 0}}),
+    "chunks and everything": (
+        [GOAL, COLOR, ENTITIES, VECTOR],
+        MEMORY
+        | {
+            "head": CHUNKS | {"levels": [[-1, 1], None]},
+            "extra": {"history": 2, "encoder": RESIDUAL, "ignored_values": [1]},
+        },
+    ),
+    "residual": ([VECTOR], {"head": KEYS, "extra": {"residual": {}}}),
+    "held residual": (
+        [GRAY, VECTOR],
+        {"head": CHUNKS, "actions": ActionSpec(3), "extra": {"residual": {"hold_steps": 2}}},
+    ),
+    "grid with state": ([ObservationSpec((4, 3))], {"head": KEYS, "extra": {"history": 1}}),
+    "memory": ([VECTOR], MEMORY),
+    "attention": ([ENTITIES, VECTOR, MORE], {}),
+    "attention alone": ([ENTITIES], {}),
+    "goal": ([VECTOR, GOAL], {}),
+    "everything": ([GOAL, COLOR, ENTITIES, VECTOR], MEMORY | {"head": TANH}),
+}
 
 
 def policy_of(sensors, actions=HYBRID, head="gaussian", extra=None, **network):

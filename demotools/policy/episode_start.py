@@ -14,6 +14,7 @@ from demotools.policy.onnx.graph import FLOAT, OnnxGraph
 from demotools.spec import BehaviorSpec
 
 BLANK_FLAG = "after_blank_step"
+_OFFSET = 4.0  # A hidden unit lies in (-1, 1).
 
 
 def guarded_state(sensors: Sequence[Tensor], state: Tensor, flag: slice) -> tuple[Tensor, Tensor]:
@@ -24,7 +25,7 @@ def guarded_state(sensors: Sequence[Tensor], state: Tensor, flag: slice) -> tupl
 
 
 def guarded_state_to_onnx(
-    graph: OnnxGraph, spec: BehaviorSpec, sensors: Sequence[str], state: str, flag: slice
+    graph: OnnxGraph, spec: BehaviorSpec, sensors: Sequence[str], state: str, flag: str
 ) -> tuple[str, str]:
     op = graph.op
 
@@ -34,5 +35,23 @@ def guarded_state_to_onnx(
 
     pairs = zip(sensors, spec.observation_specs, strict=True)
     flat = [graph.reshape(name, sensor.size) for name, sensor in pairs if sensor.size]
-    is_stale = op("Mul", graph.columns(state, flag), is_any_nonzero(flat))
+    is_stale = op("Mul", flag, is_any_nonzero(flat))
     return op("Mul", state, op("Sub", 1, is_stale)), op("Sub", 1, is_any_nonzero([*flat, state]))
+
+
+def guarded_lstm_state(
+    graph: OnnxGraph, spec: BehaviorSpec, sensors: Sequence[str], state: str, size: int
+) -> tuple[str, str]:
+    """A lone LSTM keeps ML-Agents' `memory_size`, so its flag is an offset on the first value."""
+    is_marked = graph.op("Greater", graph.columns(state, slice(0, 1)), _OFFSET / 2)
+    flag = graph.op("Cast", is_marked, to=FLOAT)
+    unmarked = graph.op("Sub", state, _offsets(graph, flag, size))
+    return guarded_state_to_onnx(graph, spec, sensors, unmarked, flag)
+
+
+def marked_lstm_state(graph: OnnxGraph, state: str, flag: str, size: int) -> str:
+    return graph.op("Add", state, _offsets(graph, flag, size))
+
+
+def _offsets(graph: OnnxGraph, flag: str, size: int) -> str:
+    return graph.dense(flag, _OFFSET * torch.eye(size, 1))

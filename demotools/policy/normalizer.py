@@ -1,5 +1,6 @@
 """Turns an agent's sensors into an encoder's inputs."""
 
+import math
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
@@ -68,8 +69,11 @@ class Normalizer(nn.Module):
         return torch.cat([observations[index].flatten(1) for index in self._vectors], dim=1)
 
     def joined_vectors_to_onnx(self, graph: OnnxGraph, observations: Sequence[str]) -> str:
-        named = ((observations[index], len(self._shapes[index])) for index in self._vectors)
-        return graph.concat([n if rank == 1 else graph.op("Flatten", n) for n, rank in named])
+        named = ((observations[index], self._shapes[index]) for index in self._vectors)
+        sized = ((name, len(shape), math.prod(shape)) for name, shape in named)
+        return graph.concat(
+            [name if rank == 1 else graph.reshape(name, size) for name, rank, size in sized if size]
+        )
 
     @torch.no_grad()
     def update(self, observations: Sequence[Tensor], weight: float = 1.0) -> None:

@@ -100,6 +100,10 @@ class Policy(nn.Module):
             return self.residual(without_burn_in(sensors[-1], recurrent), masks)
         return self.head(self.features(sensors, recurrent), masks)
 
+    @property
+    def has_only_lstm_state(self) -> bool:
+        return list(self.state_layout.slices) == [LSTM]
+
     def update_normalizer(self, sensors: Sequence[Tensor]) -> None:
         if not self.residual:
             self.normalizer.update(sensors)
@@ -158,7 +162,7 @@ class Policy(nn.Module):
         changed = {}
         if flag := layout.slices.get(BLANK_FLAG):
             state, changed[BLANK_FLAG] = guarded_state_to_onnx(
-                graph, self.spec, sensors, state, flag
+                graph, self.spec, sensors, state, graph.columns(state, flag)
             )
         parts = layout.split_onnx(graph, state)
         if self.history:

@@ -8,16 +8,8 @@ import onnxruntime
 import pytest
 from gymnasium import spaces
 from networks import (
-    CHUNKS,
-    COLOR,
-    ENTITIES,
-    GOAL,
-    GRAY,
-    KEYS,
-    MEMORY,
+    BUILDS,
     MIXTURE,
-    MORE,
-    RESIDUAL,
     TANH,
     VECTOR,
     decisions,
@@ -29,7 +21,6 @@ from toys import Toy
 
 import demotools
 from demotools import ActionSpec, DemotoolsError, ObservationSpec
-from demotools.policy.encoders.vision import LEAST_SIDES
 from demotools.policy.onnx import export
 from demotools.policy.onnx.model import OnnxModel
 from demotools.rollout.actors import OnnxActor
@@ -43,35 +34,6 @@ SENTIS_OPERATORS = """
     Reshape Shape Sigmoid Sign Slice Softmax Split Sqrt Squeeze Sub Tanh Tile Transpose Unsqueeze
     Where
 """
-BUILDS = {name: ([COLOR, VECTOR, GRAY], {"vis_encode_type": name}) for name in LEAST_SIDES} | {
-    "camera alone": ([GRAY], {}),
-    "continuous": ([VECTOR], {"actions": ActionSpec(3), "normalize": False}),
-    "discrete": ([VECTOR], {"actions": ActionSpec(0, (4,)), "num_layers": 0}),
-    "odd vectors": ([ObservationSpec((2, 3)), ObservationSpec((0,)), VECTOR], {}),
-    "sac": ([VECTOR], {"head": TANH}),
-    "sac from a clone": ([VECTOR], {"head": TANH | {"mean_squash": "clip"}}),
-    "ppo from sac": ([VECTOR], {"head": {"type": "gaussian", "mean_squash": "tanh"}}),
-    "mixture": ([VECTOR], {"head": MIXTURE}),
-    "keys": ([VECTOR], {"head": KEYS, "extra": {"history": 1}}),
-    "discrete keys": ([GRAY], {"head": "keys", "actions": ActionSpec(0, (4, 2))}),
-    "axis keys": ([VECTOR], {"head": KEYS, "actions": ActionSpec(2)}),
-    "chunks": ([VECTOR], {"head": CHUNKS, "actions": ActionSpec(3), "extra": {"history": 3}}),
-    "chunks of 1": ([VECTOR], {"head": CHUNKS | {"n_action_steps": 1}}),
-    "chunks of 2": ([VECTOR], {"head": CHUNKS | {"n_action_steps": 2, "linear_inputs": 0}}),
-    "chunks and everything": (
-        [GOAL, COLOR, ENTITIES, VECTOR],
-        MEMORY
-        | {
-            "head": CHUNKS | {"levels": [[-1, 1], None]},
-            "extra": {"history": 2, "encoder": RESIDUAL, "ignored_values": [1]},
-        },
-    ),
-    "memory": ([VECTOR], MEMORY),
-    "attention": ([ENTITIES, VECTOR, MORE], {}),
-    "attention alone": ([ENTITIES], {}),
-    "goal": ([VECTOR, GOAL], {}),
-    "everything": ([GOAL, COLOR, ENTITIES, VECTOR], MEMORY | {"head": TANH}),
-}
 REAL_MODELS = SHARED / "real/onnx"
 
 
@@ -213,7 +175,7 @@ def test_a_run_that_cannot_be_exported_says_so_before_it_trains(monkeypatch, cap
 
 def test_an_export_that_differs_from_its_policy_is_refused(monkeypatch):
     other = export.policy_graph(policy_of([VECTOR], normalize=False))
-    monkeypatch.setattr(export, "policy_graph", lambda _: other)
+    monkeypatch.setattr(export, "policy_graph", lambda *_: other)
     with pytest.raises(DemotoolsError, match="outputs are off by"):
         export.checked_onnx(policy_of([VECTOR]), "x")
 

@@ -8,14 +8,14 @@ from demotools.policy.layers import evaluating
 from demotools.policy.onnx.interface import policy_graph
 from demotools.policy.onnx.model import MAX_MODEL_BYTES, OnnxModel
 from demotools.policy.policy import Observation, Policy
-from demotools.spec import Array, SensorKind
+from demotools.spec import Array, Runtime, SensorKind
 
 _CHECKED_ROWS, _CHECKED_STEPS = 8, 4
 _TOLERANCE = 1e-3  # For rounding. A wrong graph is off by far more.
 _TOLERATED_STEPS = 2  # Rounding may break a tie between two choices the other way.
 
 
-def checked_onnx(policy: Policy, label: str) -> bytes:
+def checked_onnx(policy: Policy, label: str, runtime: Runtime = "sentis") -> bytes:
     """The content of an .onnx file that onnxruntime runs as torch runs `policy`."""
     if 4 * sum(weights.numel() for weights in policy.parameters()) > 0.99 * MAX_MODEL_BYTES:
         raise DemotoolsError(
@@ -23,7 +23,7 @@ def checked_onnx(policy: Policy, label: str) -> bytes:
             "holds. Use fewer hidden_units or smaller images."
         )
     try:
-        content = policy_graph(policy).serialized()
+        content = policy_graph(policy, runtime).serialized()
     except NotExportableError as lack:
         raise DemotoolsError(f"{label} cannot be exported: {lack}. Add one.") from None
     with evaluating(policy):
@@ -48,6 +48,8 @@ def _errors(policy: Policy, model: OnnxModel) -> Array:
         tensors = [torch.from_numpy(rows).to(policy.device) for rows in (masks, *sensors)]
         action, state = policy.step(Observation(tensors[1:], tensors[0]), state, deterministic=True)
         continuous, discrete, kept = (each.cpu().numpy() for each in (*action[:2], state))
+        if policy.has_only_lstm_state:
+            actual_state[0, 0] = kept[0, 0]  # Only the export flags a step on zeros here.
         gaps = [
             actual.continuous - continuous,
             actual.discrete - discrete,

@@ -7,6 +7,7 @@ both fixed: opset 9 is the one that Barracuda and every Sentis read.
 import hashlib
 import math
 from collections.abc import Hashable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -117,8 +118,12 @@ class OnnxGraph:
             return self.op(_ACTIVATIONS[type(module)], value)
         match module:
             case nn.Sequential():
-                for part in module:
-                    value = self.layer(part, value)
+                for part, following in zip_longest(module, list(module)[1:]):
+                    # Barracuda 2.0 flattens an image in the wrong order, but reshapes it rightly.
+                    if isinstance(part, nn.Flatten) and isinstance(following, nn.Linear):
+                        value = self.reshape(value, following.in_features)
+                    else:
+                        value = self.layer(part, value)
                 return value
             case nn.Linear():
                 return self.dense(value, module.weight, module.bias)

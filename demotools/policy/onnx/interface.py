@@ -1,21 +1,30 @@
 """A policy behind the inputs and outputs that Unity's ML-Agents package expects."""
 
+from functools import partial
+
+from demotools.policy.episode_start import guarded_lstm_state, marked_lstm_state
 from demotools.policy.onnx.graph import BATCH, INT64, OnnxGraph
 from demotools.policy.onnx.model import MODEL_VERSION
+from demotools.policy.onnx.runtimes import unscrambled
 from demotools.policy.policy import Observation, Policy
+from demotools.spec import Runtime
 
 
-def policy_graph(policy: Policy) -> OnnxGraph:
+def policy_graph(policy: Policy, runtime: Runtime = "sentis") -> OnnxGraph:
     graph, spec, state_size = OnnxGraph(), policy.spec.action_spec, policy.state_layout.size
     sensors = [
         graph.input(f"obs_{index}", [BATCH, *shape])
         for index, shape in enumerate(policy.spec.observation_shapes)
     ]
+    if runtime == "barracuda":
+        sensors = list(map(partial(unscrambled, graph), sensors, policy.spec.observation_shapes))
     masks = graph.input("action_masks", [BATCH, spec.mask_size]) if spec.mask_size else ""
     state = ""
     if state_size:
         state = graph.reshape(graph.input("recurrent_in", [BATCH, 1, state_size]), state_size)
-    observation = Observation(sensors, masks)
+    observation, is_blank = Observation(sensors, masks), ""
+    if policy.has_only_lstm_state:
+        state, is_blank = guarded_lstm_state(graph, policy.spec, sensors, state, state_size)
 
     deterministic, next_state = policy.to_onnx(graph, observation, state, deterministic=True)
     default = deterministic
@@ -35,6 +44,8 @@ def policy_graph(policy: Policy) -> OnnxGraph:
         graph.output("discrete_actions", default.discrete, shape, INT64)
         graph.output("discrete_action_output_shape", [spec.discrete_branches], [1, count])
         graph.output("deterministic_discrete_actions", deterministic.discrete, shape, INT64)
+    if is_blank:
+        next_state = marked_lstm_state(graph, next_state, is_blank, state_size)
     if state_size:
         next_state = graph.reshape(next_state, 1, state_size)
         graph.output("recurrent_out", next_state, [BATCH, 1, state_size])

@@ -8,6 +8,7 @@ import onnxruntime
 
 from demotools.errors import DemotoolsError
 from demotools.format.reader import as_floats
+from demotools.policy.onnx.runtimes import needs_two_graphs, scrambled, scrambled_inputs
 from demotools.spec import ActionBuffers, ActionSpec, Array, BehaviorSpec, ObservationSpec
 
 MODEL_VERSION = 3
@@ -27,6 +28,7 @@ class OnnxModel:
                 content, options, ["CPUExecutionProvider"], enable_fallback=False
             )
             self._read_interface()
+            self._scrambled = scrambled_inputs(content) if needs_two_graphs(self.spec) else set()
         except DemotoolsError:
             raise
         except Exception as error:  # onnxruntime's errors share no other base.
@@ -80,6 +82,7 @@ class OnnxModel:
         """The actions, and the state that follows."""
         count = len(masks)
         given = {f"obs_{index}": as_floats(rows) for index, rows in enumerate(observations)}
+        given |= {name: scrambled(given[name]) for name in self._scrambled}
         given |= {"action_masks": masks, "recurrent_in": state[:, None]}
         parts = [slice(row, row + 1) for row in range(count)] if self._takes_one_agent else [...]
         runs = [self._run({name: given[name][rows] for name in self._inputs}) for rows in parts]
