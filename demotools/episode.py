@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from demotools.spec import ActionBounds, ActionBuffers, Array, BehaviorSpec
+from demotools.spec import ActionBounds, ActionBuffers, Array, BehaviorSpec, Runtime
 
 
 class Ending(StrEnum):
@@ -65,6 +65,7 @@ class Demonstrations:
     lengths: NDArray[np.int64]  # Per episode.
     endings: tuple[Ending, ...]  # Per episode.
     action_bounds: ActionBounds | None = None  # None if the files do not say, or disagree.
+    unity_runtime: Runtime | None = None  # The same.
 
     @property
     def steps(self) -> int:

@@ -22,6 +22,12 @@ ActionBounds = list[list[float]]
 Runtime = Literal["sentis", "barracuda"]
 
 
+def runtime_of_package(version: object) -> Runtime | None:
+    """None unless it is a version of com.unity.ml-agents."""
+    major = re.match(r"(\d{1,3})\.", str(version))
+    return None if not major else "sentis" if int(major[1]) >= 3 else "barracuda"
+
+
 class SensorKind(StrEnum):
     VECTOR = "vector"
     IMAGE = "image"

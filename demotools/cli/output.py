@@ -51,6 +51,7 @@ def print_run(result: dict[str, Any]) -> None:
             click.echo(f"{printable(name)}: {pace}{outcome}")
         if report["model"]:
             click.echo(f"Model for Unity: {report['model']}")
+            print_runtimes(report)
         if (best := report.get("best")) and best["steps"] < report["steps"]:
             click.echo(
                 f"The best score, {best['mean_return']:.3f} over {best['episodes']:,} episodes, "
@@ -60,6 +61,17 @@ def print_run(result: dict[str, Any]) -> None:
         click.echo(f"Saved to {result['folder']}")
     if result["saved"] and result["interrupted"]:
         click.echo("Stopped early. `demotools train` continues the run with --resume.")
+
+
+def print_runtimes(exported: dict[str, Any]) -> None:
+    if "models" not in exported:
+        return
+    packages = {"barracuda": "2.x (Barracuda)", "sentis": "3.0 or later (Sentis)"}
+    if runtime := exported["runtime"]:
+        click.echo(f"It suits your package, {packages[runtime]}.")
+    click.echo("Its sensors need their own file for each version of com.unity.ml-agents:")
+    for name, package in packages.items():
+        click.echo(f"  {package}: {exported['models'][name]}")
 
 
 def _print_clone(name: str, report: dict[str, Any]) -> None:

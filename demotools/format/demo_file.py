@@ -16,7 +16,7 @@ from demotools.format.framing import Frames, Header, find_frames, read_header
 from demotools.format.generated.demo_pb2 import AgentInfoActionPairProto
 from demotools.format.limits import FormatError
 from demotools.format.specs import StoredSensor, read_action_spec, read_provenance, read_sensors
-from demotools.spec import BehaviorSpec, split_team
+from demotools.spec import BehaviorSpec, Runtime, runtime_of_package, split_team
 
 Paths = StrPath | Iterable[StrPath]
 
@@ -138,6 +138,14 @@ class DemoFile:
     @property
     def provenance(self) -> dict[str, Any]:
         return read_provenance(self.header.brain)
+
+    @property
+    def unity_runtime(self) -> Runtime | None:
+        """Unity's own files name no package, but only 2.x puts an image's channels last."""
+        if self.provenance:
+            return runtime_of_package(self.provenance.get("unity_package"))
+        images = [sensor for sensor in self.sensors if len(sensor.spec.shape) == 3]
+        return None if not images else "barracuda" if images[0].channels_last else "sentis"
 
     def pair(self, index: int) -> AgentInfoActionPairProto:
         record = self.data[self.frames.starts[index] : self.frames.ends[index]]

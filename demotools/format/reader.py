@@ -85,6 +85,7 @@ def read_steps(
             raise FormatError(cause, int(lacking.argmax()))
     spec, behavior, path = file.spec, file.behavior, file.path
     bounds = read_action_bounds(file.provenance, spec.action_spec)
+    runtime = file.unity_runtime
     del file  # So that its bytes, the columns and their copies are never all in memory.
     in_episode = starts_step | ends_step
     firsts = np.flatnonzero(starts_step & ~ends_step)
@@ -106,6 +107,7 @@ def read_steps(
         lengths=lasts - firsts,
         endings=_endings(columns, lasts),
         action_bounds=bounds,
+        unity_runtime=runtime,
     )
     return demos, starts_step
 
@@ -140,6 +142,7 @@ def concatenate(parts: Sequence[Demonstrations]) -> Demonstrations:
         np.concatenate([part.lengths for part in parts]),
         tuple(ending for part in parts for ending in part.endings),
         first.action_bounds if all(p.action_bounds == first.action_bounds for p in parts) else None,
+        first.unity_runtime if all(p.unity_runtime == first.unity_runtime for p in parts) else None,
     )
 
 

@@ -15,7 +15,7 @@ from demotools.format.specs import check_sensors, checked_action_spec
 from demotools.policy import archive, migration
 from demotools.policy.config import PolicyConfig
 from demotools.policy.policy import Policy
-from demotools.spec import ActionBounds, BehaviorSpec
+from demotools.spec import ActionBounds, BehaviorSpec, Runtime
 
 _UNSAVED_VALUES = 2**24  # Room for the tables that a policy derives from its spec.
 
@@ -36,6 +36,7 @@ def policy_content(policy: Policy, behavior: str, trainer_type: str) -> dict[str
         "spec": asdict(policy.spec),
         "config": policy.config.model_dump(mode="json"),
         "action_bounds": policy.action_bounds,
+        "unity_runtime": policy.unity_runtime,
         "cloned_episodes": None if episodes is None else sorted(episodes),
         "weights": dict(policy.state_dict()),
     }
@@ -60,12 +61,13 @@ def policy_from(path: Path, content: dict[str, Any]) -> SavedPolicy:
         config = PolicyConfig.model_validate(content["config"])
         bounds = TypeAdapter(ActionBounds | None).validate_python(content["action_bounds"])
         episodes = TypeAdapter(set[int] | None).validate_python(content["cloned_episodes"])
+        runtime: Any = TypeAdapter(Runtime | None).validate_python(content.get("unity_runtime"))
         shapes = {name: weights.shape for name, weights in content["weights"].items()}
         names = str(content["behavior"]), str(content["trainer_type"])
     _require_fitting_weights(path, spec, config, shapes)
     policy = Policy(spec, config, bounds)
     policy.load_state_dict(content["weights"])
-    policy.cloned_episodes = episodes
+    policy.cloned_episodes, policy.unity_runtime = episodes, runtime
     return SavedPolicy(path, *names, policy)
 
 

@@ -36,3 +36,8 @@ def find_policy(path: Path, behavior: str | None = None) -> Path:
             f"{path} holds the behaviors {names}{missing}. Name one's folder: {found[0].parent}."
         )
     raise DemotoolsError(f"{path} holds no checkpoint. Name a run's folder, such as results/ID.")
+
+
+def model_for_runtime(model: Path, runtime: str) -> Path:
+    """A folder's name has no dot, so this is never another behavior's model."""
+    return model.with_name(f"{model.stem}.{runtime}{model.suffix}")

@@ -20,7 +20,7 @@ from demotools.policy.recurrent import RecurrentState, without_burn_in
 from demotools.policy.registry import look_up, with_defaults
 from demotools.policy.residual import ResidualActor
 from demotools.policy.state import HISTORY, LSTM, StateLayout
-from demotools.spec import ActionBounds, BehaviorSpec, ObservationSpec
+from demotools.spec import ActionBounds, BehaviorSpec, ObservationSpec, Runtime
 
 
 class Observation(NamedTuple, Generic[Value]):
@@ -42,6 +42,7 @@ class Policy(nn.Module):
         }
         self.spec, self.config = spec, config.model_copy(update=resolved)
         self.action_bounds = action_bounds
+        self.unity_runtime: Runtime | None = None  # If the link or the demos revealed it.
         # Checksums of the episodes that it has learned from. None: unknown, so it may be any.
         self.cloned_episodes: set[int] | None = set()
 

@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import torch
 
@@ -17,7 +18,14 @@ from demotools.rollout.agent_processor import AgentProcessor, EpisodeStats
 from demotools.rollout.loop import Callback, EnvironmentLoop
 from demotools.rollout.policy_actor import PolicyActor
 from demotools.rollout.workers.pool import worker_seed
-from demotools.spec import ActionBounds, ActionBuffers, BehaviorSpec, split_team
+from demotools.spec import (
+    ActionBounds,
+    ActionBuffers,
+    BehaviorSpec,
+    Runtime,
+    runtime_of_package,
+    split_team,
+)
 
 _MAX_ENV_STEPS = 1024  # So that a worker reports even while only idle behaviors play.
 _EPISODES_PER_WORKER = 2**36
@@ -35,12 +43,18 @@ class RolloutRequest:
     resets: int  # When it changes, all episodes begin anew.
 
 
+class BehaviorInfo(NamedTuple):
+    spec: BehaviorSpec
+    action_bounds: ActionBounds | None
+    unity_runtime: Runtime | None
+
+
 @dataclass
 class Rollout:
     """Everything is by behavior, with its team."""
 
     # Of those that the request had no policy for.
-    new_behaviors: dict[str, tuple[BehaviorSpec, ActionBounds]] = field(default_factory=dict)
+    new_behaviors: dict[str, BehaviorInfo] = field(default_factory=dict)
     steps: Counter[str] = field(default_factory=Counter)
     transitions: dict[str, Transitions] = field(default_factory=dict)  # Of the learners.
     episodes: dict[str, list[EpisodeStats]] = field(default_factory=dict)
@@ -127,7 +141,11 @@ class RolloutWorker:
         self._loop.run(self._act, lambda: builder.is_full or new_behaviors(), [builder])
         rollout = builder.finish()
         rollout.new_behaviors = {
-            behavior: (env.behavior_specs[behavior], env.action_codec(behavior).bounds)
+            behavior: BehaviorInfo(
+                env.behavior_specs[behavior],
+                env.action_codec(behavior).bounds,
+                runtime_of_package(env.provenance(behavior).get("unity_package")),
+            )
             for behavior in new_behaviors()
         }
         return rollout

@@ -26,7 +26,7 @@ from demotools.training.behavior_run import RETURN, BehaviorRun
 from demotools.training.checkpoint import save_checkpoint
 from demotools.training.curves import Chart, Series
 from demotools.training.evaluation import Evaluation
-from demotools.training.export import export, is_exportable, write_model
+from demotools.training.export import export, is_exportable, write_models
 from demotools.training.run_folder import (
     BEST_MODEL_NAME,
     BEST_POLICY_NAME,
@@ -182,8 +182,7 @@ class BehaviorTraining(BehaviorRun):
             self._board.close()
             self._save()
         if self._is_exportable:
-            write_model(self.policy, f"'{self.name}'", model_path(self.folder))
-            report["model"] = str(model_path(self.folder))
+            report |= write_models(self.policy, f"'{self.name}'", model_path(self.folder))
         report |= self._best_report()
         with atomic_output(self.folder / REPORT_NAME) as scratch:
             curve = {"curve": self._curves.get(RETURN, Series()).points()}
@@ -191,10 +190,11 @@ class BehaviorTraining(BehaviorRun):
         return report
 
     def _best_report(self) -> dict[str, Any]:
-        policy, model = self.folder / BEST_POLICY_NAME, None
+        policy, models = self.folder / BEST_POLICY_NAME, {"model": None}
         if not (self._evaluation.best and policy.is_file()):
             return {}
         if self._is_exportable:
-            model = export(policy, self.folder / BEST_MODEL_NAME, force=True)["model"]
-        best = self._evaluation.best | {"policy": str(policy), "model": model}
+            models = export(policy, self.folder / BEST_MODEL_NAME, force=True)
+            del models["checkpoint"]
+        best = self._evaluation.best | {"policy": str(policy), **models}
         return {"evaluations": self._evaluation.scores, "best": best}

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from demotools.interrupts import stop_event
 from demotools.policy.snapshot import Snapshot
 from demotools.progress import progress_bar
-from demotools.rollout.rollout_worker import Rollout, RolloutRequest
+from demotools.rollout.rollout_worker import BehaviorInfo, Rollout, RolloutRequest
 from demotools.rollout.workers.pool import Pool
-from demotools.spec import ActionBounds, BehaviorSpec, require_fit, split_team
+from demotools.spec import require_fit, split_team
 from demotools.training.behavior_run import BehaviorRun
 from demotools.training.curriculum import Curriculum
 from demotools.training.self_play import SelfPlay
@@ -15,7 +15,7 @@ from demotools.training.self_play import SelfPlay
 # Steps in one worker's rollout: at most, and when each step is wanted at once but must travel.
 _LONG_ROLLOUT, _SHORT_ROLLOUT = 1024, 128
 
-NewBehaviors = Mapping[str, tuple[BehaviorSpec, ActionBounds]]
+NewBehaviors = Mapping[str, BehaviorInfo]
 
 
 class TrainingLoop:
@@ -100,7 +100,7 @@ class TrainingLoop:
         named = {split_team(behavior)[0]: own for behavior, own in behaviors.items()}
         opened = self._open_runs({n: own for n, own in named.items() if n not in self._runs})
         self._runs.update(opened)
-        for behavior, (spec, _) in behaviors.items():
+        for behavior, (spec, *_) in behaviors.items():
             name = split_team(behavior)[0]
             remedy = "Give agents with other sensors or actions another behavior name."
             require_fit(spec, behavior, self._runs[name].policy.spec, f"the rest of {name}", remedy)

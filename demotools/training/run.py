@@ -23,9 +23,9 @@ from demotools.policy.paths import CHECKPOINT_NAME, find_policy, folder_name
 from demotools.policy.runtime import choose_device, seeded_torch
 from demotools.rl.interfaces import OnlineTrainer, Trainer
 from demotools.rl.metrics import MetricsLogger
-from demotools.rollout.rollout_worker import RolloutWorker
+from demotools.rollout.rollout_worker import BehaviorInfo, RolloutWorker
 from demotools.rollout.workers.pool import RestartLimits, open_pool
-from demotools.spec import ActionBounds, BehaviorSpec, require_fit
+from demotools.spec import BehaviorSpec, require_fit
 from demotools.training.behavior_run import BehaviorRun
 from demotools.training.behavior_training import BehaviorTraining
 from demotools.training.builder import build_trainer, trainer_class
@@ -90,7 +90,9 @@ class Run:
             path = next(iter(settings.demo_paths.values()))
             demos = self.demos.get(path, settings.demo_actions).demos
             name = own_name or demos.behavior or "Behavior"
-            runs[name] = self._build(name, settings, demos.spec, demos.action_bounds)
+            runs[name] = self._build(
+                name, settings, BehaviorInfo(demos.spec, demos.action_bounds, demos.unity_runtime)
+            )
         self._open(list(runs.values()))
         for run in runs.values():
             run.prepare()
@@ -123,15 +125,14 @@ class Run:
         if not is_the_only_one:
             self._evaluation_factory = None
         runs = {
-            name: self._build(*self.config.behavior_for(name, is_the_only_one), spec, bounds)
-            for name, (spec, bounds) in behaviors.items()
+            name: self._build(*self.config.behavior_for(name, is_the_only_one), info)
+            for name, info in behaviors.items()
         }
         self._open(list(runs.values()))
         return runs
 
-    def _build(
-        self, name: str, settings: BehaviorSettings, spec: BehaviorSpec, bounds: ActionBounds | None
-    ) -> BehaviorRun:
+    def _build(self, name: str, settings: BehaviorSettings, info: BehaviorInfo) -> BehaviorRun:
+        spec, bounds, runtime = info
         options, folder = self._options, self.folder.behavior_folder(name)
         resumed = self._resumed.pop(folder, None)
         # A behavior that appears late may not have appeared before the run was stopped.
@@ -149,6 +150,7 @@ class Run:
             trainer = build_trainer(settings, spec, self.demos, self._rng, resumed or saved, bounds)
         except ImageTooSmallError as error:
             raise DemotoolsError(f"{self._label}: behaviors.{name}.{error}") from None
+        trainer.policy.unity_runtime = runtime or (saved.policy.unity_runtime if saved else None)
         self.on_trainer(trainer)
         extras, seed = resumed.extras if resumed else {}, self.config.env_settings.seed
         evaluation = Evaluation(

@@ -2,9 +2,17 @@
 
 import re
 from pathlib import Path
+from typing import get_args
 
 from demotools.errors import DemotoolsError
-from demotools.policy.paths import CHECKPOINT_NAME, POLICY_NAME, folder_name, policy_in
+from demotools.policy.paths import (
+    CHECKPOINT_NAME,
+    POLICY_NAME,
+    folder_name,
+    model_for_runtime,
+    policy_in,
+)
+from demotools.spec import Runtime
 
 CONFIG_NAME = "configuration.yaml"
 CURVE_NAME = "learning_curve.png"
@@ -54,15 +62,15 @@ class RunFolder:
             f"*/{CHECKPOINT_NAME}",
             f"*/{POLICY_NAME}",
             f"*/{BEST_POLICY_NAME}",
-            f"*/{BEST_MODEL_NAME}",
             f"*/{REPORT_NAME}",
             "*/events.out.tfevents.*",
         ]
         files = [file for pattern in patterns for file in self.path.glob(pattern)]
         for folder in self.path.glob("*/"):
             files += numbered_checkpoints(folder)
-            if policy_in(folder) and model_path(folder).is_file():
-                files.append(model_path(folder))
+            for model in (model_path(folder), folder / BEST_MODEL_NAME):
+                own = model, *(model_for_runtime(model, each) for each in get_args(Runtime))
+                files += [path for path in own if path.is_file() and policy_in(folder)]
         return files
 
     def clear(self) -> None:

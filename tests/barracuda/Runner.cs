@@ -8,6 +8,10 @@ using Unity.Barracuda;
 
 static class Runner
 {
+    // Tensors' finalizers fail once their allocator is gone, so the process ends without them.
+    [System.Runtime.InteropServices.DllImport("libc.so.6")]
+    static extern void _exit(int status);
+
     static void Main(string[] words)
     {
         var model = new Unity.Barracuda.ONNX.ONNXModelConverter(true).Convert(File.ReadAllBytes(words[0]));
@@ -21,7 +25,7 @@ static class Runner
         foreach (var input in model.inputs)
         {
             var bytes = File.ReadAllBytes(Path.Combine(words[1], input.name + ".in"));
-            var values = new float[bytes.Length / 4];
+            var values = new float[Math.Max(bytes.Length / 4, int.Parse(words[2]))];
             Buffer.BlockCopy(bytes, 0, values, 0, bytes.Length);
             // Sensors write flat into a tensor of the model's own height, width and channels.
             var sides = input.shape.Skip(input.shape.Length - 3).ToArray();
@@ -36,5 +40,6 @@ static class Runner
             var values = output.ToReadOnlyArray().Take(output.length).Select(value => value.ToString("R"));
             File.WriteAllLines(Path.Combine(words[1], name + ".out"), values.Prepend(shape));
         }
+        _exit(0);
     }
 }

@@ -22,7 +22,7 @@ namespace UnityEngine.Assertions
         public static void IsTrue(bool holds, string why = "") { if (!holds) throw new Exception("Assertion: " + why); }
         public static void IsFalse(bool holds, string why = "") => IsTrue(!holds, why);
         public static void IsNotNull(object value, string why = "") => IsTrue(value != null, why);
-        public static void AreEqual<T>(T a, T b, string why = "") => IsTrue(Equals(a, b), $"{a} != {b} {why}");
+        public static void AreEqual<T>(T a, T b, string why = "") => IsTrue(Equals(a, b), why);
         public static void AreNotEqual<T>(T a, T b, string why = "") => IsFalse(Equals(a, b), why);
     }
 }

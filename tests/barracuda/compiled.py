@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 _LEFT_OUT = ("Burst", "Compute", "PixelShader", "Texture", "TestSetLoader", "NNModel", "Backwards")
+_NO_COLLECTIONS = "--gc-params=nursery-size=256m"
 
 
 def output_of(*command):
@@ -42,7 +43,9 @@ class Barracuda:
             inputs[f"obs_{index}"] = np.moveaxis(rows, 1, 3) if rows.ndim == 4 else rows
         for name, rows in inputs.items():
             Path(f"{name}.in").write_bytes(rows.astype("<f4").tobytes())
-        warnings = output_of("mono", self._program, "model.onnx", ".", len(masks)).decode()
+        warnings = output_of(
+            "mono", _NO_COLLECTIONS, self._program, "model.onnx", ".", len(masks)
+        ).decode()
         outputs = {}
         for path in Path().glob("*.out"):
             shape, *values = path.read_text().splitlines()

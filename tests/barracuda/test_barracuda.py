@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 from barracuda.compiled import Barracuda
-from networks import BUILDS, ENTITIES, decisions, policy_of
+from networks import BUILDS, ENTITIES, VECTOR, decisions, policy_of
 from support import SHARED
 
 from demotools.policy.onnx.export import checked_onnx
@@ -35,7 +35,7 @@ def largest_error(barracuda, content, agents=5, steps=2):
                 rows[:, ::2] = 0
         inputs = asked.observations, asked.action_masks, state
         outputs, warnings = barracuda.run(content, *inputs)
-        assert not warnings
+        assert all("Static" in line for line in warnings.splitlines())  # Only unknown shapes.
         actions, state = model.run(*inputs, deterministic=True)
         for kind, expected in [("continuous", actions.continuous), ("discrete", actions.discrete)]:
             if expected.size:  # Each lies where ML-Agents' package reads it.
@@ -57,7 +57,7 @@ def test_an_export_agrees(barracuda, build):
 
 @pytest.mark.parametrize("options", [{}, {"head": "mixture"}, {"extra": {"residual": {}}}])
 def test_sampled_outputs_follow_the_policy_and_its_masks(barracuda, options):
-    policy = policy_of([ENTITIES], **options)
+    policy = policy_of([VECTOR], **options)
     content, asked = checked_onnx(policy, "x", "barracuda"), decisions(policy.spec, 3000)
     asked.observations[0][:] = asked.observations[0][0]
     asked.action_masks[:] = [True, False, True, True, True, True]

@@ -45,6 +45,7 @@ class UnityEnv(AgentEnv):
         self._side_messages = channels.engine_messages(options)
         self._stats: list[Stat] = []
         self._has_connected = self._is_answering = False
+        self._package = ""
         self._player: Player | None = None
         self._link = Link(options.listen, options.port(worker))
 
@@ -84,6 +85,12 @@ class UnityEnv(AgentEnv):
                 "(package "
                 f"{hello.package_version}), and demotools speaks {COMMUNICATION_VERSION}. Use a "
                 "com.unity.ml-agents package from 1.0 to 4.x."
+            )
+        self._package = hello.package_version
+        if self._package.startswith(("0.", "1.")) and not self._worker:
+            logger.warning(
+                f"{self._label} has ML-Agents' package {self._package}, which can train but cannot "
+                "load the model. Upgrade com.unity.ml-agents to 2.0 or later to use it."
             )
         self._receive()  # An empty call, which waits for our first command.
         self._has_connected = True
@@ -162,6 +169,9 @@ class UnityEnv(AgentEnv):
     @property
     def _log_hint(self) -> str:
         return f" Its log is {self._player.log}." if self._player and self._player.log else ""
+
+    def provenance(self, behavior: str) -> dict[str, Any]:
+        return {"unity_package": self._package}
 
     def set_parameters(self, changed: Mapping[str, Distribution]) -> None:
         self._side_messages += b"".join(map(channels.parameter_message, changed, changed.values()))
