@@ -85,7 +85,7 @@ def config(trainer="ppo", **settings):
         },
         "bc": {},
         "residual": {},
-    }[trainer] | settings.pop("hyperparameters", {})
+    }[trainer.replace("poca", "ppo")] | settings.pop("hyperparameters", {})
     network = {"hidden_units": 32} | settings.pop("network_settings", {})
     behavior = {"trainer_type": trainer, "hyperparameters": hyperparameters}
     return {"behaviors": {"Task": behavior | {"network_settings": network} | settings}}

@@ -228,3 +228,45 @@ class Aim(Toy):
 def middling_aim(observation):
     """Earns 0.55: its stick goes half the way, and its button comes late."""
     return 0.4 * observation, [int(observation[0] > 0.5)]
+
+
+class Dungeon:
+    """A PettingZoo game for two, on a line. One must die on the dragon for the other to get out.
+
+    Dying costs 0.1, and only an agent that is still there gets the 1 for the escape.
+    """
+
+    possible_agents, REACH, LENGTH = ("hero_0", "hero_1"), 3, 20
+
+    def observation_space(self, agent):
+        return spaces.Box(-1, 1, (3,))
+
+    def action_space(self, agent):
+        return spaces.Discrete(3)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.t = list(self.possible_agents), 0
+        self.places = dict.fromkeys(self.agents, 0)
+        return self.observe(self.agents), {}
+
+    def observe(self, agents):
+        role, is_open = {"hero_0": -1, "hero_1": 1}, len(self.agents) == 1
+        return {a: np.array([self.places[a] / self.REACH, role[a], is_open], "f4") for a in agents}
+
+    def step(self, actions):
+        acting, self.t = list(self.agents), self.t + 1
+        for agent in acting:
+            moved = self.places[agent] + int(actions[agent]) - 1
+            self.places[agent] = min(max(moved, -self.REACH), self.REACH)
+        if len(acting) == 2:
+            rewards = {a: -0.1 for a in acting if self.places[a] == -self.REACH}
+        else:
+            rewards = {a: 1.0 for a in acting if self.places[a] == self.REACH}
+        self.agents = [agent for agent in acting if agent not in rewards]
+        seen, is_late = self.observe(acting), self.t >= self.LENGTH
+        truncated = {agent: is_late and agent in self.agents for agent in acting}
+        self.agents = [] if is_late else self.agents
+        return seen, rewards, {a: a in rewards for a in acting}, truncated, {}
+
+    def close(self):
+        pass

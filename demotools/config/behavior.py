@@ -98,10 +98,6 @@ class BehaviorSettings(Settings):
     @classmethod
     def _known_trainer(cls, name: str) -> str:
         known = [*{**HYPERPARAMETERS, **dict.fromkeys(plugins.names(plugins.TRAINERS))}]
-        if name == "poca" and name not in known:
-            raise problem(
-                "'poca' is not supported. Use ppo or sac, which pay each agent its group's reward."
-            )
         if name not in known:
             raise problem(f"'{name}' is no trainer. {suggestion(name, known)}")
         return name
@@ -139,7 +135,7 @@ class BehaviorSettings(Settings):
         self.spread_checkpoints()
         if self.trainer_type == "bc" and self.behavioral_cloning is None:
             raise problem("trainer_type bc needs `behavioral_cloning: {demo_path: ...}`.")
-        if self.demo_replay and self.trainer_type in ("ppo", "bc"):
+        if self.demo_replay and self.trainer_type in ("ppo", "poca", "bc"):
             raise problem("`demo_replay` needs a replay buffer. Use trainer_type sac or residual.")
         if getattr(self.hyperparameters, "mixture", 1) > 1 and self.policy.action_head:
             raise problem("`mixture` and `policy.action_head` both choose the head. Remove one.")

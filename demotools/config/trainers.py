@@ -162,6 +162,7 @@ class DemoReplaySettings(Settings):
 HYPERPARAMETERS: dict[str, type[Settings]] = {
     "ppo": PPOSettings,
     "sac": SACSettings,
+    "poca": PPOSettings,
     "residual": ResidualSettings,
     "bc": OfflineCloningSettings,
 }

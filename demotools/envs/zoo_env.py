@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from demotools.envs.agent_env import AgentEnv, Steps, copy_seeds
@@ -102,8 +103,20 @@ class ZooAgentEnv(AgentEnv):
             behavior.decide(self._id(copy, agent), seen, rewards.get(agent, 0), info)
 
     def _take_steps(self) -> Mapping[str, Steps]:
-        self._steps = {name: behavior.take_steps() for name, behavior in self._behaviors.items()}
+        self._steps = {
+            name: self._grouped(own.take_steps()) for name, own in self._behaviors.items()
+        }
         return self._steps
+
+    def _grouped(self, steps: Steps) -> Steps:
+        """A behavior's agents in one copy are a group."""
+        sides: list[Any] = [
+            side
+            if side is None
+            else replace(side, group_ids=side.agent_ids // len(self._agents) + 1)
+            for side in (steps.decisions, steps.terminals)
+        ]
+        return Steps(*sides)
 
     def set_parameters(self, changed: Mapping[str, Distribution]) -> None:
         self._options.update(changed)

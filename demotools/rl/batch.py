@@ -16,6 +16,22 @@ POLICY, CRITIC = 0, -1  # Indices into `lstm_state`.
 Column = TypeVar("Column", bound=Array | Tensor)
 
 
+class Member(NamedTuple):
+    """What one agent of a group saw, and the action that it took on that."""
+
+    sensors: list[Array]
+    continuous: Array
+    discrete: Array
+
+
+class GroupStep(NamedTuple):
+    """The group around one agent's transition."""
+
+    mates: list[Member]
+    survivors: list[list[Array]]  # The next sensors of all who have not terminated, its own too.
+    mate_reward: float  # The sum of the mates' own rewards.
+
+
 @dataclass(eq=False, slots=True)
 class Columns(Generic[Column]):
     """One row per transition. Reward plugins read these names, so they stay."""
@@ -39,6 +55,8 @@ class Columns(Generic[Column]):
     lstm_state: Column  # [N, networks, memory_size], before the step: the policy's, a critic's.
     # No column: if the rows are sequences laid end to end, the length of each.
     lengths: Column | None = None
+    # No column either: only a trainer that learns from groups gets these, with its new steps.
+    groups: list[GroupStep] | None = None
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -68,7 +86,8 @@ class Columns(Generic[Column]):
 
 
 _SENSOR_COLUMNS = ("observations", "next_observations")
-_SINGLE_COLUMNS = [f.name for f in fields(Columns) if f.name not in (*_SENSOR_COLUMNS, "lengths")]
+_OTHER_FIELDS = (*_SENSOR_COLUMNS, "lengths", "groups")
+_SINGLE_COLUMNS = [f.name for f in fields(Columns) if f.name not in _OTHER_FIELDS]
 
 Transitions = Columns[Array]
 Batch = Columns[Tensor]

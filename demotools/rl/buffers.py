@@ -105,7 +105,7 @@ class ReplayBuffer:
 
     def blocks(self, rows: Array) -> Iterator[Transitions]:
         """Few enough steps at a time for a network's intermediate results to stay in cache."""
-        return (self.take(block) for block in _in_blocks(rows))
+        return (self.take(block) for block in in_blocks(rows))
 
     @property
     def columns(self) -> Transitions:
@@ -159,7 +159,7 @@ class ReplayBuffer:
         steps = Transitions.from_dict(saved["columns"]).map(torch.Tensor.numpy)
         # The next image of a step that has a successor is dropped, so any will do for it.
         last_image_of = ((steps.terminated | steps.truncated).cumsum() - 1).clip(0)
-        for rows in _in_blocks(np.roll(np.arange(len(steps)), -saved["oldest"])):
+        for rows in in_blocks(np.roll(np.arange(len(steps)), -saved["oldest"])):
             block = replace(steps, next_observations=steps.observations)[rows]
             block.next_observations = [
                 column[last_image_of[rows] if column.ndim == 4 else rows]
@@ -168,7 +168,7 @@ class ReplayBuffer:
             self.add(block)
 
 
-def _in_blocks(rows: Array) -> Iterator[Array]:
+def in_blocks(rows: Array) -> Iterator[Array]:
     return (rows[first : first + _ROWS_AT_ONCE] for first in range(0, len(rows), _ROWS_AT_ONCE))
 
 

@@ -85,6 +85,7 @@ class Trainer(Stateful):
     saved: ClassVar[tuple[str, ...]] = ("steps",)
     takes_residual_actor: ClassVar[bool] = False  # For a trained policy that it cannot train.
     needs_trained_policy: ClassVar[bool] = False
+    learns_from_groups: ClassVar[bool] = False  # Its transitions then come with `groups`.
 
     def __init__(self, context: TrainingContext) -> None:
         super().__init__()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import starmap
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -29,6 +29,7 @@ from demotools.rl.batch import (
 from demotools.rl.buffers import NO_ROW, ReplayBuffer, split_sequences
 from demotools.rl.critics import ValueNetwork, critic_backbone
 from demotools.rl.interfaces import TrainingContext
+from demotools.rl.metrics import Metrics
 from demotools.rl.optimizer import Optimizer
 from demotools.rl.schedules import quadratic_decay, scheduled
 from demotools.spec import Array, SensorKind
@@ -36,20 +37,29 @@ from demotools.spec import Array, SensorKind
 _ROWS_AT_ONCE = 4096
 
 
+class Estimates(NamedTuple):
+    """Each is [steps, signals]."""
+
+    rewards: Tensor
+    values: Tensor
+    discounted_next_values: Tensor
+    baselines: Tensor | None = None  # What advantages are measured from, if not the values.
+
+
 class PPO(ActorCritic):
     def __init__(self, context: TrainingContext) -> None:
         super().__init__(context)
         self.settings = cast(PPOSettings, context.settings.hyperparameters)
-        policy, backbone = self.policy, None
-        if policy.residual or not self.settings.shared_critic:
-            backbone = critic_backbone(
-                policy.spec, policy.config, context.settings.network_settings
-            )
-        size = (backbone or policy.backbone).output_size
-        self.critic = ValueNetwork(backbone, size, len(self.signals))
+        self.critic = self._make_critic()
         self.to(self.device)
-        self.optimizer = Optimizer({"policy": policy, "critic": self.critic})
+        self.optimizer = Optimizer({"policy": self.policy, "critic": self.critic})
         self.rollout = ReplayBuffer(self.settings.buffer_size, self.sequence_length)
+
+    def _make_critic(self) -> ValueNetwork:
+        policy, network, backbone = self.policy, self.context.settings.network_settings, None
+        if policy.residual or not self.settings.shared_critic:
+            backbone = critic_backbone(policy.spec, policy.config, network)
+        return ValueNetwork(backbone, (backbone or policy.backbone).output_size, len(self.signals))
 
     @classmethod
     def can_train(cls, policy: Policy) -> bool:
@@ -94,20 +104,31 @@ class PPO(ActorCritic):
         self._update_signals(novelty=True)
 
         epochs = max(settings.num_epoch, settings.critic_warmup_epochs * is_warming_up)
-        networks = self.policy, self.critic
-        for batch, own in self._minibatches(epochs, self.policy.lstm_size > 0, advantages, targets):
-            if self.signals.is_any_on and not is_warming_up:
-                loss, logged = ppo_losses.ppo_loss(
-                    *networks, self.anchor_policy, batch, own[0], own[1], coefficients
-                )
-            else:
-                loss, logged = ppo_losses.critic_loss(*networks, batch, own[1], coefficients.value)
+        columns = advantages, targets, torch.arange(len(self.rollout))
+        trains_policy = self.signals.is_any_on and not is_warming_up
+        for batch, own in self._minibatches(epochs, self.policy.lstm_size > 0, *columns):
+            loss, logged = self._loss(batch, own, coefficients, trains_policy)
             self.optimizer.minimize(loss, rate)
             metrics.add(logged)
 
         if self.cloning:
             metrics.add(self.cloning.update(step))
         self.updates += 1
+
+    def _loss(
+        self,
+        batch: Batch,
+        columns: Sequence[Tensor],
+        coefficients: ppo_losses.Coefficients,
+        trains_policy: bool,
+    ) -> tuple[Tensor, Metrics]:
+        """`columns` are the batch's advantages, value targets and rows in the rollout."""
+        networks, (advantages, targets, _) = (self.policy, self.critic), columns
+        if not trains_policy:
+            return ppo_losses.critic_loss(*networks, batch, targets, coefficients.value)
+        return ppo_losses.ppo_loss(
+            *networks, self.anchor_policy, batch, advantages, targets, coefficients
+        )
 
     def coefficients(self, step: int) -> ppo_losses.Coefficients:
         own, progress = self.settings, (step, self.context.settings.max_steps)
@@ -159,7 +180,7 @@ class PPO(ActorCritic):
         standardized = ppo_losses.standardized_values(self.policy, self.critic, inputs)
         return self.critic.unstandardized(standardized)
 
-    def _advantages_and_targets(self, is_warming_up: bool) -> tuple[Tensor, Tensor]:
+    def _estimates(self, rollout: Batch) -> Estimates:
         judged = [(self.signals.rewards(b), self.values(obs(b, CRITIC))) for b in self._blocks()]
         rewards, values = map(torch.cat, zip(*judged, strict=True))
         next_values = values[self.rollout.successors]
@@ -167,8 +188,12 @@ class PPO(ActorCritic):
         next_values[lasts] = torch.cat(
             [self.values(next_obs(b, CRITIC)) for b in self._blocks(lasts)]
         )
+        return Estimates(rewards, values, self.signals.discounts(rollout) * next_values)
+
+    def _advantages_and_targets(self, is_warming_up: bool) -> tuple[Tensor, Tensor]:
         rollout = to_batch(self.rollout.without_observations(), self.device)
-        errors = rewards + self.signals.discounts(rollout) * next_values - values
+        rewards, values, next_values, baselines = self._estimates(rollout)
+        errors = rewards + next_values - values
 
         # An untrained critic is little use for bootstrapping, so a warm-up takes whole returns.
         lambd = 1.0 if is_warming_up else self.settings.lambd
@@ -183,6 +208,8 @@ class PPO(ActorCritic):
         self.context.metrics.add({"Policy/Explained Variance": explained})
         self.context.metrics.add(self.signals.tagged("Value Estimate", values.mean(dim=0)))
         self.log_rewards(rollout, rewards)
-        advantages = per_signal @ self.signals.shares
+        advantages = (
+            per_signal if baselines is None else returns - baselines
+        ) @ self.signals.shares
         advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
         return advantages, self.critic.rescale(returns, per_signal, self.settings.popart_rate)

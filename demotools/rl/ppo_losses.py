@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from demotools.policy.heads.base import ActionDistribution
 from demotools.policy.policy import Policy
 from demotools.rl.batch import CRITIC, Batch, PolicyInputs, obs
 from demotools.rl.critics import ValueNetwork
@@ -37,13 +38,25 @@ def ppo_loss(
         distribution = policy.head(features, batch.action_masks)
     if critic.backbone is not None:
         features, _ = critic.backbone(inputs, obs(batch, CRITIC).recurrent)
-    log_ratios = distribution.log_prob(batch.raw_continuous, batch.discrete) - batch.log_prob
-    surrogate, metrics = clipped_surrogate(log_ratios, advantages, coefficients.epsilon)
-    entropy = distribution.entropy().mean()
     value_loss = nn.functional.mse_loss(critic(features), value_targets)
+    loss, metrics = policy_loss(distribution, anchor_policy, batch, advantages, coefficients)
+    return coefficients.value * value_loss + loss, {"Losses/Value Loss": value_loss, **metrics}
 
-    loss = coefficients.value * value_loss - surrogate - coefficients.entropy * entropy
-    metrics = {"Losses/Value Loss": value_loss, "Policy/Entropy": entropy, **metrics}
+
+def policy_loss(
+    distribution: ActionDistribution,
+    anchor_policy: Policy,
+    batch: Batch,
+    advantages: Tensor,
+    coefficients: Coefficients,
+) -> tuple[Tensor, Metrics]:
+    log_ratios = distribution.log_prob(batch.raw_continuous, batch.discrete) - batch.log_prob
+    surrogate, logged = clipped_surrogate(log_ratios, advantages, coefficients.epsilon)
+    entropy = distribution.entropy().mean()
+    loss, metrics = (
+        -surrogate - coefficients.entropy * entropy,
+        {"Policy/Entropy": entropy, **logged},
+    )
     if coefficients.anchor:
         anchor_loss = distribution.divergence(anchor_policy(*obs(batch))).mean()
         loss, metrics["Losses/Anchor Loss"] = loss + coefficients.anchor * anchor_loss, anchor_loss

@@ -17,6 +17,8 @@ class EpisodeStats(NamedTuple):
     length: int
     last_reward: float
     truncated: bool
+    group_total: float = 0.0  # The group's part of `total`.
+    left_mates: bool = False  # Others of its group play on.
 
 
 class AgentProcessor:
@@ -31,7 +33,7 @@ class AgentProcessor:
         self._free_slots: list[int] = []
         self._pending: dict[str, Array] = {}
         self._returns, self._lengths = np.zeros(0), np.zeros(0, np.int64)
-        self._episode_ids = np.zeros(0, np.int64)
+        self._episode_ids, self._group_returns = np.zeros(0, np.int64), np.zeros(0)
         self.episodes: list[EpisodeStats] = []  # Those that have ended.
 
     def add_decisions(self, decisions: DecisionSteps, output: PolicyOutput, version: int) -> None:
@@ -68,7 +70,9 @@ class AgentProcessor:
 
         self._pending = {n: grown(self._pending.get(n, new[:0])) for n, new in columns.items()}
         self._returns, self._lengths = grown(self._returns), grown(self._lengths)
-        self._episode_ids = grown(self._episode_ids)
+        self._episode_ids, self._group_returns = map(
+            grown, (self._episode_ids, self._group_returns)
+        )
         self._free_slots += reversed(range(old_size, old_size + extra))
 
     def complete(self, steps: Steps) -> list[Transitions]:
@@ -97,6 +101,8 @@ class AgentProcessor:
         columns["episode_id"] = self._episode_ids[slots]
         self._returns[slots] += columns["rewards"]
         self._lengths[slots] += 1
+        if agents.group_rewards is not None:
+            self._group_returns[slots] += columns["group_reward"]
         if isinstance(agents, TerminalSteps):
             truncated = agents.truncated[rows]
             self._finish_episodes(slots, columns["rewards"], truncated)
@@ -108,9 +114,14 @@ class AgentProcessor:
         return Transitions.from_dict(columns | ending)
 
     def _finish_episodes(self, slots: Array, rewards: Array, truncated: Array) -> None:
+        groups = self._pending["group_id"]
+        left_mates = groups[slots] != 0
+        if left_mates.any():
+            left_mates &= np.isin(groups[slots], groups[list(self._slots.values())])
         columns = self._returns[slots], self._lengths[slots], rewards, truncated
-        self.episodes += map(EpisodeStats, *(column.tolist() for column in columns))
-        self._returns[slots] = self._lengths[slots] = 0
+        of_groups = self._group_returns[slots], left_mates
+        self.episodes += map(EpisodeStats, *(each.tolist() for each in (*columns, *of_groups)))
+        self._returns[slots] = self._lengths[slots] = self._group_returns[slots] = 0
         self._free_slots += slots.tolist()
 
     def _require_finite(self, rewards: Array, observations: list[Array]) -> None:

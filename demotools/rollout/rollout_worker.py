@@ -13,8 +13,9 @@ from demotools.envs.factory import EnvFactory
 from demotools.envs.parameters import Distribution
 from demotools.policy.policy import Policy
 from demotools.policy.snapshot import Snapshot
-from demotools.rl.batch import Transitions, concatenate
+from demotools.rl.batch import GroupStep, Transitions, concatenate
 from demotools.rollout.agent_processor import AgentProcessor, EpisodeStats
+from demotools.rollout.group_tracker import GroupTracker
 from demotools.rollout.loop import Callback, EnvironmentLoop
 from demotools.rollout.policy_actor import PolicyActor
 from demotools.rollout.workers.pool import worker_seed
@@ -41,6 +42,7 @@ class RolloutRequest:
     deterministic: set[str]
     parameters: dict[str, Distribution]
     resets: int  # When it changes, all episodes begin anew.
+    in_groups: frozenset[str] = frozenset()  # The behaviors whose transitions need `groups`.
 
 
 class BehaviorInfo(NamedTuple):
@@ -66,6 +68,7 @@ class _Team:
 
     def __init__(self, actor: PolicyActor, behavior: str, episode_ids: Iterator[int]) -> None:
         self.actor, self.processor = actor, AgentProcessor(behavior, episode_ids)
+        self.groups: GroupTracker | None = None
         self._snapshot: Snapshot | None = None
 
     def load(self, snapshot: Snapshot) -> None:
@@ -77,6 +80,8 @@ class _Team:
         assert self._snapshot is not None
         output = self.actor.step(decisions)
         self.processor.add_decisions(decisions, output, self._snapshot.version)
+        if self.groups:
+            self.groups.add_decisions(decisions, output.actions)
         return output.actions
 
 
@@ -84,6 +89,7 @@ class _RolloutBuilder(Callback):
     def __init__(self, request: RolloutRequest, teams: Mapping[str, _Team]) -> None:
         self._teams, self._rollout = teams, Rollout()
         self._parts = {behavior: list[Transitions]() for behavior in request.learners}
+        self._groups = {behavior: list[GroupStep]() for behavior in request.learners}
         self._steps_left, self._env_steps = dict(request.quotas), 0
 
     @property
@@ -100,6 +106,8 @@ class _RolloutBuilder(Callback):
                 if behavior in self._parts:
                     self._parts[behavior].append(transitions)
                     self._steps_left[split_team(behavior)[0]] -= len(transitions)
+            if team.groups:
+                self._groups.get(behavior, []).extend(team.groups.complete(own))
             if own.terminals:
                 team.actor.states.reset(own.terminals.agent_ids)
 
@@ -109,6 +117,8 @@ class _RolloutBuilder(Callback):
     def finish(self) -> Rollout:
         rollout = self._rollout
         rollout.transitions = {name: concatenate(own) for name, own in self._parts.items() if own}
+        for behavior, transitions in rollout.transitions.items():
+            transitions.groups = self._groups[behavior] or None
         for behavior, team in self._teams.items():
             rollout.episodes[behavior], team.processor.episodes = team.processor.episodes, []
         return rollout
@@ -166,6 +176,8 @@ class RolloutWorker:
                 policy = Policy(snapshot.spec, snapshot.config).to(self._device)
                 actor = PolicyActor(policy, behavior in request.deterministic)
                 self._teams[behavior] = _Team(actor, behavior, self._episode_ids)
+                if behavior in request.in_groups:
+                    self._teams[behavior].groups = GroupTracker()
             self._teams[behavior].load(snapshot)
 
     def _act(self, steps: StepsByBehavior) -> ActionsByBehavior:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from demotools.config.behavior import BehaviorSettings
+from demotools.envs.agent_env import Stat
 from demotools.policy.policy import Policy
 from demotools.rl.batch import Transitions
 from demotools.rl.metrics import MetricsLogger
@@ -14,10 +15,13 @@ from demotools.rollout.agent_processor import EpisodeStats
 logger = logging.getLogger(__name__)
 
 RETURN = "Environment/Cumulative Reward"
+_GROUP_RETURN = "Environment/Group Cumulative Reward"
 
 
 class BehaviorRun:
     """By itself it only plays, for `--inference`, and writes nothing."""
+
+    learns_from_groups = False
 
     def __init__(
         self,
@@ -63,11 +67,16 @@ class BehaviorRun:
     def learn(self, transitions: Transitions) -> None:
         self._advance_to(self.steps + len(transitions))
 
+    def logged_return(self, episode: EpisodeStats) -> float:
+        """Under POCA it leaves out the group's reward, as ML-Agents' lesson thresholds expect."""
+        return episode.total - episode.group_total * self.learns_from_groups
+
     def count_episodes(self, episodes: Sequence[EpisodeStats]) -> None:
-        if episodes:
-            totals, lengths, *_ = zip(*episodes, strict=True)
-            sums = {RETURN: sum(totals), "Environment/Episode Length": sum(lengths)}
-            self.metrics.add(sums, len(episodes))
+        for episode in episodes:
+            self.metrics.add_stat(Stat(RETURN, self.logged_return(episode), "histogram"))
+            self.metrics.add({"Environment/Episode Length": episode.length})
+            if self.learns_from_groups and not episode.left_mates:
+                self.metrics.add({_GROUP_RETURN: episode.group_total})
 
     def begin_lesson(self) -> None:
         """The curriculum changed the task."""
@@ -83,9 +92,10 @@ class BehaviorRun:
             self._mean_return = metrics[RETURN]
             seconds = time.perf_counter() - self._began
             elo = f", Elo {metrics['Self-play/ELO']:.0f}" if "Self-play/ELO" in metrics else ""
+            group = f", group's {own:.3f}" if (own := metrics.get(_GROUP_RETURN)) else ""
             logger.info(
                 f"{self.name}: step {self.steps:,}, {seconds:.0f} s, mean return "
-                f"{self._mean_return:.3f}{elo}"
+                f"{self._mean_return:.3f}{group}{elo}"
             )
         return metrics
 

@@ -53,6 +53,7 @@ class BehaviorTraining(BehaviorRun):
         context = trainer.context
         super().__init__(name, context.settings, trainer.policy, context.metrics, trainer.steps)
         self.trainer, self.folder = trainer, folder
+        self.learns_from_groups = trainer.learns_from_groups
         self._saved_at, self.resumed = trainer.steps, resumed
         self._curves = {tag: Series(**own) for tag, own in resumed.get("curves", {}).items()}
         self.also_saves["curves"] = lambda: {tag: asdict(s) for tag, s in self._curves.items()}

@@ -72,7 +72,10 @@ class TrainingLoop:
             if run.settings.network_settings.deterministic and not self._self_play
         }
         parameters = self._curriculum.distributions
-        return RolloutRequest(policies, learners, quotas, deterministic, parameters, self._resets)
+        in_groups = frozenset(b for b, run in self._playing.items() if run.learns_from_groups)
+        return RolloutRequest(
+            policies, learners, quotas, deterministic, parameters, self._resets, in_groups
+        )
 
     def _quota(self, behavior: str, run: BehaviorRun) -> int:
         most = _LONG_ROLLOUT
@@ -93,7 +96,7 @@ class TrainingLoop:
         for behavior, transitions in sorted(rollout.transitions.items()):
             run, episodes = self._playing[behavior], rollout.episodes[behavior]
             run.count_episodes(episodes)
-            self._curriculum.observe(run, (episode.total for episode in episodes))
+            self._curriculum.observe(run, map(run.logged_return, episodes))
             run.learn(transitions)
 
     def _add_behaviors(self, behaviors: NewBehaviors) -> None:

@@ -118,7 +118,8 @@ class SelfPlay:
             if behavior in frozen or not opponents:
                 continue
             for episode in rollout.episodes.get(behavior, ()):
-                if not episode.truncated:  # The last reward's sign tells a win, draw or loss.
+                # The last reward's sign tells a win, draw or loss, once the whole group is done.
+                if not (episode.truncated or episode.left_mates):
                     _update_elo(
                         league, opponents, result=(1 + float(np.sign(episode.last_reward))) / 2
                     )

@@ -193,7 +193,6 @@ def test_files_as_people_save_them(saved):
         ({"behavioral_cloning": {"demo_path": "x", "strenght": 1}}, r"strenght: .*'strength'"),
         ({"behavioral_cloning": {"demo_path": None}}, r"demo_path: should be a \.demo"),
         ({"trainer_type": "pp0"}, r"trainer_type: .*'ppo'"),
-        ({"trainer_type": "poca"}, "'poca' is not supported"),
         ({"trainer_type": "bc"}, "needs `behavioral_cloning"),
         ({"max_steps": "many"}, r"max_steps: .*integer.*'many'"),
         ({"hyperparameters": {"batch_size": 0}}, "batch_size: should be greater than 0"),
@@ -258,9 +257,7 @@ def test_the_example_configs_need_no_warning(path):
 @needs_shared
 def test_real_configs_are_understood_and_resolve_to_themselves():
     results = {path.name: run_cli("train", path, "--check") for path in REAL_CONFIGS.iterdir()}
-    refused = results.pop("poca-fps_FPSAgent.yaml")
-    assert (refused.exit_code, "'poca'" in refused.stderr) == (1, True)
-    assert [result.exit_code for result in results.values()] == [0] * 25
+    assert [result.exit_code for result in results.values()] == [0] * 26
     for result in results.values():
         assert dump_config(load_config(yaml.safe_load(result.stdout))) == result.stdout
 
