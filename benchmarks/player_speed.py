@@ -34,6 +34,10 @@ class Measure(NamedTuple):
         return "{:,.0f} steps a second, return {:.2f}, peak {:,.0f} MB".format(*self)
 
 
+def standin_player(*flags: Any) -> Path:
+    return runpy.run_path(str(STAND_IN))["build"]("Game.x86_64", *flags)
+
+
 def measure(command: list[Any], summary: re.Pattern[str]) -> Measure:
     options = ["c.yaml", "--env", "Game", "--run-id", "r", "--seed", "1", "--force"]
     variables = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
@@ -68,7 +72,7 @@ def compare(peers: Peers) -> None:
         write_config(
             settings | {"summary_freq": settings["max_steps"] // summaries}, "c.yaml", "Goal"
         )
-        runpy.run_path(str(STAND_IN))["build"]("Game.x86_64", *flags)
+        standin_player(*flags)
         ours = measure([sys.executable, "-m", "demotools", "train"], OURS)
         theirs = measure([peers.mlagents.with_name("mlagents-learn")], THEIRS)
         print(

@@ -52,6 +52,11 @@ BUILDS = {name: ([COLOR, VECTOR, GRAY], {"vis_encode_type": name}) for name in L
     "memory": ([VECTOR], MEMORY),
     "attention": ([ENTITIES, VECTOR, MORE], {}),
     "attention alone": ([ENTITIES], {}),
+    "mlagents": (
+        [GRAY, GOAL, ENTITIES, VECTOR, MORE],
+        MEMORY | {"extra": {"encoder": "mlagents"}, "vis_encode_type": "resnet"},
+    ),
+    "mlagents, a buffer alone": ([ENTITIES], {"extra": {"encoder": "mlagents"}}),
     "goal": ([VECTOR, GOAL], {}),
     "everything": ([GOAL, COLOR, ENTITIES, VECTOR], MEMORY | {"head": TANH}),
 }

@@ -47,6 +47,9 @@ def parse():
     parser.add_argument("--teams", type=int, default=1)
     parser.add_argument("--camera", choices=["hwc", "chw", "hwc-floats"])
     parser.add_argument("--size", type=int, default=20, help="of the camera")
+    parser.add_argument("--extras", nargs="*", choices=["goal", "buffer"], default=[])
+    parser.add_argument("--dungeon", action="store_true", help="pairs play toys.Dungeon instead")
+    parser.add_argument("--package", default="3.0.0")
     parser.add_argument("--crowd", action="store_true", help="agents skip, leave and come late")
     parser.add_argument("--version", default="1.5.0")
     parser.add_argument("--stop-after", type=int, help="steps, as the Editor's Play button does")
@@ -56,9 +59,10 @@ def parse():
 
 
 class Agent:
-    def __init__(self, number, behavior, camera, size, rng):
-        self.number, self.behavior, self.camera = number, behavior, camera
-        self.task = Goal1D(cameras=int(bool(camera)), size=size)
+    def __init__(self, number, behavior, options, rng):
+        self.number, self.behavior, self.camera = number, behavior, options.camera
+        self.task = Goal1D(cameras=int(bool(self.camera)), size=options.size)
+        self.extras = options.extras
         self.task.reset(seed=rng.randrange(2**31))
         self.begin()
 
@@ -80,6 +84,13 @@ class Agent:
             info.reward, info.group_reward = 0, self.reward
         info.max_step_reached = done and not self.is_over
         info.action_mask.extend([False, False, True])
+        if "goal" in self.extras:
+            sensor = info.observations.add(shape=[2], dimension_properties=[1], name="goal")
+            sensor.observation_type = agents_pb.GOAL_SIGNAL
+            sensor.float_data.data.extend([self.task._goal, 1])
+        if "buffer" in self.extras:
+            sensor = info.observations.add(shape=[3, 2], dimension_properties=[4, 1], name="near")
+            sensor.float_data.data.extend([self.task._goal, 1, self.steps % 2, 0, 0, 0])
         if not self.camera:
             sensor = info.observations.add(shape=[3], dimension_properties=[1], name="vector")
             sensor.float_data.data.extend(self.seen.tolist())
@@ -121,13 +132,15 @@ class Player:
             time.sleep(600)
         hello = pb.UnityMessageProto()
         about = hello.unity_output.rl_initialization_output
-        about.communication_version, about.package_version = self.options.version, "3.0.0"
+        about.communication_version, about.package_version = (
+            self.options.version,
+            self.options.package,
+        )
         about.capabilities.baseRLCapabilities = about.capabilities.hybridActions = True
         welcome = self.exchange(hello).rl_initialization_input
         self.rng = random.Random(welcome.seed)
         self.report |= {"seed": welcome.seed, "areas": welcome.num_areas}
-        for index in range(self.options.agents * welcome.num_areas):
-            self.spawn(f"Goal?team={index % self.options.teams}")
+        self.populate(self.options.agents * welcome.num_areas)
         request, asking = self.exchange(pb.UnityMessageProto()).rl_input, []
         for step in range(1, 2**62):
             self.obey(request, asking)
@@ -142,11 +155,13 @@ class Player:
                 message, 400 if step == self.options.stop_after else 200
             ).rl_input
 
+    def populate(self, count):
+        for index in range(count):
+            self.spawn(f"Goal?team={index % self.options.teams}")
+
     def spawn(self, behavior):
         self.numbers += 1
-        self.agents.append(
-            Agent(self.numbers, behavior, self.options.camera, self.options.size, self.rng)
-        )
+        self.agents.append(Agent(self.numbers, behavior, self.options, self.rng))
         return self.agents[-1]
 
     def obey(self, request, asking):
@@ -207,10 +222,54 @@ class Player:
             scratch.replace(scratch.with_suffix(".json"))
 
 
+class DungeonPlayer(Player):
+    """Each pair is a group. An escape pays the group, and so only the member who is still there."""
+
+    def populate(self, count):
+        from toys import Dungeon
+
+        self.games = [Dungeon() for _ in range(count // 2)]
+
+    def obey(self, request, asking):
+        actions = iter(request.agent_actions["Hero?team=0"].value)
+        self.outcomes = []
+        for game in self.games:
+            if request.command == pb.RESET:
+                self.outcomes.append((game.reset()[0], {}, {}, {}))
+            else:
+                chosen = {agent: next(actions).discrete_actions[0] for agent in game.agents}
+                self.outcomes.append(game.step(chosen)[:4])
+
+    def observe(self, output):
+        infos = output.rl_output.agentInfos["Hero?team=0"].value
+
+        def tell(group, agent, seen, reward=0, **ending):
+            info = infos.add(id=2 * group + int(agent[-1]), group_id=group, **ending)
+            info.reward, info.group_reward = min(reward, 0), max(reward, 0)
+            info.observations.add(shape=[3], dimension_properties=[1]).float_data.data.extend(seen)
+
+        for group, (game, outcome) in enumerate(zip(self.games, self.outcomes, strict=True), 1):
+            seen, rewards, _, truncated = outcome
+            for agent in (agent for agent in seen if agent not in game.agents):
+                ending = {"done": True, "max_step_reached": truncated[agent]}
+                tell(group, agent, seen[agent], rewards.get(agent, 0), **ending)
+            if not game.agents:
+                output.rl_output.side_channel += stat("Escapes", 1 in rewards.values(), 0)
+                seen = game.reset()[0]
+            for agent in game.agents:
+                tell(group, agent, seen[agent])
+        if not self.announced:
+            self.announced.add("Hero?team=0")
+            brain = output.rl_initialization_output.brain_parameters.add(brain_name="Hero?team=0")
+            brain.action_spec.num_discrete_actions = 1
+            brain.action_spec.discrete_branch_sizes.append(3)
+
+
 def stat(tag, value, aggregation):
     body = struct.pack(f"<i{len(tag)}sfi", len(tag), tag.encode(), value, aggregation)
     return STATS.bytes_le + struct.pack("<i", len(body)) + body
 
 
 if __name__ == "__main__":
-    Player(parse()).run()
+    options = parse()
+    (DungeonPlayer if options.dungeon else Player)(options).run()

@@ -41,8 +41,13 @@ def read_archive(path: Path) -> dict[str, Any]:
         raise
     except Exception as error:  # On bad bytes, torch's unpickler raises errors of every type.
         raise damaged(path) from error
-    require_known_version(path, content)
+    if not is_from_mlagents(content):
+        require_known_version(path, content)
     return content
+
+
+def is_from_mlagents(content: Any) -> bool:
+    return isinstance(content, dict) and {"Policy", "global_step"} <= content.keys()
 
 
 def require_known_version(path: Path, content: Any) -> None:
@@ -69,6 +74,6 @@ def expecting_structure(path: Path) -> Iterator[None]:
 
 def damaged(path: Path) -> DemotoolsError:
     return DemotoolsError(
-        f"{path} is damaged, or is no demotools checkpoint or policy (ML-Agents' own .pt files "
-        "are not). Name a run's folder, or one of the numbered checkpoints in it."
+        f"{path} is damaged, or is no checkpoint or policy of demotools or ML-Agents. "
+        "Name a run's folder, or one of the numbered checkpoints in it."
     )

@@ -14,6 +14,7 @@ from demotools.format.limits import FormatError
 from demotools.format.specs import check_sensors, checked_action_spec
 from demotools.policy import archive, migration
 from demotools.policy.config import PolicyConfig
+from demotools.policy.mlagents import files as mlagents
 from demotools.policy.policy import Policy
 from demotools.spec import ActionBounds, BehaviorSpec, Runtime
 
@@ -43,9 +44,21 @@ def policy_content(policy: Policy, behavior: str, trainer_type: str) -> dict[str
     return archive.with_header(archive.POLICY_FORMAT, content)
 
 
-def load_policy_file(path: Path) -> SavedPolicy:
-    """`path` is a policy file, or a checkpoint of any version."""
-    return policy_from(path, archive.read_archive(path))
+def load_policy_file(path: Path, spec: BehaviorSpec | None = None) -> SavedPolicy:
+    """`path` is a policy file, a checkpoint of any version, or ML-Agents' .pt or .onnx file.
+
+    `spec` is the agent's, if that is known.
+    """
+    if path.suffix.lower() == ".onnx":
+        content = mlagents.content_of_model(path)
+    elif archive.is_from_mlagents(content := archive.read_archive(path)):
+        content = mlagents.content_of_checkpoint(path, content, spec)
+    else:
+        return policy_from(path, content)
+    try:
+        return policy_from(path, content)
+    except DemotoolsError as error:
+        raise mlagents.misfit(path) from error
 
 
 def policy_from(path: Path, content: dict[str, Any]) -> SavedPolicy:

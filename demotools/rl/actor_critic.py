@@ -73,6 +73,10 @@ class ActorCritic(OnlineTrainer):
                 transitions = self._with_critic_states(transitions, backbone)
         self.add_transitions(transitions)
 
+    def continue_from(self, steps: int) -> None:
+        super().continue_from(steps)
+        self.begin_fine_tuning()
+
     def begin_fine_tuning(self) -> None:
         self.anchor_policy.load_state_dict(self.policy.state_dict())
 

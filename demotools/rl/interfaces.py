@@ -114,6 +114,10 @@ class Trainer(Stateful):
     def update_offline(self) -> None:
         raise NotImplementedError
 
+    def continue_from(self, steps: int) -> None:
+        """Another program trained the policy for so many."""
+        self.steps = steps
+
     def report(self) -> dict[str, Any]:
         """What to tell the user at the end."""
         return {}

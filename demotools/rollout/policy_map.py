@@ -120,6 +120,6 @@ def trained_actor(
     from demotools.rollout.policy_actor import PolicyActor
 
     with seeded_torch(seed):
-        policy = load_policy_file(find_policy(path, name)).policy
+        policy = load_policy_file(find_policy(path, name), spec).policy
         require_fit(policy.spec, str(path), spec, owner, _MISFIT_REMEDY)
         yield PolicyActor(policy, deterministic=not stochastic)

@@ -12,6 +12,7 @@ from demotools.policy.io import SavedPolicy, policy_content, policy_from
 from demotools.policy.paths import CHECKPOINT_NAME, POLICY_NAME
 from demotools.rl.interfaces import Trainer
 from demotools.training.migration import resume_state_of_checkpoint_1
+from demotools.training.mlagents_run import MLAgentsCheckpoint
 
 _POLICY_PREFIX = "policy."
 
@@ -45,8 +46,9 @@ class Checkpoint:
     _content: dict[str, Any]
 
     @staticmethod
-    def read(path: Path) -> "Checkpoint":
-        content = archive.read_archive(path)
+    def read(path: Path) -> "Checkpoint | MLAgentsCheckpoint":
+        if archive.is_from_mlagents(content := archive.read_archive(path)):
+            return MLAgentsCheckpoint.of(path, content)
         if content["format"] == archive.POLICY_FORMAT:
             raise DemotoolsError(
                 f"{path} is a policy file, which has no state to resume. Start a new run from it "

@@ -35,6 +35,7 @@ from demotools.training.curves import draw_charts
 from demotools.training.demo_cache import DemoCache
 from demotools.training.evaluation import Evaluation
 from demotools.training.loop import NewBehaviors, TrainingLoop
+from demotools.training.mlagents_run import MLAgentsCheckpoint
 from demotools.training.run_folder import CONFIG_NAME, CURVE_NAME, RunFolder
 from demotools.training.self_play import SelfPlay
 
@@ -58,6 +59,7 @@ class Run:
         self._reports: dict[str, dict[str, Any]] = {}
         self._exits = ExitStack()
         self._evaluation_factory: EnvFactory | None = None
+        self._is_remote = False
         self.on_trainer: Callable[[Trainer], None] = lambda _: None  # Called once it is built.
 
     def execute(self, factory: EnvFactory | None, ray: str | None = None) -> dict[str, Any]:
@@ -99,7 +101,8 @@ class Run:
 
     def _train_in(self, factory: EnvFactory, ray: str | None) -> None:
         env, saved = self.config.env_settings, self._resumed.values()
-        if is_remote := bool(ray) or env.num_envs > 1:
+        self._is_remote = is_remote = bool(ray) or env.num_envs > 1
+        if is_remote:
             factory.require_repeatable()
         # A resumed run must not replay its first episodes.
         entropy = np.random.SeedSequence([env.seed, sum(checkpoint.steps for checkpoint in saved)])
@@ -141,32 +144,47 @@ class Run:
                 f"{self.folder.path} has no checkpoint of the behavior '{name}'. Resume with "
                 "the run's own configuration.yaml, or use --initialize-from."
             )
-        saved = resumed.saved if resumed else None
-        if not saved and (source := settings.init_path or options.initialize_from):
-            saved = load_policy_file(find_policy(options.locate(source, name), name))
+        saved, checkpoint = None, resumed if isinstance(resumed, Checkpoint) else None
+        if isinstance(resumed, MLAgentsCheckpoint):
+            saved = load_policy_file(resumed.path, spec)
+        elif checkpoint:
+            saved = checkpoint.saved
+        elif source := settings.init_path or options.initialize_from:
+            saved = load_policy_file(find_policy(options.locate(source, name), name), spec)
         if options.inference:
             return _inference_run(name, settings, spec, saved)
         try:
-            trainer = build_trainer(settings, spec, self.demos, self._rng, resumed or saved, bounds)
+            trainer = build_trainer(
+                settings, spec, self.demos, self._rng, checkpoint or saved, bounds
+            )
         except ImageTooSmallError as error:
             raise DemotoolsError(f"{self._label}: behaviors.{name}.{error}") from None
+        if isinstance(resumed, MLAgentsCheckpoint):
+            resumed.keep_a_copy()
+            trainer.continue_from(resumed.steps)
         trainer.policy.unity_runtime = runtime or (saved.policy.unity_runtime if saved else None)
         self.on_trainer(trainer)
-        extras, seed = resumed.extras if resumed else {}, self.config.env_settings.seed
-        evaluation = Evaluation(
-            settings, self._evaluation_factory, seed, extras.get("evaluation", {})
-        )
-        if settings.evaluation.episodes and not evaluation.plays_episodes:
-            logger.warning(
-                f"'{name}' is scored on its training episodes. Separate ones need a Python "
-                "environment that can be copied, with one behavior and no environment parameters."
-            )
+        extras = resumed.extras if resumed else {}
+        evaluation = self._evaluation(name, settings, extras.get("evaluation", {}))
         run = BehaviorTraining(name, trainer, folder, extras, evaluation)
         if resumed and run.is_finished:
             logger.warning(
                 f"'{name}' already has its {trainer.steps:,} steps. Raise max_steps to train on."
             )
         return run
+
+    def _evaluation(
+        self, name: str, settings: BehaviorSettings, resumed: dict[str, Any]
+    ) -> Evaluation:
+        # An environment that runs in workers may not run here, so that has to be asked for.
+        is_wanted = settings.evaluation.episodes or not self._is_remote
+        factory = self._evaluation_factory if is_wanted else None
+        if settings.evaluation.episodes and not factory:
+            logger.warning(
+                f"'{name}' is scored on its training episodes. Separate ones need a Python "
+                "environment that can be copied, with one behavior and no environment parameters."
+            )
+        return Evaluation(settings, factory, self.config.env_settings.seed, resumed)
 
     def _open(self, runs: list[BehaviorRun]) -> None:
         """Nothing in the folder changes before this, so a refused run costs no earlier one."""

@@ -29,7 +29,8 @@ class _League:
 
     def __init__(self, run: BehaviorRun, settings: SelfPlaySettings) -> None:
         self.run, self.settings = run, settings
-        self.elo = settings.initial_elo
+        elo = run.resumed.get("elo")  # From a run of ML-Agents.
+        self.elo = settings.initial_elo if elo is None else elo
         self.window = [self._latest()]
         self.opponent = self.window[0]
         self.saved_at = self.began_turn_at = run.steps

@@ -1,0 +1,1 @@
+"""Policies that ML-Agents trained: its network, and the reading of its files."""
