@@ -8,13 +8,11 @@ from bc.batches import has_labels
 from bc.section import plan_section
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.trainers import CloningSettings
-from demotools.errors import Stopped
-from demotools.interrupts import stop_event
 from demotools.policy.policy import Policy
-from demotools.progress import progress_bar
 from demotools.spec import BehaviorSpec, SensorKind
 from demotools.training.builder import build_trainer, trainer_class
 from demotools.training.demo_cache import DemoCache
+from demotools.training.pretraining import train_offline
 
 _HEADS_FOR_PEOPLE = ("keys", "chunks")
 
@@ -55,10 +53,5 @@ def pretrained_clone(
     planned.explain()
     own = BehaviorSettings.model_validate(planned.section)
     trainer = build_trainer(own, spec, cache, np.random.default_rng(seed))
-    with progress_bar("Cloning", trainer.offline_updates_left, "update") as bar:
-        while trainer.offline_updates_left:
-            if stop_event().is_set():
-                raise Stopped
-            trainer.update_offline()
-            bar.update()
+    train_offline(trainer)
     return trainer.policy

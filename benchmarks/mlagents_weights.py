@@ -40,7 +40,7 @@ def largest_gap(path: Path, model: Path, is_sac: bool) -> float:
     """Over the actions and memories of a few steps, beside ML-Agents' own export."""
     policy, rng = load_policy_file(path).policy, np.random.default_rng(0)
     actors = PolicyActor(policy, True), OnnxActor(OnnxModel.read(model, 0), True)
-    gaps = []
+    gaps: list[Any] = []
     for _ in range(8):
         sensors = [rng.random((20, *shape), np.float32) for shape in policy.spec.observation_shapes]
         for rows in (rows for rows in sensors if rows.ndim == 3):

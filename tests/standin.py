@@ -49,6 +49,7 @@ def parse():
     parser.add_argument("--size", type=int, default=20, help="of the camera")
     parser.add_argument("--extras", nargs="*", choices=["goal", "buffer"], default=[])
     parser.add_argument("--dungeon", action="store_true", help="pairs play toys.Dungeon instead")
+    parser.add_argument("--sparse-memory", action="store_true", help="a brief cue, and far ends")
     parser.add_argument("--package", default="3.0.0")
     parser.add_argument("--crowd", action="store_true", help="agents skip, leave and come late")
     parser.add_argument("--version", default="1.5.0")
@@ -62,6 +63,7 @@ class Agent:
     def __init__(self, number, behavior, options, rng):
         self.number, self.behavior, self.camera = number, behavior, options.camera
         self.task = Goal1D(cameras=int(bool(self.camera)), size=options.size)
+        self.task._memory = options.sparse_memory  # With the short stride of the plain task.
         self.extras = options.extras
         self.task.reset(seed=rng.randrange(2**31))
         self.begin()

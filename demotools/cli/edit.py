@@ -7,11 +7,11 @@ from demotools.cli import options, output
 from demotools.data.text import render_written
 
 
-def _new_names(
+def _by_sensor(
     ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
 ) -> dict[str, str]:
     if not all("=" in each for each in given):
-        raise click.BadParameter("give the sensor, = and its new name, such as 0=rays.")
+        raise click.BadParameter(f"give it as {param.metavar}, with the sensor's index or name.")
     return dict(each.split("=", 1) for each in given)
 
 
@@ -43,9 +43,22 @@ def _listed(ctx: click.Context, param: click.Parameter, text: str | None) -> lis
 @click.option(
     "--drop-sensor", "drop_sensors", multiple=True, metavar="SENSOR", help="May be repeated."
 )
-@click.option("--sensors", metavar="LIST", callback=_listed, help="Keep these, in this order: 1,0.")
 @click.option(
-    "--rename-sensor", "rename_sensors", multiple=True, metavar="SENSOR=NAME", callback=_new_names
+    "--sensors", metavar="LIST", callback=_listed, help="Keep these, in this order: 1,0,pad:3."
+)
+@click.option(
+    "--rename-sensor", "rename_sensors", multiple=True, metavar="SENSOR=NAME", callback=_by_sensor
+)
+@click.option(
+    "--sensor-values",
+    multiple=True,
+    metavar="SENSOR=LIST",
+    callback=_by_sensor,
+    help="Its new values, by their old indices: 0=0-3,5,pad:2.",
+)
+@click.option("--continuous", metavar="LIST", help="The new continuous actions: 1,0,pad.")
+@click.option(
+    "--branches", metavar="LIST", help="The new branches, with any new size: 1,0:5,pad:2."
 )
 @options.actions
 @options.force

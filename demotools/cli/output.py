@@ -40,7 +40,7 @@ def print_episodes(result: dict[str, Any]) -> None:
     click.echo(f"length    {spread(result, '_length')}")
 
 
-def print_run(result: dict[str, Any]) -> None:
+def print_run(result: dict[str, Any], command: str = "demotools train") -> None:
     for name, report in result["behaviors"].items():
         if "validation" in report:
             _print_clone(printable(name), report)
@@ -60,7 +60,7 @@ def print_run(result: dict[str, Any]) -> None:
     if result["saved"]:
         click.echo(f"Saved to {result['folder']}")
     if result["saved"] and result["interrupted"]:
-        click.echo("Stopped early. `demotools train` continues the run with --resume.")
+        click.echo(f"Stopped early. `{command}` continues the run with --resume.")
 
 
 def print_runtimes(exported: dict[str, Any]) -> None:

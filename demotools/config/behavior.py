@@ -35,6 +35,8 @@ from demotools.config.values import (
 
 
 class SelfPlaySettings(Settings):
+    skips_unknown_keys = True
+
     save_steps: PositiveCount = 20000
     team_change: PositiveCount = 100000
     swap_steps: PositiveCount = 2000
@@ -98,6 +100,8 @@ class BehaviorSettings(Settings):
     @classmethod
     def _known_trainer(cls, name: str) -> str:
         known = [*{**HYPERPARAMETERS, **dict.fromkeys(plugins.names(plugins.TRAINERS))}]
+        if name == "online_bc":
+            raise problem("'online_bc' learned from a live teacher. `demotools dagger` does that.")
         if name not in known:
             raise problem(f"'{name}' is no trainer. {suggestion(name, known)}")
         return name

@@ -10,12 +10,14 @@ HistorySteps = Annotated[Count, Field(le=16)]
 
 
 class MemorySettings(Settings):
+    skips_unknown_keys = True
+
     sequence_length: PositiveCount = 64
     memory_size: Annotated[PositiveCount, Field(multiple_of=2, le=16384)] = 128
 
 
 class NetworkSettings(Settings):
-    typo_likeness = 0.6
+    skips_unknown_keys = True
 
     normalize: bool = False
     hidden_units: Annotated[PositiveCount, Field(le=16384)] = 128

@@ -58,6 +58,8 @@ _SAMPLERS: dict[str, type[SamplerParameters]] = {
 
 
 class Sampler(Settings):
+    skips_unknown_keys = True
+
     sampler_type: Annotated[
         Literal["constant", "uniform", "gaussian", "multirangeuniform"], BeforeValidator(lower_case)
     ]
@@ -77,6 +79,8 @@ def _as_sampler(value: Any) -> Any:
 
 
 class CompletionCriteria(Settings):
+    skips_unknown_keys = True
+
     behavior: str
     measure: Annotated[Literal["reward", "progress"], BeforeValidator(lower_case)] = "reward"
     min_lesson_length: Count = 0

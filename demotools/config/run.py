@@ -61,6 +61,8 @@ class CheckpointSettings(Settings):
 
 
 class TorchSettings(Settings):
+    skips_unknown_keys = True
+
     device: str | None = None
 
 

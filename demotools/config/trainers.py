@@ -141,7 +141,7 @@ class OfflineCloningSettings(Settings):
 
 
 class CloningSettings(Settings):
-    typo_likeness = 0.7
+    skips_unknown_keys = True
 
     demo_path: DemoPath
     steps: Count = 0

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 
-from demotools.config.messages import nearest, problem, suggestion, unknown_key
+from demotools.config.messages import problem, suggestion, unknown_key
 
 
 class Settings(BaseModel):
@@ -14,9 +14,8 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
-    # ML-Agents skips unknown keys in some sections, and real configs rely on that. There, only a
-    # key this much like a valid one is an error; the others get a remark.
-    typo_likeness: ClassVar[float] = 0.0
+    # ML-Agents skips unknown keys in some sections. Real configs rely on that, so we only warn.
+    skips_unknown_keys: ClassVar[bool] = False
 
     _remarks: dict[str, str] = PrivateAttr(default_factory=dict)
 
@@ -28,7 +27,7 @@ class Settings(BaseModel):
         data = cls.modernize(dict(data or {}))
         remarks = {}
         for key in [key for key in data if key not in cls.model_fields]:
-            if not cls.typo_likeness or nearest(key, cls.model_fields, cls.typo_likeness):
+            if not cls.skips_unknown_keys:
                 raise unknown_key(key, cls.model_fields)
             remarks[key] = f"unknown key, skipped. {suggestion(key, cls.model_fields)}"
             del data[key]

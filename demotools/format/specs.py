@@ -80,9 +80,10 @@ def read_action_bounds(provenance: Mapping[str, Any], spec: ActionSpec) -> Actio
     return bounds if are_usable and len(bounds) == spec.continuous_size else None
 
 
-def read_sensors(info: pb.AgentInfoProto) -> list[StoredSensor]:
+def read_sensors(info: pb.AgentInfoProto, is_channels_first: bool = False) -> list[StoredSensor]:
+    """`is_channels_first` is the layout of images that do not state their own."""
     _check_sensor_count(len(info.observations))
-    return [_read_sensor(observation) for observation in info.observations]
+    return [_read_sensor(observation, is_channels_first) for observation in info.observations]
 
 
 def check_sensors(sensors: tuple[ObservationSpec, ...]) -> tuple[ObservationSpec, ...]:
@@ -106,11 +107,14 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         raise FormatError(f"{cause}{limits.MAX_SENSOR_VALUES:,} values", 0)
 
 
-def _read_sensor(observation: pb.ObservationProto) -> StoredSensor:
+def _read_sensor(observation: pb.ObservationProto, is_channels_first: bool) -> StoredSensor:
     shape, properties = tuple(observation.shape), list(observation.dimension_properties)
     _check_shape(shape)
     is_png = observation.compression_type == pb.PNG
-    channels_last = len(shape) == 3 and properties != _CHANNELS_FIRST
+    is_last = (
+        properties == _CHANNELS_FIRST[::-1] if is_channels_first else properties != _CHANNELS_FIRST
+    )
+    channels_last = len(shape) == 3 and is_last
     mapping = tuple(observation.compressed_channel_mapping)
     if is_png:
         size = png_size(observation.compressed_data)

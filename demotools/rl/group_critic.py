@@ -53,9 +53,10 @@ class GroupCritic(ValueNetwork):
 
     def of_sets(self, members: Tensor, is_present: Tensor) -> Tensor:
         """Standardized values of [sets, members, units]. Each set has at least one member."""
-        parts = self.query_key_value(members).unflatten(2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
+        parts = self.query_key_value(members).unflatten(2, (3, _HEADS, -1))
+        query, key, value = parts.permute(2, 0, 3, 1, 4)
         attended = nn.functional.scaled_dot_product_attention(
-            *parts, attn_mask=is_present[:, None, None]
+            query, key, value, attn_mask=is_present[:, None, None]
         )
         members = members + self.mix(attended.transpose(1, 2).flatten(2))
         count = is_present.sum(dim=1, keepdim=True)

@@ -72,7 +72,7 @@ def train(
     )
     if demos is not None:
         run.demos = cache
-    return run.execute(factory and _configured(factory, run).with_flags(unity), ray)
+    return run.execute(factory and configured(factory, run).with_flags(unity), ray)
 
 
 def _recipe(
@@ -101,12 +101,14 @@ def _set_max_steps(config: RunConfig, max_steps: int) -> None:
         section.spread_checkpoints()
 
 
-def _configured(factory: EnvFactory, run: Run) -> EnvFactory:
+def configured(factory: EnvFactory, run: Run) -> EnvFactory:
     config = run.config
     own = config.env_settings.model_dump(include={"env_args", "num_areas", "timeout_wait"})
     # Saved configs all name the players' first port, which is not the Editor's.
     own |= config.env_settings.model_dump(include={"base_port"}, exclude_defaults=True)
     own |= config.engine_settings.model_dump()
+    if not config.checkpoint_settings.resume:  # A resumed run must not replay its first episodes.
+        own["seed"] = config.env_settings.seed
     in_teams = any(each.self_play for each in config.behavior_sections.values())
     logs = run.folder.path.absolute() / "run_logs"
     return replace(factory, in_teams=in_teams).with_unity(log_folder=logs, **own)

@@ -36,7 +36,7 @@ class BehaviorRun:
         # State beside the trainer's: what the checkpoint had, and what the next gets.
         self.resumed: dict[str, Any] = {}
         self.also_saves: dict[str, Callable[[], Any]] = {}
-        self._mean_return: float | None = None
+        self.mean_return: float | None = None
         self._began = time.perf_counter()
 
     @property
@@ -89,13 +89,13 @@ class BehaviorRun:
     def _summarize(self) -> dict[str, float]:
         metrics, self._summarized_at = self.metrics.take(), self.steps
         if RETURN in metrics:
-            self._mean_return = metrics[RETURN]
+            self.mean_return = metrics[RETURN]
             seconds = time.perf_counter() - self._began
             elo = f", Elo {metrics['Self-play/ELO']:.0f}" if "Self-play/ELO" in metrics else ""
             group = f", group's {own:.3f}" if (own := metrics.get(_GROUP_RETURN)) else ""
             logger.info(
                 f"{self.name}: step {self.steps:,}, {seconds:.0f} s, mean return "
-                f"{self._mean_return:.3f}{group}{elo}"
+                f"{self.mean_return:.3f}{group}{elo}"
             )
         return metrics
 
@@ -103,5 +103,5 @@ class BehaviorRun:
         """The behavior's report."""
         rate = (self.steps - self._first_step) / max(time.perf_counter() - self._began, 1e-9)
         self._summarize()
-        metrics = {"steps_per_second": rate, "mean_return": self._mean_return}
+        metrics = {"steps_per_second": rate, "mean_return": self.mean_return}
         return {"steps": self.steps, **metrics, "model": None}

@@ -5,9 +5,10 @@ import logging
 import math
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,9 @@ from demotools.training.run_folder import (
     BEST_MODEL_NAME,
     BEST_POLICY_NAME,
     REPORT_NAME,
+    checkpoint_model,
     model_path,
+    numbered_checkpoint,
     numbered_checkpoints,
 )
 
@@ -39,6 +42,8 @@ logger = logging.getLogger(__name__)
 
 _EVALUATION = "Evaluation/Cumulative Reward"
 _LOSSES = {"Losses/Pretraining Loss": "training", "Losses/Validation Loss": "held out"}
+
+CheckpointCallback = Callable[["BehaviorTraining", Mapping[str, Any]], None]  # With its extras.
 
 
 class BehaviorTraining(BehaviorRun):
@@ -53,12 +58,13 @@ class BehaviorTraining(BehaviorRun):
         context = trainer.context
         super().__init__(name, context.settings, trainer.policy, context.metrics, trainer.steps)
         self.trainer, self.folder = trainer, folder
+        self.on_checkpoint: CheckpointCallback = lambda *_: None
         self.learns_from_groups = trainer.learns_from_groups
         self._saved_at, self.resumed = trainer.steps, resumed
         self._curves = {tag: Series(**own) for tag, own in resumed.get("curves", {}).items()}
         self.also_saves["curves"] = lambda: {tag: asdict(s) for tag, s in self._curves.items()}
         self._evaluation, self.also_saves["evaluation"] = evaluation, evaluation.state
-        self._is_exportable = is_exportable(trainer.policy, f"'{name}'")
+        self.is_exportable = is_exportable(trainer.policy, f"'{name}'")
 
     @property
     def policy_version(self) -> int:
@@ -82,6 +88,9 @@ class BehaviorTraining(BehaviorRun):
         # Hides what a crashed run logged after its last checkpoint.
         purge_step = self.steps + 1 if self.steps else None
         self._board = SummaryWriter(str(self.folder), purge_step=purge_step)
+        self._board.add_text(
+            "Hyperparameters", indent(self.settings.model_dump_json(indent=2), "    ")
+        )
 
     def prepare(self) -> None:
         """Cloning, or the pretraining before RL."""
@@ -156,7 +165,9 @@ class BehaviorTraining(BehaviorRun):
             self._save()
 
     def _summarize(self) -> dict[str, float]:
-        for tag, value in (metrics := super()._summarize()).items():
+        if metrics := super()._summarize():
+            self._board.add_scalar("Is Training", not self.is_finished, self.steps)
+        for tag, value in metrics.items():
             self._board.add_scalar(tag, value, self.steps)
             if tag in _LOSSES:
                 self._plot(tag, value)
@@ -171,10 +182,12 @@ class BehaviorTraining(BehaviorRun):
         extras = self.resumed | {key: state() for key, state in self.also_saves.items()}
         save_checkpoint(self.folder, self.name, self.trainer, extras)
         if keep := self.settings.keep_checkpoints:
-            with atomic_output(self.folder / f"checkpoint-{self._saved_at}.pt") as scratch:
+            with atomic_output(numbered_checkpoint(self.folder, self._saved_at)) as scratch:
                 shutil.copyfile(latest, scratch)
             for old in numbered_checkpoints(self.folder)[:-keep]:
                 old.unlink()
+                checkpoint_model(old).unlink(missing_ok=True)
+        self.on_checkpoint(self, extras)
 
     def finish(self) -> dict[str, Any]:
         try:
@@ -182,7 +195,7 @@ class BehaviorTraining(BehaviorRun):
         finally:
             self._board.close()
             self._save()
-        if self._is_exportable:
+        if self.is_exportable:
             report |= write_models(self.policy, f"'{self.name}'", model_path(self.folder))
         report |= self._best_report()
         with atomic_output(self.folder / REPORT_NAME) as scratch:
@@ -194,7 +207,7 @@ class BehaviorTraining(BehaviorRun):
         policy, models = self.folder / BEST_POLICY_NAME, {"model": None}
         if not (self._evaluation.best and policy.is_file()):
             return {}
-        if self._is_exportable:
+        if self.is_exportable:
             models = export(policy, self.folder / BEST_MODEL_NAME, force=True)
             del models["checkpoint"]
         best = self._evaluation.best | {"policy": str(policy), **models}

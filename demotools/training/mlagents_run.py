@@ -1,11 +1,18 @@
-"""What a run of `mlagents-learn` leaves to resume from, and its `training_status.json`."""
+"""What a run of `mlagents-learn` leaves to resume from."""
 
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, FiniteFloat, NonNegativeInt, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    FiniteFloat,
+    NonNegativeInt,
+    TypeAdapter,
+    ValidationError,
+)
 
 from demotools.errors import DemotoolsError
 from demotools.files import atomic_output
@@ -14,9 +21,12 @@ from demotools.policy import archive
 STATUS_PATH = Path("run_logs", "training_status.json")
 
 
-class _Status(BaseModel):
+class Status(BaseModel):
     """Of a behavior, or of an environment parameter."""
 
+    model_config = ConfigDict(extra="allow")
+
+    checkpoints: list[dict[str, Any]] = []
     elo: FiniteFloat | None = None
     lesson_num: NonNegativeInt | None = None
 
@@ -34,9 +44,9 @@ class MLAgentsCheckpoint:
         with archive.expecting_structure(path):
             (counter,) = content["global_step"].values()
             steps = max(int(counter), 0)
-        status = _read_status(path.parent.parent / STATUS_PATH)
+        status = read_status(path.parent.parent / STATUS_PATH)
         lessons = {name: own.lesson_num for name, own in status.items() if own.lesson_num}
-        elo = status.get(path.parent.name, _Status()).elo
+        elo = status.get(path.parent.name, Status()).elo
         return MLAgentsCheckpoint(path, steps, {"lessons": lessons, "elo": elo})
 
     def keep_a_copy(self) -> None:
@@ -47,9 +57,9 @@ class MLAgentsCheckpoint:
                 shutil.copyfile(self.path, scratch)
 
 
-def _read_status(path: Path) -> dict[str, _Status]:
+def read_status(path: Path) -> dict[str, Status]:
     try:
-        return TypeAdapter(dict[str, _Status]).validate_json(path.read_bytes())
+        return TypeAdapter(dict[str, Status]).validate_json(path.read_bytes())
     except FileNotFoundError:
         return {}
     except ValidationError:

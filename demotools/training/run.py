@@ -27,7 +27,7 @@ from demotools.rollout.rollout_worker import BehaviorInfo, RolloutWorker
 from demotools.rollout.workers.pool import RestartLimits, open_pool
 from demotools.spec import BehaviorSpec, require_fit
 from demotools.training.behavior_run import BehaviorRun
-from demotools.training.behavior_training import BehaviorTraining
+from demotools.training.behavior_training import BehaviorTraining, CheckpointCallback
 from demotools.training.builder import build_trainer, trainer_class
 from demotools.training.checkpoint import Checkpoint
 from demotools.training.curriculum import Curriculum
@@ -36,6 +36,7 @@ from demotools.training.demo_cache import DemoCache
 from demotools.training.evaluation import Evaluation
 from demotools.training.loop import NewBehaviors, TrainingLoop
 from demotools.training.mlagents_run import MLAgentsCheckpoint
+from demotools.training.pretraining import pretrain_ahead
 from demotools.training.run_folder import CONFIG_NAME, CURVE_NAME, RunFolder
 from demotools.training.self_play import SelfPlay
 
@@ -61,6 +62,8 @@ class Run:
         self._evaluation_factory: EnvFactory | None = None
         self._is_remote = False
         self.on_trainer: Callable[[Trainer], None] = lambda _: None  # Called once it is built.
+        self.on_checkpoint: CheckpointCallback = lambda *_: None
+        self._pretrained: list[tuple[BehaviorSettings, Trainer]] = []
 
     def execute(self, factory: EnvFactory | None, ray: str | None = None) -> dict[str, Any]:
         # The behaviors finish inside the other two: they save torch's state, safe from Ctrl-C.
@@ -119,6 +122,8 @@ class Run:
         # A second Unity needs a port and a process, and the parameters are set by the workers.
         if not (factory.unity or factory.is_borrowed or self.config.environment_parameters):
             self._evaluation_factory = factory
+        if factory.unity and not factory.unity.player:
+            self._pretrained = pretrain_ahead(self.config, self.demos, self._rng)
         make_worker = partial(RolloutWorker, factory, seed, None if is_remote else self._device)
         with open_pool(make_worker, env.num_envs, ray, limits) as pool:
             TrainingLoop(pool, self._runs_for, curriculum, self_play).run()
@@ -154,7 +159,8 @@ class Run:
         if options.inference:
             return _inference_run(name, settings, spec, saved)
         try:
-            trainer = build_trainer(
+            ready = (t for own, t in self._pretrained if own is settings and t.policy.spec == spec)
+            trainer = next(ready, None) or build_trainer(
                 settings, spec, self.demos, self._rng, checkpoint or saved, bounds
             )
         except ImageTooSmallError as error:
@@ -167,6 +173,7 @@ class Run:
         extras = resumed.extras if resumed else {}
         evaluation = self._evaluation(name, settings, extras.get("evaluation", {}))
         run = BehaviorTraining(name, trainer, folder, extras, evaluation)
+        run.on_checkpoint = self.on_checkpoint
         if resumed and run.is_finished:
             logger.warning(
                 f"'{name}' already has its {trainer.steps:,} steps. Raise max_steps to train on."

@@ -20,6 +20,16 @@ REPORT_NAME = "report.json"
 BEST_POLICY_NAME, BEST_MODEL_NAME = "best_policy.pt", "best_policy.onnx"
 
 
+def numbered_checkpoint(behavior_folder: Path, steps: int) -> Path:
+    return behavior_folder / f"checkpoint-{steps}.pt"
+
+
+def checkpoint_model(checkpoint: Path) -> Path:
+    """What `demotools-learn` exports beside a numbered checkpoint, by ML-Agents' name."""
+    steps = checkpoint.stem.removeprefix("checkpoint")
+    return checkpoint.with_name(f"{checkpoint.parent.name}{steps}.onnx")
+
+
 def numbered_checkpoints(behavior_folder: Path) -> list[Path]:
     """Oldest first."""
     matches = (
@@ -67,7 +77,8 @@ class RunFolder:
         ]
         files = [file for pattern in patterns for file in self.path.glob(pattern)]
         for folder in self.path.glob("*/"):
-            files += numbered_checkpoints(folder)
+            files += (numbered := numbered_checkpoints(folder))
+            files += filter(Path.is_file, map(checkpoint_model, numbered))
             for model in (model_path(folder), folder / BEST_MODEL_NAME):
                 own = model, *(model_for_runtime(model, each) for each in get_args(Runtime))
                 files += [path for path in own if path.is_file() and policy_in(folder)]

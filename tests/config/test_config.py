@@ -1,4 +1,5 @@
 import codecs
+import re
 import shutil
 from pathlib import Path
 
@@ -174,10 +175,6 @@ def test_files_as_people_save_them(saved):
             {"hyperparameters": {"batch_sze": 8}},
             r"behaviors\.Task\.hyperparameters\.batch_sze: .*'batch_size'",
         ),
-        (
-            {"network_settings": {"hiden_units": 8}},
-            r"network_settings\.hiden_units: .*'hidden_units'",
-        ),
         ({"Max_Steps": 8}, r"Task\.Max_Steps: .*'max_steps'"),
         ({"batch_size": 8}, r"Task\.batch_size: .*belongs in .*ppo's hyperparameters"),
         ({"hyperparameters": {"tau": 0.1}}, r"tau: .*belongs in sac's"),
@@ -190,7 +187,7 @@ def test_files_as_people_save_them(saved):
             {"reward_signals": {"gail": {"demo_path": "x", "use_action": 1}}},
             r"gail\.use_action: .*'use_actions'",
         ),
-        ({"behavioral_cloning": {"demo_path": "x", "strenght": 1}}, r"strenght: .*'strength'"),
+        ({"trainer_type": "online_bc"}, "demotools dagger"),
         ({"behavioral_cloning": {"demo_path": None}}, r"demo_path: should be a \.demo"),
         ({"trainer_type": "pp0"}, r"trainer_type: .*'ppo'"),
         ({"trainer_type": "bc"}, "needs `behavioral_cloning"),
@@ -203,6 +200,19 @@ def test_files_as_people_save_them(saved):
 def test_a_fault_is_named_with_its_place_and_the_way_out(settings, message):
     with pytest.raises(DemotoolsError, match=message):
         behavior(**settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "remark"),
+    [
+        ({"network_settings": {"hiden_units": 8}}, "hiden_units: .*'hidden_units'"),
+        ({"network_settings": {"memory": {"memory_sise": 8}}}, "memory_sise: .*'memory_size'"),
+        ({"behavioral_cloning": {"demo_path": "x", "strenght": 1}}, "strenght: .*'strength'"),
+        ({"self_play": {"windw": 1}}, "windw: .*'window'"),
+    ],
+)
+def test_a_typo_that_ml_agents_skips_gets_a_remark(settings, remark):
+    assert re.search(remark, *behavior(**settings).remarks())
 
 
 LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))

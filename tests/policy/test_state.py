@@ -21,6 +21,7 @@ STATEFUL = pytest.mark.parametrize(
     [
         ([VECTOR], {"head": KEYS, "extra": {"history": 1}}),
         ([VECTOR, GRAY, ENTITIES], MEMORY | {"head": CHUNKS, "extra": {"history": 2}}),
+        ([VECTOR], MEMORY),
         ([VECTOR], {"head": CHUNKS, "extra": {"residual": {"hold_steps": 3}}}),
     ],
 )
@@ -42,6 +43,7 @@ def episode(actor, steps):
 @STATEFUL
 def test_an_episode_starts_clean_when_stepped_as_unity_steps_it(sensors, options):
     policy = policy_of(sensors, **options)
+    policy.config.sampled_export = False
     steps = [decisions(policy.spec, 2, seed) for seed in range(8)]
     expected = episode(PolicyActor(policy, deterministic=True), steps)
 

@@ -1,16 +1,20 @@
 """`edit`: a copy of recordings with steps, names, values or sensors changed."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from demotools.data.editing.catalog import Catalog, Change, Pair
+from demotools.data.editing.reshaping import Layout, action_reshaping, sensor_reshaping
 from demotools.data.idle import steps_worth_keeping
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
 from demotools.format.demo_file import ActionLayout, Paths
+from demotools.format.specs import empty_observation
+from demotools.spec import ObservationSpec
 
 Sensor = int | str  # An index, or a name.
 
@@ -28,6 +32,9 @@ def edit(
     sensors: Sequence[Sensor] | None = None,
     drop_sensors: Iterable[Sensor] = (),
     rename_sensors: Mapping[Sensor, str] | None = None,
+    sensor_values: Mapping[Sensor, Layout] | None = None,
+    continuous: Layout | None = None,
+    branches: Layout | None = None,
     actions: ActionLayout | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
@@ -57,6 +64,10 @@ def edit(
         changes.append(partial(_scale_actions, _action_factors(catalog, scale_actions)))
     for sensor, new_name in (rename_sensors or {}).items():
         changes.append(partial(_rename_sensor, _find_sensor(catalog, sensor), new_name))
+    for sensor, layout in (sensor_values or {}).items():
+        changes.append(sensor_reshaping(catalog, _find_sensor(catalog, sensor), layout))
+    if continuous is not None or branches is not None:
+        changes.append(action_reshaping(catalog, continuous, branches))
     changes += _arrangement(catalog, sensors, drop_sensors)
 
     def change(pair: Pair) -> None:
@@ -122,7 +133,12 @@ def _arrangement(
     catalog: Catalog, sensors: Sequence[Sensor] | None, drop_sensors: Iterable[Sensor]
 ) -> Iterator[Change]:
     unchanged = list(range(len(catalog.spec.observation_specs)))
-    order = unchanged if sensors is None else [_find_sensor(catalog, each) for each in sensors]
+    order, blanks = list(unchanged) if sensors is None else [], []
+    for each in sensors or ():
+        if size := re.fullmatch(r"pad:([1-9]\d{0,5})", str(each)):
+            blanks.append(empty_observation(ObservationSpec((int(size[1]),))))
+            blanks[-1].float_data.data.extend([0.0] * int(size[1]))
+        order.append(len(unchanged) + len(blanks) - 1 if size else _find_sensor(catalog, each))
     dropped = {_find_sensor(catalog, each) for each in drop_sensors}
     order = [index for index in order if index not in dropped]
     if order == unchanged:
@@ -136,7 +152,8 @@ def _arrangement(
 
     def arrange(pair: Pair) -> None:
         observations = pair.agent_info.observations
-        observations.extend([observations[index] for index in order])
+        available = [*observations[: len(unchanged)], *blanks]
+        observations.extend([available[index] for index in order])
         del observations[: len(unchanged)]
 
     yield arrange

@@ -17,8 +17,13 @@ Infos = Sequence[pb.AgentInfoProto]
 
 
 class UnityBehavior:
-    def __init__(self, brain: pb.BrainParametersProto, first_agent: pb.AgentInfoProto) -> None:
-        self._sensors = read_sensors(first_agent)
+    def __init__(
+        self,
+        brain: pb.BrainParametersProto,
+        first_agent: pb.AgentInfoProto,
+        is_channels_first: bool = False,
+    ) -> None:
+        self._sensors = read_sensors(first_agent, is_channels_first)
         sensors = tuple(sensor.spec for sensor in self._sensors)
         self.spec = BehaviorSpec(sensors, read_action_spec(brain))
 

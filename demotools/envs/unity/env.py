@@ -19,7 +19,7 @@ from demotools.errors import DemotoolsError, EnvironmentLostError, Stopped
 from demotools.format.generated import unity_pb2 as pb
 from demotools.format.limits import FormatError
 from demotools.interrupts import stop_event
-from demotools.spec import ActionBuffers
+from demotools.spec import ActionBuffers, runtime_of_package
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +51,8 @@ class UnityEnv(AgentEnv):
 
     def reset(self, seed: int | None = None) -> Mapping[str, Steps]:
         if not self._has_connected:
-            self._shake_hands(seed or 0)
+            first = self._options.seed
+            self._shake_hands((seed or 0) if first is None else first + self._worker)
         message = pb.UnityMessageProto()
         message.unity_input.rl_input.command = pb.RESET
         return self._exchange(message)
@@ -122,7 +123,8 @@ class UnityEnv(AgentEnv):
         if name not in self._behaviors:
             if name not in self._brains:
                 raise FormatError(f"the behavior '{name}' came without its parameters")
-            self._behaviors[name] = UnityBehavior(self._brains[name], infos[0])
+            is_channels_first = runtime_of_package(self._package) == "sentis"
+            self._behaviors[name] = UnityBehavior(self._brains[name], infos[0], is_channels_first)
             self.behavior_specs[name] = self._behaviors[name].spec
         return self._behaviors[name].steps(infos[:])
 
@@ -157,7 +159,7 @@ class UnityEnv(AgentEnv):
         )
 
     def _loss(self, what: str) -> Exception:
-        if not self._player:
+        if not (self._player or (self._options.listens_again and self._has_connected)):
             return Stopped(f"{self._label} {what}.")
         if self._has_connected:
             return EnvironmentLostError(f"{self._label} {what}.{self._log_hint}")

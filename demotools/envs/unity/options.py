@@ -23,6 +23,8 @@ class UnityOptions:
     timeout_wait: float = 60
     env_args: list[str] | None = None
     num_areas: int = 1
+    seed: int | None = None  # Each player gets this plus its number. None: the first reset's.
+    listens_again: bool = False  # For an Editor that was stopped.
     log_folder: Path | None = None
     no_graphics: bool = False
     no_graphics_monitor: bool = False  # Only the first player has graphics.

@@ -11,7 +11,6 @@ from demotools.errors import DemotoolsError
 
 PLAYER_SUFFIXES = (".x86_64", ".x86", ".exe", ".app")
 _OWN_SUFFIX = {"win32": ".exe", "darwin": ".app"}.get(sys.platform, ".x86_64")
-_SECONDS_TO_QUIT = 3
 
 
 def find_player(path: Path) -> Path | None:
@@ -57,6 +56,7 @@ class Player:
             start_new_session=True,  # Ctrl-C must reach us alone, so that we can save first.
         )
         self._fate: str | None = None
+        self._seconds_to_quit = options.timeout_wait
 
     def fate(self) -> str | None:
         """How it ended, or None while it runs."""
@@ -66,6 +66,6 @@ class Player:
 
     def close(self, was_told_to_quit: bool) -> None:
         with suppress(subprocess.TimeoutExpired):
-            self._watchdog.wait(_SECONDS_TO_QUIT if was_told_to_quit else 0)
+            self._watchdog.wait(self._seconds_to_quit if was_told_to_quit else 0)
         if self._fate is None:
             self._fate = self._watchdog.communicate()[0]

@@ -5,9 +5,15 @@ from functools import partial
 from demotools.policy.episode_start import guarded_lstm_state, marked_lstm_state
 from demotools.policy.onnx.graph import BATCH, INT64, OnnxGraph
 from demotools.policy.onnx.model import MODEL_VERSION
-from demotools.policy.onnx.runtimes import unscrambled
+from demotools.policy.onnx.runtimes import SWAP
 from demotools.policy.policy import Observation, Policy
 from demotools.spec import Runtime
+
+
+def _unscrambled(graph: OnnxGraph, sensor: str, shape: tuple[int, ...]) -> str:
+    if len(shape) != 2:
+        return sensor
+    return graph.reshape(graph.op("Transpose", sensor, perm=SWAP), *shape)
 
 
 def policy_graph(policy: Policy, runtime: Runtime = "sentis") -> OnnxGraph:
@@ -17,7 +23,7 @@ def policy_graph(policy: Policy, runtime: Runtime = "sentis") -> OnnxGraph:
         for index, shape in enumerate(policy.spec.observation_shapes)
     ]
     if runtime == "barracuda":
-        sensors = list(map(partial(unscrambled, graph), sensors, policy.spec.observation_shapes))
+        sensors = list(map(partial(_unscrambled, graph), sensors, policy.spec.observation_shapes))
     masks = graph.input("action_masks", [BATCH, spec.mask_size]) if spec.mask_size else ""
     state = ""
     if state_size:

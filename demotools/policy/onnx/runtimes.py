@@ -6,25 +6,18 @@ the sensor into that memory flat. So a graph for it must first undo the scrambli
 
 import onnx
 
-from demotools.policy.onnx.graph import OnnxGraph
 from demotools.spec import Array, BehaviorSpec
 
-_SWAP = [0, 2, 1]
+SWAP = [0, 2, 1]
 
 
 def needs_two_graphs(spec: BehaviorSpec) -> bool:
     return any(len(shape) == 2 for shape in spec.observation_shapes)
 
 
-def unscrambled(graph: OnnxGraph, sensor: str, shape: tuple[int, ...]) -> str:
-    if len(shape) != 2:
-        return sensor
-    return graph.reshape(graph.op("Transpose", sensor, perm=_SWAP), *shape)
-
-
 def scrambled(rows: Array) -> Array:
     """What a graph for Barracuda sees of these."""
-    return rows.reshape(len(rows), rows.shape[2], rows.shape[1]).transpose(_SWAP)
+    return rows.reshape(len(rows), rows.shape[2], rows.shape[1]).transpose(SWAP)
 
 
 def scrambled_inputs(content: bytes) -> set[str]:
@@ -37,5 +30,5 @@ def scrambled_inputs(content: bytes) -> set[str]:
         if node.op_type == "Transpose"
         and node.input[0].startswith("obs_")
         and node.output[0] in reshaped
-        and [list(each.ints) for each in node.attribute] == [_SWAP]
+        and [list(each.ints) for each in node.attribute] == [SWAP]
     }
