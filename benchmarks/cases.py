@@ -26,15 +26,17 @@ class Task:
     episodes: int = 4
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     flaw: str | None = None  # Of the demonstrator: "falls" or "noisy".
+    script: demonstrators.Script | None = None  # In place of the task's usual one.
 
     @property
     def name(self) -> str:
-        return self.env.rpartition("-")[0] + (f", {self.flaw}" if self.flaw else "")
+        variant = self.script.__name__ if self.script else self.flaw
+        return self.env.rpartition("-")[0] + (f", {variant}" if variant else "")
 
     def expert(self, shared: Path) -> Any:
         if self.env.endswith("-v5"):
             return demonstrators.mujoco_expert(shared / "experts" / f"{self.name}.npz")
-        return demonstrators.SCRIPTS.get(self.env, "expert")
+        return self.script or demonstrators.SCRIPTS.get(self.env, "expert")
 
     def record(self, path: Path, shared: Path, seed: int) -> dict[str, Any]:
         env: Any = self.env
@@ -87,6 +89,10 @@ GAME, OBSTACLE = Task("Salvage-v0", 20), Task("Obstacle-v0", 40)
 
 CASES = [
     *(Case("GAIL", task, "gail.yaml", peer_seeds=1) for task in CLASSIC),
+    *(
+        Case("GAIL", Task("MountainCar-v0", script=script), "gail.yaml")
+        for script in (demonstrators.rock_right_first, demonstrators.rock_and_coast)
+    ),
     Case("GAIL", Task("CartPole-v1", flaw="falls"), "gail.yaml", peer_seeds=1),
     Case("GAIL", HOPPER, "gail.yaml", steps=1_000_000, peer_seeds=1),
     Case("GAIL", CHEETAH, "gail.yaml", steps=1_000_000, seeds=1),

@@ -21,6 +21,14 @@ def rock(observation: Any) -> int:
     return 2 if observation[1] > 0 else 0
 
 
+def rock_right_first(observation: Any) -> int:
+    return 2 if observation[1] >= 0 else 0
+
+
+def rock_and_coast(observation: Any) -> int:
+    return 1 if abs(observation[1]) < 3e-4 else rock(observation)
+
+
 def swing(observation: Any) -> int:
     return 2 if observation[5] > observation[4] else 0
 

@@ -6,6 +6,8 @@ average step is worth 0, however far the policy is from the demonstrations.
 An episode that terminates rests in an absorbing state. A discriminator's best logit for
 that one state is the log ratio of how often each side enters it, so it is counted, not learned.
 Ending pays while the demonstrator ends more often than the policy, and costs while it ends less.
+That ratio fades as the rates approach, and leaves a policy that dawdles. So under on-policy RL it
+is also summed over time, like a Lagrange multiplier, into a bonus for ending.
 """
 
 from dataclasses import replace
@@ -14,6 +16,7 @@ import torch
 from torch import Tensor
 
 from demotools.config.rewards import GailSettings
+from demotools.config.trainers import PPOSettings
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
 from demotools.policy.categorical import NO_LABEL, Branches
@@ -49,10 +52,12 @@ class GailReward(RewardSignal):
     updates: Tensor
     policy_logit: Tensor
     policy_ending_rate: Tensor
+    ending_bonus: Tensor
 
     def __init__(self, settings: GailSettings, context: TrainingContext) -> None:
         super().__init__(settings, context)
         self._settings, self._rng = settings, context.rng
+        self._is_on_policy = isinstance(context.settings.hyperparameters, PPOSettings)
         self._demos = context.demos(settings.demo_path)
         self._steps = self._demos.steps
         spec = context.policy.spec
@@ -74,7 +79,7 @@ class GailReward(RewardSignal):
             encoder, settings.vail_size if settings.use_vail else None
         )
         self.register_buffer("updates", torch.zeros((), dtype=torch.int64))
-        for name in ("policy_logit", "policy_ending_rate"):
+        for name in ("policy_logit", "policy_ending_rate", "ending_bonus"):
             self.register_buffer(name, torch.zeros(()))
         self.to(context.policy.device)
         self.optimizer = Optimizer({"discriminator": self.discriminator})
@@ -104,10 +109,13 @@ class GailReward(RewardSignal):
     def rewards(self, batch: Batch) -> Tensor:
         if not self.updates:
             return torch.zeros_like(batch.rewards)
-        expert_rate = self._expert_ending_rate + _ENDING_RATE_FLOOR
-        absorbing = (expert_rate / (self.policy_ending_rate + _ENDING_RATE_FLOOR)).log()
+        absorbing = self._absorbing_logit() + self.ending_bonus
         living = self.discriminator(self.inputs(batch)) - self.policy_logit
         return living + batch.terminated * (self._absorbing_steps * absorbing)
+
+    def _absorbing_logit(self) -> Tensor:
+        expert_rate = self._expert_ending_rate + _ENDING_RATE_FLOOR
+        return (expert_rate / (self.policy_ending_rate + _ENDING_RATE_FLOOR)).log()
 
     def _sample_steps(self, count: int) -> Array:
         if not self._settings.return_weight:
@@ -136,4 +144,9 @@ class GailReward(RewardSignal):
             (self.policy_ending_rate, batch.terminated.float(), settings.termination_window),
         ]:
             mean.lerp_(values.mean(), min(max(1 / (updates + 1), len(batch) / window), 1))
+        if self._is_on_policy:  # A replay buffer's rate of endings lags too far behind.
+            step = settings.ending_bonus_rate * len(batch) / settings.termination_window
+            self.ending_bonus.add_(step * self._absorbing_logit()).clamp_(
+                0, settings.max_ending_bonus
+            )
         return metrics

@@ -48,6 +48,8 @@ class GailSettings(LearnedRewardSettings):
     return_weight: Annotated[NonNegative, Field(le=50)] = 0.0
     logit_window: PositiveCount = 2500
     termination_window: PositiveCount = 12_000
+    ending_bonus_rate: NonNegative = 0.5
+    max_ending_bonus: NonNegative = 2.0
     short_episode_steps: NonNegative = 20
     vail_size: PositiveCount = 128
     vail_information: NonNegative = 0.5

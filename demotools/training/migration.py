@@ -61,6 +61,8 @@ def resume_state_of_checkpoint_1(checkpoint: Mapping[str, Any]) -> State:
         state["_extra_state"] = _trainer_counters(state["_extra_state"])
         for name in {"bc._extra_state", "cloning.bc._extra_state"} & set(state):
             state[name] = _cloning_progress(state[name])
+    if "signals.by_name.gail.policy_logit" in state:
+        state["signals.by_name.gail.ending_bonus"] = torch.zeros(())
     state = {name: value for name, value in state.items() if not name.startswith("policy.")}
     return {"state": state, "extras": extras}
 

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pytest
 import torch
 from pytest import approx
 from support import config, trainer_for
@@ -56,3 +57,14 @@ def test_the_reward_is_the_centered_logit_and_an_ending_adds_the_absorbing_state
     batch = demos.batch(np.arange(2))
     batch.terminated[0] = False
     assert signal.rewards(batch).tolist() == approx([1.5, 1.5 + math.log(1.001 / 0.1)])
+
+
+@pytest.mark.parametrize(("ends", "bonus"), [(False, 0.5 * math.log(1.001 / 0.001)), (True, 0)])
+def test_the_bonus_for_ending_grows_while_the_policy_ends_too_seldom(ends, bonus):
+    signal, demos = linear_gail(Quit, lambda _: 1, termination_window=2, max_ending_bonus=5)
+    batch = demos.batch(np.arange(2))
+    batch.terminated[:] = ends
+    signal.update(batch)
+    assert signal.ending_bonus.item() == approx(bonus, abs=1e-5)
+    signal.update(batch)
+    assert signal.ending_bonus.item() == approx(min(2 * bonus, 5), abs=1e-5)

@@ -21,7 +21,7 @@ behaviors:
       anchor_strength: 0.05
       final_anchor_strength: 0.005
       anchor_steps: 150000
-      choice_weight: 0.25
+      choice_weight: 1.0
       max_hold_steps: 4
       update_interval: 16
       reward_signal_interval: 4

@@ -70,8 +70,11 @@ behaviors:
         gradient_penalty_interval: 4
         gradient_penalty_batch_size: 128
         round_to_keys: true
+        return_weight: 0.0
         logit_window: 2500
         termination_window: 12000
+        ending_bonus_rate: 0.5
+        max_ending_bonus: 2.0
         short_episode_steps: 20.0
         vail_size: 128
         vail_information: 0.5
