@@ -11,6 +11,7 @@ import os
 import random
 import shlex
 import struct
+import subprocess
 import sys
 import time
 import uuid
@@ -34,8 +35,12 @@ def build(path, *arguments):
     """Write an executable that starts this player."""
     path = Path(path).absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
-    command = shlex.join([sys.executable, __file__, *map(str, arguments)])
-    path.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    words = [sys.executable, __file__, *map(str, arguments)]
+    if sys.platform == "win32":
+        path = path.with_suffix(".bat")
+        path.write_text(f"@{subprocess.list2cmdline(words)} %*\n")
+        return path
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
     path.chmod(0o755)
     return path
 

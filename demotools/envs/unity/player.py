@@ -8,6 +8,7 @@ from pathlib import Path
 
 from demotools.envs.unity.options import UnityOptions
 from demotools.errors import DemotoolsError
+from demotools.interrupts import apart_from_ctrl_c
 
 PLAYER_SUFFIXES = (".x86_64", ".x86", ".exe", ".app")
 _OWN_SUFFIX = {"win32": ".exe", "darwin": ".app"}.get(sys.platform, ".x86_64")
@@ -53,7 +54,7 @@ class Player:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            start_new_session=True,  # Ctrl-C must reach us alone, so that we can save first.
+            **apart_from_ctrl_c(),
         )
         self._fate: str | None = None
         self._seconds_to_quit = options.timeout_wait

@@ -17,7 +17,7 @@ from threading import Thread, Timer
 from typing import IO
 
 from demotools.errors import EnvironmentLostError
-from demotools.interrupts import stop_event
+from demotools.interrupts import apart_from_ctrl_c, stop_event
 from demotools.rollout.workers.host import WorkerHost
 
 _CLOSE_TIMEOUT_S = 10
@@ -38,7 +38,7 @@ class SubprocessHandle:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={"OMP_NUM_THREADS": "1"} | dict(os.environ),
-            start_new_session=True,  # Ctrl-C must reach the trainer alone.
+            **apart_from_ctrl_c(),
         )
         assert self._process.stdin and self._process.stdout
         self._requests, self._responses = self._process.stdin, self._process.stdout
