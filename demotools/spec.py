@@ -28,6 +28,18 @@ def runtime_of_package(version: object) -> Runtime | None:
     return None if not major else "sentis" if int(major[1]) >= 3 else "barracuda"
 
 
+def differing_bounds(recorded: ActionBounds | None, live: ActionBounds | None) -> str | None:
+    """Words for the first difference, if both are known."""
+    for index, pair in enumerate(zip(recorded or (), live or (), strict=False)):
+        if not np.allclose(*pair):
+            was, now = (f"[{low:g}, {high:g}]" for low, high in pair)
+            return (
+                f"Continuous action {index} was recorded within {was}, and the environment has "
+                f"{now}, so it would be played at another size."
+            )
+    return None
+
+
 class SensorKind(StrEnum):
     VECTOR = "vector"
     IMAGE = "image"

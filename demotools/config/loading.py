@@ -11,6 +11,7 @@ from demotools.config import behavior, legacy, networks, rewards, trainers
 from demotools.config.messages import explain
 from demotools.config.run import RunConfig
 from demotools.errors import DemotoolsError
+from demotools.file_kinds import other_kind
 from demotools.files import StrPath
 
 MAX_BYTES = 2**20
@@ -49,6 +50,8 @@ def dump_config(config: RunConfig) -> str:
 
 
 def read_yaml(path: Path) -> Any:
+    if advice := other_kind(path, "a config"):
+        raise DemotoolsError(advice)
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

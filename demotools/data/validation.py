@@ -19,12 +19,15 @@ from demotools.format.demo_file import (
 )
 from demotools.format.limits import FormatError
 from demotools.format.reader import KEEP_APART, read_steps
-from demotools.spec import BehaviorSpec, require_fit
+from demotools.spec import ActionBounds, BehaviorSpec, differing_bounds, require_fit
 
 if TYPE_CHECKING:
     from demotools.envs.factory import EnvSource
 
+_Behaviors = list[tuple[BehaviorSpec, ActionBounds | None]]
+
 _REPAIR = "Run `demotools repair`, which saves the whole records under a true header."
+_RESCALE = "Record in this environment, or use `edit --scale-actions`."
 
 
 def validate(
@@ -55,19 +58,20 @@ def validate(
     }
 
 
-def _behaviors_of(source: "EnvSource", kwargs: Mapping[str, Any] | None) -> list[BehaviorSpec]:
+def _behaviors_of(source: "EnvSource", kwargs: Mapping[str, Any] | None) -> _Behaviors:
     from demotools.envs.factory import EnvFactory
 
     with closing(EnvFactory.of(source, 1, kwargs).open()) as env:
         if not env.behavior_specs:  # Unity tells them only once it plays.
             env.reset()
-        return list(env.behavior_specs.values())
+        specs = env.behavior_specs.items()
+        return [(spec, env.provenance(name).get("action_bounds")) for name, spec in specs]
 
 
 class _Checker:
     """For the files of one set. The first with steps is what the others must fit."""
 
-    def __init__(self, actions: ActionLayout | None, behaviors: list[BehaviorSpec]) -> None:
+    def __init__(self, actions: ActionLayout | None, behaviors: _Behaviors) -> None:
         self._actions, self._behaviors = actions, behaviors
         self._first: tuple[BehaviorSpec, str] | None = None
 
@@ -88,20 +92,23 @@ class _Checker:
             remedy = "Record again, and let the agent take at least one step."
             yield Finding("error", "empty", "It holds no step.", remedy, len(file.frames))
             return
-        yield from self._misfits(file)
+        yield from self._misfits(file, demos.action_bounds)
         yield from StepChecks(file, self._actions or file.layout, demos, starts_step).findings()
 
-    def _misfits(self, file: DemoFile) -> Iterator[Finding]:
+    def _misfits(self, file: DemoFile, recorded: ActionBounds | None) -> Iterator[Finding]:
         spec, owner = self._first = self._first or (file.spec, str(file.path))
-        remedy = KEEP_APART
+        remedy, bounds = KEEP_APART, None
         if self._behaviors:
-            spec = max(self._behaviors, key=lambda each: each.fits(file.spec))
+            spec, bounds = max(self._behaviors, key=lambda each: each[0].fits(file.spec))
             owner, remedy = "the environment", "Record in this environment, or correct --env."
         try:
             require_fit(file.spec, str(file.path), spec, owner, remedy)
         except DemotoolsError as error:
             message = str(error).removesuffix(f"\n{remedy}")
             yield Finding("error", "spec-mismatch", message, remedy, 0)
+        else:
+            if difference := differing_bounds(recorded, bounds):
+                yield Finding("warning", "action-bounds", difference, _RESCALE, 0)
 
 
 def _framing_findings(file: DemoFile, demos: Demonstrations) -> Iterator[Finding]:

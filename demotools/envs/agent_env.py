@@ -9,6 +9,7 @@ import numpy as np
 
 from demotools.envs.parameters import Distribution
 from demotools.envs.spaces import ActionCodec, space_of
+from demotools.errors import DemotoolsError
 from demotools.spec import ActionBuffers, Array, BehaviorSpec
 
 
@@ -25,6 +26,15 @@ class AgentSteps:
 
     def __len__(self) -> int:
         return len(self.agent_ids)
+
+    def require_finite(self, behavior: str, remedy: str) -> None:
+        rewards = self.rewards if self.group_rewards is None else self.rewards + self.group_rewards
+        for index, column in enumerate([rewards, *self.observations]):
+            if column.dtype != np.uint8 and np.count_nonzero(np.isfinite(column)) < column.size:
+                what = f"value in sensor {index - 1}" if index else "reward"
+                raise DemotoolsError(
+                    f"The environment gave '{behavior}' a NaN or infinite {what}. {remedy}"
+                )
 
 
 @dataclass(frozen=True, eq=False)

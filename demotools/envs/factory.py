@@ -21,6 +21,7 @@ from demotools.envs.unity.options import FLAGS, UnityOptions
 from demotools.envs.unity.player import PLAYER_SUFFIXES, find_player
 from demotools.envs.zoo_env import ZooAgentEnv, is_pettingzoo
 from demotools.errors import DemotoolsError
+from demotools.file_kinds import other_kind
 
 logger = logging.getLogger(__name__)
 
@@ -110,6 +111,13 @@ class EnvFactory:
         first = self.source if self.is_borrowed else self._make_first()
         if isinstance(first, AgentEnv):
             return first
+        if isinstance(first, gym.vector.VectorEnv) or not hasattr(first, "step"):
+            is_vector = isinstance(first, gym.vector.VectorEnv)
+            what = "makes a vector environment" if is_vector else f"gave a {type(first).__name__}"
+            raise DemotoolsError(
+                f"What was named as the environment {what}. It should make one single "
+                "environment; --agents sets the number of copies."
+            )
         envs = [first, *(self._make() for _ in range(self.copies - 1))]
         if is_pettingzoo(first):
             return ZooAgentEnv(envs, self.in_teams, self.is_borrowed)
@@ -153,6 +161,8 @@ class EnvFactory:
 def _player_named(name: str) -> Path | None:
     if name in gym.registry:
         return None
+    if Path(name).is_file() and (advice := other_kind(Path(name), "an environment")):
+        raise DemotoolsError(advice)
     path = name.replace("\\", "/")
     player = find_player(Path(path))
     is_path = path.rstrip("/").lower().endswith(PLAYER_SUFFIXES) or re.match(r"(\w:|\.*)/", path)

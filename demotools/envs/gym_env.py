@@ -9,6 +9,7 @@ from demotools.envs.agent_env import AgentEnv, Steps, copy_seeds
 from demotools.envs.native import NativeBehavior, frame_rate_of, picture_of
 from demotools.envs.parameters import Distribution, ResetOptions
 from demotools.envs.spaces import ActionCodec
+from demotools.envs.wrappers import action_space_of
 from demotools.spec import ActionBuffers, Array
 
 Env = gym.Env[Any, Any]
@@ -29,7 +30,7 @@ class GymAgentEnv(AgentEnv):
     def __init__(self, envs: list[Env], is_borrowed: bool = False) -> None:
         self.envs, self._is_borrowed = envs, is_borrowed
         self._name = behavior_name(envs[0])
-        self._behavior = NativeBehavior(envs[0].observation_space, envs[0].action_space)
+        self._behavior = NativeBehavior(envs[0].observation_space, action_space_of(envs[0]))
         self.behavior_specs = {self._name: self._behavior.spec}
         self._options, self.frame_rate = ResetOptions(), frame_rate_of(envs[0])
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from demotools.envs.agent_env import AgentEnv, DecisionSteps, Steps, TerminalSteps
-from demotools.envs.spaces import ActionCodec, ObservationCodec, Space
+from demotools.envs.spaces import ActionCodec, ObservationCodec, Space, mask_holder
 from demotools.spec import Array, BehaviorSpec
 
 
@@ -24,7 +24,7 @@ class NativeBehavior:
         self._ended: list[tuple[int, Any, float, bool]] = []
 
     def decide(self, agent: int, observation: Any, reward: Any, info: Mapping[str, Any]) -> None:
-        self._deciding.append((agent, observation, _scalar(reward), info))
+        self._deciding.append((agent, observation, _scalar(reward), mask_holder(observation, info)))
 
     def end(self, agent: int, observation: Any, reward: Any, truncated: bool) -> None:
         # Copied, since some environments reuse one array for every observation.

@@ -1,5 +1,6 @@
 """Gymnasium's spaces as sensors and hybrid actions."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,10 +10,13 @@ from gymnasium import spaces
 from demotools.errors import DemotoolsError
 from demotools.spec import ActionBuffers, ActionSpec, Array, ObservationSpec
 
+logger = logging.getLogger(__name__)
+
 Space = spaces.Space[Any]
 Keys = tuple[str | int, ...]
 
-_LEAST_PICTURE_SIDE = 20
+LEAST_PICTURE_SIDE = 20
+_SUSPECT_BOUND, _ENDLESS_BOUND = 1e6, 1e30
 
 
 def leaves(space: Space, keys: Keys = ()) -> Iterator[tuple[Keys, Space]]:
@@ -75,14 +79,17 @@ class _Sensor:
         else:
             sizes, firsts = _choices(space, "observation")
             self._one_hot_offsets = np.cumsum(sizes) - sizes - firsts
+            self._range = firsts, firsts + sizes
             shape = (int(sizes.sum()),)
         self.spec = ObservationSpec(tuple(map(int, shape)), ".".join(map(str, keys)) or "obs")
 
     def encode(self, values: Sequence[Any] | Array) -> Array:
         if self._one_hot_offsets is not None:
             one_hot = np.zeros((len(values), self.spec.size), np.float32)
-            columns = np.array(values, np.int64).reshape(len(values), -1) + self._one_hot_offsets
-            np.put_along_axis(one_hot, columns, 1, axis=1)
+            chosen = np.array(values, np.int64).reshape(len(values), -1)
+            if ((chosen < self._range[0]) | (chosen >= self._range[1])).any():
+                raise ValueError("a discrete value is outside its range")
+            np.put_along_axis(one_hot, chosen + self._one_hot_offsets, 1, axis=1)
             return one_hot
         batch: Array = np.array(values, self._dtype)
         if self._channels_last:
@@ -97,15 +104,18 @@ def _is_camera(box: spaces.Box) -> bool:
     elif len(box.shape) == 2 or not ((box.low == 0) & (box.high == 1)).all():
         return False
     # Gray, stacked or scaled frames look like tables of values, but for their size.
-    return 2 <= len(box.shape) <= 4 and sorted(box.shape)[-2] >= _LEAST_PICTURE_SIDE
+    return 2 <= len(box.shape) <= 4 and sorted(box.shape)[-2] >= LEAST_PICTURE_SIDE
 
 
 class ObservationCodec:
-    """Each leaf of the space is one sensor, in the space's order."""
+    """Each leaf of the space is one sensor, in the space's order. Text beside them is left out."""
 
     def __init__(self, space: Space) -> None:
-        self._space = space
-        self._sensors = [_Sensor(keys, leaf) for keys, leaf in leaves(space)]
+        self._space, found = space, list(leaves(space))
+        kept = [(keys, leaf) for keys, leaf in found if not isinstance(leaf, spaces.Text)] or found
+        for keys in (keys for keys, _ in found if keys not in dict(kept)):
+            logger.warning(f"The observation '{'.'.join(map(str, keys))}' is text, so is left out.")
+        self._sensors = [_Sensor(keys, leaf) for keys, leaf in kept]
         self.specs = tuple(sensor.spec for sensor in self._sensors)
 
     def encode_rows(self, sensor: int, rows: Array) -> Array:
@@ -131,10 +141,18 @@ class _ContinuousPart:
     """Maps a Box's bounds onto [-1, 1]."""
 
     def __init__(self, keys: Keys, box: spaces.Box, first_column: int) -> None:
-        if not box.is_bounded():
+        largest = max(
+            float(np.abs(each, dtype=float).max(initial=0)) for each in (box.low, box.high)
+        )
+        if not largest < _ENDLESS_BOUND:
             raise DemotoolsError(
-                f"The action space {box} has an infinite bound, so it cannot be scaled to "
-                "[-1, 1]. Give it finite bounds."
+                f"The action space {box} has an infinite bound, or as good as one, so it cannot be "
+                "scaled to [-1, 1]. Give it finite bounds."
+            )
+        if largest >= _SUSPECT_BOUND:
+            logger.warning(
+                f"The action space {box} is scaled to [-1, 1]. If real actions are far smaller "
+                "than its bounds, no policy can be precise enough, so narrow them."
             )
         self.keys, self.box = keys, box
         self.low, self.high = (np.ravel(bound).astype(np.float64) for bound in (box.low, box.high))
@@ -187,6 +205,12 @@ def _flatten(mask: Any) -> Array:
     if isinstance(mask, tuple | list | np.ndarray):
         return np.concatenate([_flatten(part) for part in mask if part is not None])
     return np.array([mask], np.int64)
+
+
+def mask_holder(observation: Any, info: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Whichever has the entry `action_mask`. If both have, the info's counts."""
+    is_in_observation = isinstance(observation, Mapping) and "action_mask" in observation
+    return observation if is_in_observation and info.get("action_mask") is None else info
 
 
 def space_of(spec: ActionSpec) -> Space:

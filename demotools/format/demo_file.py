@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 from google.protobuf.message import DecodeError
 
 from demotools.errors import DemotoolsError
+from demotools.file_kinds import other_kind
 from demotools.files import StrPath
 from demotools.format import legacy
 from demotools.format.framing import Frames, Header, find_frames, read_header
@@ -62,6 +63,8 @@ def blaming(path: Path) -> Iterator[None]:
     try:
         yield
     except FormatError as error:
+        if advice := other_kind(path, "a recording"):
+            raise DemotoolsError(advice) from None
         place = "" if error.record is None else f" at record {error.record}"
         raise DemotoolsError(
             f"{path} cannot be read{place}: {error}. If it is a recording, `demotools repair` "

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from demotools.errors import DemotoolsError
+from demotools.file_kinds import other_kind
 from demotools.files import atomic_output
 
 POLICY_FORMAT, CHECKPOINT_FORMAT = "demotools policy", "demotools checkpoint"
@@ -74,6 +75,7 @@ def expecting_structure(path: Path) -> Iterator[None]:
 
 def damaged(path: Path) -> DemotoolsError:
     return DemotoolsError(
-        f"{path} is damaged, or is no checkpoint or policy of demotools or ML-Agents. "
+        other_kind(path, "a checkpoint or a policy file")
+        or f"{path} is damaged, or is no checkpoint or policy of demotools or ML-Agents. "
         "Name a run's folder, or one of the numbered checkpoints in it."
     )

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from demotools.envs.agent_env import DecisionSteps, Steps, TerminalSteps
-from demotools.errors import DemotoolsError
 from demotools.rl.batch import Transitions
 from demotools.rollout.policy_actor import PolicyOutput
 from demotools.spec import Array
@@ -85,7 +84,7 @@ class AgentProcessor:
         group_rewards = agents.group_rewards
         group_rewards = np.zeros_like(agents.rewards) if group_rewards is None else group_rewards
         rewards = agents.rewards + group_rewards
-        self._require_finite(rewards, agents.observations)
+        agents.require_finite(self._behavior, "Correct it, then continue with --resume.")
         find = self._slots.pop if isinstance(agents, TerminalSteps) else self._slots.get
         found = [find(agent, -1) for agent in agents.agent_ids.tolist()]
         slots = np.array(found)
@@ -123,12 +122,3 @@ class AgentProcessor:
         self.episodes += map(EpisodeStats, *(each.tolist() for each in (*columns, *of_groups)))
         self._returns[slots] = self._lengths[slots] = self._group_returns[slots] = 0
         self._free_slots += slots.tolist()
-
-    def _require_finite(self, rewards: Array, observations: list[Array]) -> None:
-        for index, column in enumerate([rewards, *observations]):
-            if column.dtype != np.uint8 and np.count_nonzero(np.isfinite(column)) < column.size:
-                what = f"value in sensor {index - 1}" if index else "reward"
-                raise DemotoolsError(
-                    f"The environment gave '{self._behavior}' a NaN or infinite {what}. "
-                    "Correct the environment, then continue with --resume."
-                )

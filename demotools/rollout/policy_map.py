@@ -33,6 +33,7 @@ class PolicyMap:
         self._policy, self._env, self._name = policy, env, name
         self._seed, self._stochastic = seed, stochastic
         self._actors: dict[str, Actor] = {}
+        self._trained_for: set[str] = set()
         self._make_actor: Callable[[], Actor] | None = None
         self._exits = ExitStack()
 
@@ -55,7 +56,10 @@ class PolicyMap:
             if own.terminals:
                 self.actor_for(behavior).states.reset(own.terminals.agent_ids)
             if own.decisions:
-                actions[behavior] = self.actor_for(behavior).act(own.decisions)
+                actor = self.actor_for(behavior)
+                if behavior in self._trained_for:
+                    own.decisions.require_finite(behavior, "Correct the environment.")
+                actions[behavior] = actor.act(own.decisions)
         return actions
 
     def close(self) -> None:
@@ -96,6 +100,7 @@ class PolicyMap:
     def _trained(self, path: Path, behavior: str) -> Actor:
         name, spec = split_team(behavior)[0], self._env.behavior_specs[behavior]
         seed = self._seed + len(self._actors)
+        self._trained_for.add(behavior)
         actor = trained_actor(path, name, spec, "the environment", seed, self._stochastic)
         return self._exits.enter_context(actor)
 

@@ -13,7 +13,7 @@ from demotools.policy.config import DEFAULT_HEAD, PolicyConfig
 from demotools.policy.io import SavedPolicy
 from demotools.policy.policy import Policy
 from demotools.rl.interfaces import Trainer, TrainingContext
-from demotools.spec import ActionBounds, BehaviorSpec, SensorKind, require_fit
+from demotools.spec import ActionBounds, BehaviorSpec, SensorKind, differing_bounds, require_fit
 from demotools.training.checkpoint import Checkpoint
 from demotools.training.demo_cache import DemoCache
 from demotools.training.fine_tuning import critic_network, for_fine_tuning, needs_residual_actor
@@ -58,6 +58,9 @@ def build_trainer(
         policy_is_trained=is_trained,
     )
     trainer = kind(context)
+    for recorded in demos.loaded_for(settings):
+        if difference := differing_bounds(recorded.demos.action_bounds, action_bounds):
+            logger.warning("%s: %s", recorded.label, difference)
     if isinstance(start, Checkpoint):
         start.restore(trainer)
     return trainer

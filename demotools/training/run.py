@@ -130,6 +130,17 @@ class Run:
 
     def _runs_for(self, behaviors: NewBehaviors) -> dict[str, BehaviorRun]:
         is_the_only_one = len(behaviors) + len(self._runs) == 1
+        unused = self.config.behaviors.keys() - {*behaviors, *(run.name for run in self._runs)}
+        for name in behaviors:
+            if (
+                unused
+                and self.config.behavior_for(name, is_the_only_one)[1]
+                is self.config.default_settings
+            ):
+                logger.warning(
+                    f"{self._label}: '{name}' has no section, so it gets the defaults. These "
+                    f"sections are unused so far: {', '.join(sorted(unused)[:8])}."
+                )
         if not is_the_only_one:
             self._evaluation_factory = None
         runs = {

@@ -135,7 +135,7 @@ def test_light_commands_stay_light(command, absent):
         ("record CartPole-v1 -o y.demo --policy random --episodes 0", 2, "--episodes"),
         ("clone x.demo --run-id a", 1, "x.demo has no steps"),
         ("eval results/gone --env CartPole-v1", 1, "results/gone"),
-        ("eval x.demo --env CartPole-v1", 1, "x.demo is damaged, or is no demotools checkpoint"),
+        ("eval x.demo --env CartPole-v1", 1, "x.demo is a recording, and not a checkpoint"),
         ("train gone.yaml --env CartPole-v1", 1, "gone.yaml cannot be read"),
         ("train c.yaml", 1, "--env"),
         ("train c.yaml --env builds/Game.x86_64", 1, "no Unity player at builds/Game.x86_64"),

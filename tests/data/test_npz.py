@@ -52,3 +52,29 @@ def test_ignored_arrays_are_named_in_one_warning(caplog):
 
 def test_reported_returns_include_group_rewards():
     assert convert(rewards=[1, 0, 0], group_rewards=[0, 0, 2])["mean_return"] == 3
+
+
+@pytest.mark.parametrize("rows", [20, 21])
+def test_arrays_with_an_axis_of_episodes(rows):
+    seen, actions = np.arange(5.0 * rows * 3).reshape(5, rows, 3), np.zeros((5, 20, 2))
+    np.savez("e.npz", obs=seen, acts=actions, rews=np.arange(100).reshape(5, 20))
+    demotools.convert("e.npz", "e.demo")
+    demos = demotools.load("e.demo")
+    assert (demos.lengths.tolist(), demos.spec.action_spec.continuous_size) == ([20] * 5, 2)
+    assert demos.episodes[3].observations[0][:rows].tolist() == seen[3].tolist()
+    assert demos.rewards.tolist() == list(range(100))
+
+
+def test_axes_that_could_be_episodes_or_steps_are_refused():
+    np.savez("e.npz", obs=np.zeros((5, 20, 3)), acts=np.zeros((5, 20), int))
+    with pytest.raises(demotools.DemotoolsError, match="could be episodes and steps"):
+        demotools.convert("e.npz", "e.demo")
+
+
+@pytest.mark.parametrize(("scale", "shape"), [(1, (1, 24, 24)), (9, (576,))])
+def test_a_depth_map_is_a_camera_as_in_the_recorder(scale, shape):
+    depths = scale * np.random.default_rng(0).random((4, 24, 24, 1))
+    np.savez("e.npz", obs=depths, acts=np.zeros((3, 2)))
+    demotools.convert("e.npz", "e.demo")
+    (stored,) = demotools.load("e.demo").observations
+    assert stored.shape[1:] == shape and np.allclose(stored.ravel(), depths.ravel())

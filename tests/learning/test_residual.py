@@ -39,5 +39,6 @@ def test_ppo_and_sac_fine_tune_a_chunked_clone(trainer, steps, strength, low, hi
     demotools.record(Aim, "e.demo", middling_aim, 50, seed=0)
     demotools.clone("e.demo", "c", chunk=1, history=1, updates=300, seed=0)
     signals = {"extrinsic": {"strength": strength, "gamma": 0.5}}
-    settings = config(trainer, max_steps=steps, reward_signals=signals)
+    brief = {"anchor_updates": 500} if trainer == "sac" else {}
+    settings = config(trainer, max_steps=steps, reward_signals=signals, hyperparameters=brief)
     assert low < score(demotools.train(settings, Aim, "r", initialize_from="c", seed=1)) < high

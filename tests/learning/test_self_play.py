@@ -48,9 +48,10 @@ def test_control_against_a_snapshot_that_is_never_swapped(game, name):
 def test_elo_snapshots_and_the_learning_team_survive_resuming():
     settings = SWAPPING | {"window": 2, "initial_elo": 500}
     before = saved_state(trained(SYMMETRIC, settings, 1600), "extras")["self_play"]
+    settings["initial_elo"] = 900  # What a run that lost its Elo would start from.
     after = saved_state(trained(SYMMETRIC, settings, 1616, resume=True), "extras")["self_play"]
     assert (len(after["window"]), after["learning_team"]) == (2, 1)
-    assert abs(after["elo"] - before["elo"]) < 8 < abs(before["elo"] - 500)
+    assert abs(after["elo"] - before["elo"]) < 8 and 0 < abs(before["elo"] - 500) < 200
     for (old, _), (new, _) in zip(before["window"], after["window"], strict=True):
         assert old["head.output.weight"].equal(new["head.output.weight"])
 

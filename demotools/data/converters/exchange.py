@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from demotools.envs.spaces import LEAST_PICTURE_SIDE
 from demotools.episode import Ending, Episode, SensorColumn
 from demotools.errors import DemotoolsError
 from demotools.format.limits import FormatError
@@ -164,10 +165,19 @@ def is_pixels(column: Any) -> bool:
     return bool(column.dtype == np.uint8 and len(column.shape) == 4)
 
 
+def _is_scaled_picture(column: Any) -> bool:
+    """Floats in [0, 1], such as a depth map."""
+    if column.dtype.kind != "f" or len(column.shape) != 4 or not len(column):
+        return False
+    first = np.asarray(column[:1])
+    is_large = sorted(column.shape[1:])[-2] >= LEAST_PICTURE_SIDE
+    return bool(is_large and ((first >= 0) & (first <= 1)).all())
+
+
 def foreign_sensor(name: str, column: Any) -> tuple[ObservationSpec, Callable[[Array], Array]]:
-    """As the recorder would take these rows: 3-D uint8 is a camera, and the rest is a vector."""
+    """As the recorder would take these rows: a picture is a camera, and the rest is a vector."""
     shape = tuple(column.shape[1:])
-    if not is_pixels(column):
+    if not (is_pixels(column) or _is_scaled_picture(column)):
         size = math.prod(shape)
         return ObservationSpec((size,), name), lambda rows: rows.reshape(len(rows), size).astype(
             np.float32

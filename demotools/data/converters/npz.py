@@ -101,6 +101,7 @@ def _write_joined(file: Any, parts: list[Any]) -> None:
 def read(path: Path, branches: tuple[int, ...] | None = None) -> Iterator[Dataset]:
     with exchange.reading(path, _KIND):
         arrays, ignored = _load(path)
+        _flatten_episode_axis(arrays)
         actions = _actions(arrays)
         sensors = _sensors(path, arrays)
         _translate_imitation_layout(arrays, len(actions))
@@ -160,6 +161,29 @@ def _load_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Array | Non
             raise FormatError(f"{entry.filename} declares more values than it holds")
         file.seek(0)
         return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _flatten_episode_axis(arrays: dict[str, Array]) -> None:
+    """OpenAI Baselines' experts are [episode, step, value]. Their rewards or actions show it."""
+    seen, actions = arrays.get("obs_0"), arrays.get("actions")
+    if seen is None or actions is None or seen.ndim < 3 or actions.ndim < 2:
+        return
+    episodes, steps = shape = actions.shape[:2]
+    if len(seen) != episodes or seen.shape[1] not in (steps, steps + 1) or not actions.size:
+        return
+    if "rewards" in arrays and arrays["rewards"].shape[:2] != shape:
+        return
+    if "rewards" not in arrays and actions.ndim == 2:
+        if actions.dtype.kind == "f" or seen.ndim > 3:
+            return
+        raise FormatError(
+            f"its first two axes, {shape}, could be episodes and steps, or steps and agents. Lay "
+            "the steps end to end and add episode_ends, or add rewards of that shape"
+        )
+    for name, array in arrays.items():
+        if array.shape[:2] in (shape, seen.shape[:2]):
+            arrays[name] = array.reshape(-1, *array.shape[2:])
+    arrays.setdefault("episode_lengths", np.full(episodes, steps))
 
 
 def _typed_name(actions: Array) -> str:

@@ -10,7 +10,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
 from demotools.envs.gym_env import Env, behavior_name, describe_source
-from demotools.envs.spaces import ActionCodec, ObservationCodec, Space
+from demotools.envs.spaces import ActionCodec, ObservationCodec, Space, mask_holder
+from demotools.envs.wrappers import action_space_of, resets_itself
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
@@ -62,7 +63,9 @@ class _NativeRecorder:
 
     def _sense(self, observation: Any, info: Info) -> tuple[Sequence[Array], Array]:
         sensors = self._observations.encode([observation])
-        return [sensor[0] for sensor in sensors], self.actions.masks([info])[0]
+        return [sensor[0] for sensor in sensors], self.actions.masks(
+            [mask_holder(observation, info)]
+        )[0]
 
 
 class DemoRecorder(gym.Wrapper[Any, Any, Any, Any]):
@@ -79,17 +82,24 @@ class DemoRecorder(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: Any, path: StrPath, *, force: bool = False) -> None:
         super().__init__(env)
-        self._tape = _NativeRecorder(env, env.observation_space, env.action_space, path, force)
+        self._tape = _NativeRecorder(env, env.observation_space, action_space_of(env), path, force)
+        self._resets_itself, self._has_ended = resets_itself(env), False
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
         self._tape.begin(0, observation, info)
+        self._has_ended = False
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
+        if self._has_ended and self._resets_itself:
+            result, self._has_ended = self.env.step(action), False
+            self._tape.begin(0, result[0], result[4])
+            return result
         encoded = self._tape.actions.encode([action])  # Before the environment can alter it.
         result = self.env.step(action)
         self._tape.add(0, encoded, *result)
+        self._has_ended = result[2] or result[3]
         return result
 
     def close(self) -> None:
@@ -105,7 +115,7 @@ class VectorDemoRecorder(VectorWrapper):
     def __init__(self, env: VectorEnv, path: StrPath, *, force: bool = False) -> None:
         super().__init__(env)
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        spaces = env.single_observation_space, env.single_action_space
+        spaces = env.single_observation_space, action_space_of(env)
         self._tape = _NativeRecorder(env, *spaces, path, force)
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
@@ -131,7 +141,12 @@ class VectorDemoRecorder(VectorWrapper):
             if agent not in encoded:
                 self._tape.begin(agent, observation, info)
             elif self._mode is AutoresetMode.SAME_STEP and (terminated[agent] or truncated[agent]):
-                self._tape.add(agent, encoded[agent], infos["final_obs"][agent], *outcome, {})
+                final = (
+                    infos[agent]["final_obs"]
+                    if isinstance(infos, list)
+                    else infos["final_obs"][agent]
+                )
+                self._tape.add(agent, encoded[agent], final, *outcome, {})
                 self._tape.begin(agent, observation, info)
             else:
                 self._tape.add(agent, encoded[agent], observation, *outcome, info)
@@ -150,7 +165,9 @@ class VectorDemoRecorder(VectorWrapper):
         self.close()
 
 
-def _own_mask(infos: Info, agent: int) -> Info:
+def _own_mask(infos: Info | list[Info], agent: int) -> Info:
+    if isinstance(infos, list):
+        return infos[agent]
     return {"action_mask": _own_value(infos, "action_mask", agent)}
 
 
