@@ -1,7 +1,7 @@
 """The function under `demotools clone`."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from bc.section import Section, merged, plan_section
 from bc.selection import CheckpointSelector
 from bc.user_config import behavior_to_clone, demos_in
 from demotools.config.loading import ConfigSource, config_label, load_config
+from demotools.data.in_memory import takes_demonstrations
 from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
@@ -19,12 +20,14 @@ from demotools.policy.runtime import choose_device
 from demotools.rl.interfaces import Trainer
 from demotools.rollout.api import chosen_seed
 from demotools.training.api import prepare_run
+from demotools.training.callbacks import Callback
 from demotools.training.demo_cache import DemoCache
 from demotools.training.run_folder import RunFolder
 
 logger = logging.getLogger("demotools.clone")
 
 
+@takes_demonstrations
 def clone(
     path: Paths | None,
     run_id: str,
@@ -46,6 +49,7 @@ def clone(
     actions: ActionLayout | None = None,
     force: bool = False,
     device: str | None = None,
+    callbacks: Sequence[Callback] = (),
 ) -> dict[str, Any]:
     """Learn a policy from .demo files alone. Returns what `train` does, with the "choices" made.
 
@@ -88,7 +92,7 @@ def clone(
 
     settings = load_config({"behaviors": {name: planned.section}})
     run = prepare_run(settings, label, run_id, results_dir, seed, False, force, None, device)
-    run.demos, run.on_trainer = cache, equip
+    run.demos, run.on_trainer, run.callbacks = cache, equip, callbacks
     return run.execute(None) | {"choices": planned.reasons}
 
 

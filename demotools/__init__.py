@@ -34,10 +34,13 @@ if TYPE_CHECKING:
     from demotools.report.api import write_report
     from demotools.report.verdict import judge
     from demotools.rl.interfaces import OnlineTrainer, RewardSignal, Trainer
+    from demotools.rl.windows import WindowDataset
+    from demotools.rollout.agent import Agent, load_policy
     from demotools.rollout.api import evaluate, record
     from demotools.rollout.recording.wrappers import DemoRecorder
     from demotools.spec import ActionBuffers, ActionSpec, BehaviorSpec, ObservationSpec
     from demotools.training.api import train
+    from demotools.training.callbacks import Progress
     from demotools.training.export import export
 
 __all__ = [
@@ -46,6 +49,7 @@ __all__ = [
     "ActionDistribution",
     "ActionHead",
     "ActionSpec",
+    "Agent",
     "AgentInfoActionPairProto",
     "BehaviorSpec",
     "BrainParametersProto",
@@ -59,10 +63,12 @@ __all__ = [
     "ObservationEncoder",
     "ObservationSpec",
     "OnlineTrainer",
+    "Progress",
     "RewardSettings",
     "RewardSignal",
     "Settings",
     "Trainer",
+    "WindowDataset",
     "clone",
     "convert",
     "dagger",
@@ -74,6 +80,7 @@ __all__ = [
     "judge",
     "load",
     "load_demonstration",
+    "load_policy",
     "merge",
     "record",
     "register_action_head",
@@ -109,6 +116,9 @@ _NAMES_BY_MODULE = {
     ],
     "format.reader": ["load", "load_demonstration"],
     "format.writer": ["write_demo"],
+    "rl.windows": ["WindowDataset"],
+    "rollout.agent": ["Agent", "load_policy"],
+    "training.callbacks": ["Progress"],
     "rollout.api": ["evaluate", "record"],
     "policy.encoders.base": ["ObservationEncoder"],
     "policy.heads.base": ["Action", "ActionDistribution", "ActionHead", "DistributionHead"],

@@ -1,15 +1,17 @@
 """Recorded experience: one episode, and many in shared columns."""
 
 import zlib
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from demotools.files import StrPath
 from demotools.spec import ActionBounds, ActionBuffers, Array, BehaviorSpec, Runtime
 
 
@@ -118,7 +120,73 @@ class Demonstrations:
             )
         return episodes
 
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __iter__(self) -> Iterator[Episode]:
+        return iter(self.episodes)
+
+    @overload
+    def __getitem__(self, which: int) -> Episode: ...
+    @overload
+    def __getitem__(self, which: slice | Sequence[int] | Array) -> Self: ...
+    def __getitem__(self, which: Any) -> Episode | Self:
+        """One episode, or a copy with those of a slice, of indices or of flags."""
+        if isinstance(which, int | np.integer):
+            return self.episodes[which]
+        picked = np.arange(len(self))[list(which) if isinstance(which, tuple) else which]
+        firsts, lengths = self.first_steps[picked], self.lengths[picked]
+        steps, rows = _ranges(firsts, lengths), _ranges(firsts + picked, lengths + 1)
+        return replace(
+            self,
+            observations=tuple(column[rows] for column in self.observations),
+            actions=self.actions[steps],
+            rewards=self.rewards[steps],
+            group_rewards=self.group_rewards[steps],
+            action_masks=self.action_masks[steps],
+            lengths=lengths,
+            endings=tuple(self.endings[index] for index in picked),
+        )
+
+    def filter(self, keeps: Callable[[Episode], object]) -> Self:
+        return self[np.array([bool(keeps(episode)) for episode in self], bool)]
+
+    def save(self, path: StrPath, *, force: bool = False) -> None:
+        """As a .demo file."""
+        from demotools.data.in_memory import save
+
+        save(self, Path(path), force)
+
+    @staticmethod
+    def from_arrays(
+        observations: Any,
+        actions: Any,
+        rewards: Any = None,
+        *,
+        episode_ends: Any = None,
+        terminated: Any = None,
+        truncated: Any = None,
+        behavior: str = "Behavior",
+        env: Any = None,
+        action_bounds: Any = None,
+    ) -> "Demonstrations":
+        """From a row per step. `episode_ends` holds the row after each episode.
+
+        `observations` is an array or a dict of them, and may have each episode's final one too.
+        Float actions are continuous, and are scaled from the bounds of `env` or `action_bounds`.
+        """
+        from demotools.data.in_memory import from_arrays
+
+        arrays = {"actions": actions, "rewards": rewards, "episode_ends": episode_ends}
+        arrays |= {"terminated": terminated, "truncated": truncated}
+        return from_arrays(observations, arrays, behavior, env=env, action_bounds=action_bounds)
+
     def __repr__(self) -> str:
         return (
             f"<Demonstrations {self.behavior!r}: {len(self.lengths)} episodes, {self.steps} steps>"
         )
+
+
+def _ranges(starts: Array, lengths: Array) -> Array:
+    """Laid end to end."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)

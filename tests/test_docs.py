@@ -71,15 +71,16 @@ def succeeds(*words):
     [
         page
         for page in PAGES
-        if (commands(page) or page.stem == "networks") and page.stem != "unity"
+        if (commands(page) or page.stem in ("networks", "python")) and page.stem != "unity"
     ],
     ids=lambda p: p.stem,
 )
 def test_a_pages_commands_run(page, a_person_who_soon_quits):
     for words in commands(page):
         succeeds(*words)
+    names = {}
     for code in blocks(page, "python"):
-        exec(code, {})
+        exec(code, names)
 
 
 @pytest.mark.long

@@ -12,6 +12,7 @@ from typing import Any
 from demotools.data.converters import demo, mlagents, scaling
 from demotools.data.converters.exchange import Dataset
 from demotools.data.editing.catalog import Catalog, describe_output
+from demotools.data.in_memory import takes_demonstrations
 from demotools.envs.factory import EnvSource
 from demotools.episode import Episode
 from demotools.errors import DemotoolsError
@@ -31,6 +32,7 @@ _KINDS_BY_SUFFIX = {
 _MINARI_METADATA = "metadata.json"
 
 
+@takes_demonstrations
 def convert(
     path: StrPath,
     output: StrPath,

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from demotools.data.in_memory import takes_demonstrations
 from demotools.episode import Demonstrations, Ending
 from demotools.format.demo_file import ActionLayout, Paths
 from demotools.format.reader import load_files
 from demotools.spec import Array
 
 
+@takes_demonstrations
 def inspect(
     path: Paths, actions: ActionLayout | None = None, *, list_episodes: bool = False
 ) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from demotools.data.checks import Finding, StepChecks
+from demotools.data.in_memory import takes_demonstrations
 from demotools.episode import Demonstrations, Ending
 from demotools.errors import DemotoolsError
 from demotools.format.demo_file import (
@@ -30,6 +31,7 @@ _REPAIR = "Run `demotools repair`, which saves the whole records under a true he
 _RESCALE = "Record in this environment, or use `edit --scale-actions`."
 
 
+@takes_demonstrations
 def validate(
     path: Paths,
     *,

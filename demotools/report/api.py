@@ -10,6 +10,7 @@ import jinja2
 import numpy as np
 from plotly.offline import get_plotlyjs
 
+from demotools.data.in_memory import takes_demonstrations
 from demotools.data.summary import summarize
 from demotools.data.text import number, printable
 from demotools.data.validation import validate
@@ -26,6 +27,7 @@ from demotools.spec import ActionBuffers, Array
 _MOST_FINDINGS, _MOST_FILES = 100, 20
 
 
+@takes_demonstrations
 def write_report(
     path: Paths,
     output: StrPath,

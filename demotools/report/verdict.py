@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from demotools.data.in_memory import takes_demonstrations
 from demotools.episode import Demonstrations
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
@@ -23,6 +24,7 @@ _LEAST_STEPS = 20
 _PLAY_IT = "Measure it with `demotools eval`, or in Unity."
 
 
+@takes_demonstrations
 def judge(path: Paths, model: StrPath, *, actions: ActionLayout | None = None) -> dict[str, Any]:
     """Compare a run, a policy file or an .onnx file with recordings. Returns `clone`'s "verdict".
 

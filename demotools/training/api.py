@@ -2,18 +2,20 @@
 
 import logging
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from demotools.config.loading import ConfigSource, config_label, load_config
 from demotools.config.run import RunConfig
 from demotools.config.support import warn_of_remarks
+from demotools.data.in_memory import takes_demonstrations
 from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
 from demotools.format.demo_file import Paths, as_paths
 from demotools.policy.runtime import choose_device
+from demotools.training.callbacks import Callback
 from demotools.training.demo_cache import DemoCache
 from demotools.training.recipe import Reward, recipe_for
 from demotools.training.run import Run
@@ -23,6 +25,7 @@ logger = logging.getLogger(__name__)
 DEFAULT_AGENTS = 16
 
 
+@takes_demonstrations
 def train(
     config: ConfigSource | None = None,
     env: EnvSource | None = None,
@@ -43,6 +46,7 @@ def train(
     initialize_from: StrPath | None = None,
     inference: bool = False,
     device: str | None = None,
+    callbacks: Sequence[Callback] = (),
 ) -> dict[str, Any]:
     """Train as `config` says: a YAML file, or the same as a dict. Arguments override it.
 
@@ -70,6 +74,7 @@ def train(
     run = prepare_run(
         settings, label, run_id, results_dir, seed, resume, force, initialize_from, device
     )
+    run.callbacks = callbacks
     if demos is not None:
         run.demos = cache
     return run.execute(factory and configured(factory, run).with_flags(unity), ray)

@@ -11,6 +11,7 @@ from demotools.policy.policy import Policy
 from demotools.rl.batch import Transitions
 from demotools.rl.metrics import MetricsLogger
 from demotools.rollout.agent_processor import EpisodeStats
+from demotools.training.callbacks import Callback, Progress
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class BehaviorRun:
         # State beside the trainer's: what the checkpoint had, and what the next gets.
         self.resumed: dict[str, Any] = {}
         self.also_saves: dict[str, Callable[[], Any]] = {}
+        self.callbacks: Sequence[Callback] = ()
         self.mean_return: float | None = None
         self._began = time.perf_counter()
 
@@ -97,7 +99,12 @@ class BehaviorRun:
                 f"{self.name}: step {self.steps:,}, {seconds:.0f} s, mean return "
                 f"{self.mean_return:.3f}{group}{elo}"
             )
+        self._call_back(self.steps, metrics)
         return metrics
+
+    def _call_back(self, steps: int, metrics: dict[str, float]) -> None:
+        for callback in self.callbacks if metrics else ():
+            callback(Progress(self.name, steps, dict(metrics), self.policy))
 
     def finish(self) -> dict[str, Any]:
         """The behavior's report."""

@@ -138,6 +138,7 @@ class BehaviorTraining(BehaviorRun):
             logger.info(f"{self.name}: step {steps:,}, evaluation: mean return {mean:.3f}")
             self._board.add_scalar(_EVALUATION, mean, steps)
             self._curves.setdefault(_EVALUATION, Series()).add(steps, 0, mean)
+            self._call_back(steps, {_EVALUATION: mean})
         if score is self._evaluation.best:
             content = policy_content(self.policy, self.name, self.settings.trainer_type)
             write_archive(self.folder / BEST_POLICY_NAME, content)

@@ -1,7 +1,7 @@
 """One run: its folder, its behaviors, and their orderly end."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -29,6 +29,7 @@ from demotools.spec import BehaviorSpec, require_fit
 from demotools.training.behavior_run import BehaviorRun
 from demotools.training.behavior_training import BehaviorTraining, CheckpointCallback
 from demotools.training.builder import build_trainer, trainer_class
+from demotools.training.callbacks import Callback
 from demotools.training.checkpoint import Checkpoint
 from demotools.training.curriculum import Curriculum
 from demotools.training.curves import draw_charts
@@ -62,6 +63,7 @@ class Run:
         self._evaluation_factory: EnvFactory | None = None
         self._is_remote = False
         self.on_trainer: Callable[[Trainer], None] = lambda _: None  # Called once it is built.
+        self.callbacks: Sequence[Callback] = ()
         self.on_checkpoint: CheckpointCallback = lambda *_: None
         self._pretrained: list[tuple[BehaviorSettings, Trainer]] = []
 
@@ -216,6 +218,7 @@ class Run:
             self._begin()
             self._exits.callback(self._draw_curves)
         for run in runs:
+            run.callbacks = self.callbacks
             run.open()
             self._runs.append(run)
             self._exits.callback(self._finish, run)

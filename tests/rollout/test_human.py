@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 from threading import Timer
@@ -119,6 +120,7 @@ def test_in_dagger_only_the_steps_taken_over_become_labels(display):
     assert game.steps[0][1][0].tolist() != [0, -1]  # The student played, whatever was pressed.
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only there can a display be missing")
 def test_without_a_display_it_says_so(monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER", "XDG_RUNTIME_DIR"):
         monkeypatch.delenv(name, raising=False)

@@ -44,7 +44,7 @@ def test_the_processor_follows_agents_that_skip_leave_and_return():
     assert step({5: 3, 900: 4}) == [[2, -2, 3, False, 1]]
     assert step({70: 6, 900: 7}, ending={70: 5}) == [[1, -1, 5, True, 0], [4, -4, 7, False, 2]]
     assert step({70: 8}, ending={123: 0}) == [[6, -6, 8, False, 3]]
-    assert processor.episodes == [(5, 1, 5, True)]
+    assert processor.episodes == [(5, 1, 5, True, 0, False)]
 
 
 class Squad(AgentEnv):

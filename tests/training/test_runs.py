@@ -154,7 +154,8 @@ def test_the_replay_buffer_is_saved_on_request():
 def test_only_the_newest_checkpoints_are_kept():
     demotools.train(config(max_steps=1120, checkpoint_interval=160, keep_checkpoints=2), TASK, "r")
     names = {path.name for path in Path("results/r/Task").glob("*.pt")}
-    assert names == {"policy.pt", "checkpoint.pt", "checkpoint-960.pt", "checkpoint-1120.pt"}
+    kept = {"checkpoint.pt", "checkpoint-960.pt", "checkpoint-1120.pt"}
+    assert names == {"policy.pt", "best_policy.pt", *kept}
     assert demotools.evaluate("results/r/Task/checkpoint-960.pt", TASK, 2)["episodes"] == 2
 
 

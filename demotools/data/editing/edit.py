@@ -10,6 +10,7 @@ from typing import Any
 from demotools.data.editing.catalog import Catalog, Change, Pair
 from demotools.data.editing.reshaping import Layout, action_reshaping, sensor_reshaping
 from demotools.data.idle import steps_worth_keeping
+from demotools.data.in_memory import takes_demonstrations
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
 from demotools.format.demo_file import ActionLayout, Paths
@@ -19,6 +20,7 @@ from demotools.spec import ObservationSpec
 Sensor = int | str  # An index, or a name.
 
 
+@takes_demonstrations
 def edit(
     path: Paths,
     output: StrPath,

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from demotools.data.editing.catalog import Catalog, Entry
+from demotools.data.in_memory import takes_demonstrations
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
@@ -24,6 +25,7 @@ Indices = str | Iterable[int]
 _RETURN_TOLERANCE = 1e-6
 
 
+@takes_demonstrations
 def merge(
     path: Paths, output: StrPath, *, actions: ActionLayout | None = None, force: bool = False
 ) -> dict[str, Any]:
@@ -31,6 +33,7 @@ def merge(
     return select(path, output, actions=actions, force=force)
 
 
+@takes_demonstrations
 def select(
     path: Paths,
     output: StrPath,
@@ -120,6 +123,7 @@ def _spans(text: str, count: int) -> list[tuple[int, int]]:
     return spans
 
 
+@takes_demonstrations
 def split(
     path: Paths,
     outputs: Paths,

@@ -37,6 +37,7 @@ class OnnxGraph:
 
     def __init__(self) -> None:
         self._graph = onnx.GraphProto(name="policy")
+        self.metadata: dict[str, str] = {}
         self._names: dict[Hashable, str] = {}
 
     def input(self, name: str, shape: Shape) -> str:
@@ -75,6 +76,7 @@ class OnnxGraph:
             opset_imports=[helper.make_opsetid("", OPSET)],
             producer_name="demotools",
         )
+        helper.set_model_props(model, self.metadata)
         return model.SerializeToString()
 
     def concat(self, parts: Sequence[str], axis: int = 1) -> str:

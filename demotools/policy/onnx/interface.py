@@ -1,5 +1,6 @@
 """A policy behind the inputs and outputs that Unity's ML-Agents package expects."""
 
+import json
 from functools import partial
 
 from demotools.policy.episode_start import guarded_lstm_state, marked_lstm_state
@@ -39,6 +40,11 @@ def policy_graph(policy: Policy, runtime: Runtime = "sentis") -> OnnxGraph:
         # Unity keeps one state, so it can follow only one mode.
         default = sampled if sampled_state == next_state else deterministic
 
+    names = [sensor.name for sensor in policy.spec.observation_specs]
+    graph.metadata = {
+        "sensor_names": json.dumps(names),
+        "action_bounds": json.dumps(policy.action_bounds),
+    }
     graph.output("version_number", MODEL_VERSION, [1])
     graph.output("memory_size", state_size, [1])
     if size := spec.continuous_size:

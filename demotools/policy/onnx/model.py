@@ -1,5 +1,6 @@
 """Runs a policy in Unity's ONNX form, whether we exported it or ML-Agents did."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import onnxruntime
 
 from demotools.errors import DemotoolsError
 from demotools.format.reader import as_floats
+from demotools.format.specs import read_action_bounds
 from demotools.policy.onnx.runtimes import needs_two_graphs, scrambled, scrambled_inputs
 from demotools.spec import ActionBuffers, ActionSpec, Array, BehaviorSpec, ObservationSpec
 
@@ -65,12 +67,19 @@ class OnnxModel:
                 f"Only version {MODEL_VERSION} runs here: export it with a later ML-Agents."
             )
         count = sum(name.startswith("obs_") for name in self._inputs)
-        sensors = tuple(ObservationSpec(tuple(self._inputs[f"obs_{i}"])) for i in range(count))
+        metadata = self._session.get_modelmeta().custom_metadata_map
+        names = json.loads(metadata.get("sensor_names", "null")) or [""] * count
+        shapes = (tuple(self._inputs[f"obs_{index}"]) for index in range(count))
+        sensors = tuple(
+            ObservationSpec(shape, str(name)) for shape, name in zip(shapes, names, strict=True)
+        )
         continuous, branches = (
             np.ravel(found.get(f"{kind}_action_output_shape", [])).astype(int).tolist()
             for kind in ("continuous", "discrete")
         )
         self.spec = BehaviorSpec(sensors, ActionSpec(sum(continuous), tuple(branches)))
+        bounds = {"action_bounds": json.loads(metadata.get("action_bounds", "null"))}
+        self.action_bounds = read_action_bounds(bounds, self.spec.action_spec)
         self.state_size = int(found["memory_size"].item())
         self.has_deterministic_outputs = any(name.startswith("deterministic_") for name in outputs)
         # ML-Agents fixes the batch of a recurrent model at one agent.
