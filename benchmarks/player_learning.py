@@ -32,7 +32,7 @@ CASES = {
         "Goal",
         ["--sparse-memory"],
         "Environment/Cumulative Reward",
-        SMALL | {"network_settings": LSTM, "max_steps": 45_000},
+        SMALL | {"trainer_type": "ppo", "network_settings": LSTM, "max_steps": 45_000},
     ),
 }
 
@@ -52,10 +52,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(CASES))
     parser.add_argument("--peer-python", type=Path, help="with mlagents 1.1.0")
+    parser.add_argument("--peer-only", action="store_true")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
     parser.add_argument("--base-port", type=int, default=5205)
     args = parser.parse_args()
-    commands = [Path(sys.executable).with_name("demotools-learn")]
+    commands = [] if args.peer_only else [Path(sys.executable).with_name("demotools-learn")]
     if args.peer_python:
         commands.append(args.peer_python.absolute().with_name("mlagents-learn"))
     for name in args.names:

@@ -57,7 +57,9 @@ class GailReward(RewardSignal):
     def __init__(self, settings: GailSettings, context: TrainingContext) -> None:
         super().__init__(settings, context)
         self._settings, self._rng = settings, context.rng
-        self._is_on_policy = isinstance(context.settings.hyperparameters, PPOSettings)
+        # A replay buffer's rate of endings lags, and without actions a bad ending looks good too.
+        is_on_policy = isinstance(context.settings.hyperparameters, PPOSettings)
+        self._has_bonus = is_on_policy and settings.use_actions
         self._demos = context.demos(settings.demo_path)
         self._steps = self._demos.steps
         spec = context.policy.spec
@@ -144,7 +146,7 @@ class GailReward(RewardSignal):
             (self.policy_ending_rate, batch.terminated.float(), settings.termination_window),
         ]:
             mean.lerp_(values.mean(), min(max(1 / (updates + 1), len(batch) / window), 1))
-        if self._is_on_policy:  # A replay buffer's rate of endings lags too far behind.
+        if self._has_bonus:
             step = settings.ending_bonus_rate * len(batch) / settings.termination_window
             self.ending_bonus.add_(step * self._absorbing_logit()).clamp_(
                 0, settings.max_ending_bonus

@@ -160,7 +160,7 @@ def test_a_run_ends_with_a_model_that_plays_without_torch():
     task = "Goal1DHybrid-v0"
     demotools.record(task, "e.demo", "expert", 20, seed=0)
     cloned = run_cli("clone", "e.demo", "--run-id", "c", "--updates", 200)
-    assert "results/c/Goal1DHybrid.onnx" in cloned.stdout
+    assert str(Path("results/c/Goal1DHybrid.onnx")) in cloned.stdout
     assert run_cli("export", "results/c", "-o", "m.onnx").exit_code == 0
     assert Path("m.onnx").read_bytes() == Path("results/c/Goal1DHybrid.onnx").read_bytes()
     assert "--force" in run_cli("export", "results/c", "-o", "m.onnx").stderr

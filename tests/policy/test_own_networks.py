@@ -147,7 +147,7 @@ def test_rl_trains_resumes_and_exports_own_networks(trainer, head, steps, worker
     ("policy", "message"),
     [
         (own("smooth"), "ppo cannot train the action head 'smooth'"),
-        ({"encoder": "wider"}, "encoder 'wider' is unknown; there are default, wide"),
+        ({"encoder": "wider"}, "encoder 'wider' is unknown; there are default, mlagents, wide"),
         ({"encoder": {"type": "wide", "widht": 3}}, "Did you mean 'width'"),
     ],
 )

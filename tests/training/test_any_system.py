@@ -30,12 +30,15 @@ def test_ctrl_c_saves_a_run_on_workers_under_a_narrow_console(env):
         encoding="cp1252",
         **apart_from_ctrl_c(),
     )
-    wait_until(lambda: Path("results/run é/目標/policy.pt").exists() or process.poll(), 180)
-    if sys.platform == "win32":
-        process.send_signal(signal.CTRL_BREAK_EVENT)
-    else:
-        os.killpg(process.pid, signal.SIGINT)
-    printed, errors = process.communicate(timeout=90)
+    try:
+        wait_until(lambda: Path("results/run é/目標/policy.pt").exists() or process.poll(), 180)
+        if sys.platform == "win32":
+            process.send_signal(signal.CTRL_BREAK_EVENT)
+        else:
+            os.killpg(process.pid, signal.SIGINT)
+        printed, errors = process.communicate(timeout=90)
+    finally:
+        process.kill()
     assert (process.returncode, "Stopped early" in printed) == (0, True), errors
     assert saved_state({"folder": "results/run é"})["_extra_state"]["steps"] >= 500
     assert Path("results/run é/目標.onnx").exists() and not list(Path().rglob("*.partial"))
