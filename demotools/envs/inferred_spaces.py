@@ -12,7 +12,7 @@ from demotools.spec import ActionBounds, ActionSpec, Array, ObservationSpec
 
 def usual_action_space(spec: ActionSpec, bounds: ActionBounds | None) -> Space:
     """A Box, a Discrete or MultiDiscrete, or for hybrid actions a Tuple of a Box and the latter."""
-    low, high = np.float32(bounds or [[-1, 1]] * spec.continuous_size).reshape(-1, 2).T
+    low, high = np.array(bounds or [[-1, 1]] * spec.continuous_size, np.float32).reshape(-1, 2).T
     box, sizes = spaces.Box(low, high), list(spec.discrete_branches)
     if not sizes:
         return box

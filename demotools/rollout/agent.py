@@ -88,7 +88,8 @@ class Agent:
         actor.states.reset(agents) if state is None else actor.states.set(agents, state)
         natives, space = self._actions.decode(actor.act(asked)), self.action_space
         if is_batch:
-            natives = [concatenate(space, natives, create_empty_array(space, len(agents)))]
+            empty: Any = create_empty_array(space, len(agents))
+            natives = [concatenate(space, natives, empty)]
         return natives[0], actor.states.get(agents)
 
     def _sensors(self, observation: Any) -> tuple[list[Array], bool]:

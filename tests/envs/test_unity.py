@@ -7,6 +7,7 @@ import socket
 import struct
 import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +20,11 @@ from support import (
     config,
     free_port,
     is_running,
+    pair,
     run_cli,
     saved_state,
     scalars,
+    sensor,
     start_cli,
     wait_until,
 )
@@ -31,8 +34,9 @@ from demotools import DemotoolsError
 from demotools.envs.unity.channels import read_stats
 from demotools.envs.unity.player import find_player
 from demotools.format.limits import FormatError
+from demotools.format.specs import read_sensors
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the stand-in is a shell script")
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and `ps`")
 
 
 @pytest.fixture
@@ -247,6 +251,40 @@ def test_stopping_the_editor_leaves_a_checkpoint_and_a_model(port):
     output, errors = process.communicate(timeout=60)
     assert (process.returncode, "--resume" in output, "was stopped" in errors) == (0, True, True)
     assert has_trained() and Path("results/r/Task.onnx").exists()
+
+
+@pytest.mark.long
+def test_learn_clones_before_play_and_waits_for_a_stopped_editor(port):
+    game = player("--stop-after", 40)
+    demotools.record(game, "e.demo", expert, 5, unity={"base_port": port})
+    cloning = {"demo_path": "e.demo", "pretrain_updates": 20}
+    Path("c.yaml").write_text(yaml.safe_dump(config(max_steps=1000, behavioral_cloning=cloning)))
+    code = f"""
+import sys, bc.trainer, demotools.cli.learn, demotools.envs.unity.options as options
+options.EDITOR_PORT, update = {port}, bc.trainer.BCTrainer.update
+bc.trainer.BCTrainer.update = lambda own: print("cloning", file=sys.stderr) or update(own)
+demotools.cli.learn.main(["c.yaml", "--base-port", "1"])
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE, text=True) as learn:
+        cloned = []
+        for _ in range(2):
+            lines = takewhile(lambda line: "Press Play" not in line, learn.stderr)
+            cloned.append("cloning\n" in list(lines))
+            subprocess.run([game, "--mlagents-port", str(port)], check=True, timeout=60)
+        learn.communicate(timeout=60)
+    assert (cloned, learn.returncode) == ([True, False], 0)
+    assert saved_state({"folder": "results/ppo"})["_extra_state"]["steps"] >= 1000
+
+
+def test_a_package_that_cannot_load_the_model_is_named(port, caplog):
+    demotools.evaluate("random", player("--package", "1.0.8"), 1, unity={"base_port": port})
+    assert "1.0.8, which can train but cannot load the model" in caplog.text
+
+
+@pytest.mark.parametrize(("is_channels_first", "shape"), [(True, (2, 3, 4)), (False, (4, 2, 3))])
+def test_an_image_that_states_no_layout_has_its_packages(is_channels_first, shape):
+    info = pair([sensor([0] * 24, [2, 3, 4])]).agent_info
+    assert read_sensors(info, is_channels_first)[0].spec.shape == shape
 
 
 def test_ctrl_c_ends_the_wait_for_the_editor(port):

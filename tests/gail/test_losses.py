@@ -61,7 +61,8 @@ def test_the_reward_is_the_centered_logit_and_an_ending_adds_the_absorbing_state
 
 @pytest.mark.parametrize(("ends", "bonus"), [(False, 0.5 * math.log(1.001 / 0.001)), (True, 0)])
 def test_the_bonus_for_ending_grows_while_the_policy_ends_too_seldom(ends, bonus):
-    signal, demos = linear_gail(Quit, lambda _: 1, termination_window=2, max_ending_bonus=5)
+    settings = {"use_actions": True, "termination_window": 2, "max_ending_bonus": 5}
+    signal, demos = linear_gail(Quit, lambda _: 1, **settings)
     batch = demos.batch(np.arange(2))
     batch.terminated[:] = ends
     signal.update(batch)
