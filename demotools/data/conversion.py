@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from demotools.data.converters import demo, mlagents, scaling
-from demotools.data.converters.exchange import Dataset
+from demotools.data.converters.exchange import Dataset, in_native_units
 from demotools.data.editing.catalog import Catalog, describe_output
 from demotools.data.in_memory import takes_demonstrations
 from demotools.envs.factory import EnvSource
@@ -109,7 +109,10 @@ def _write(dataset: Dataset, source: Path, target: Path, kind: str) -> dict[str,
         if not lengths:
             raise DemotoolsError(f"There is no step in {source}. Name another dataset.")
 
-    dataset = replace(dataset, episodes=counted(dataset.episodes))
+    about = replace(dataset.description, is_native=False)  # Its reader has scaled them.
+    dataset = Dataset(about, counted(dataset.episodes))
+    if kind in ("npz", "robomimic", "csv"):
+        dataset = in_native_units(dataset)
     if kind == "mlagents":
         target.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".", dir=target.parent) as folder:

@@ -1,5 +1,7 @@
 """`convert --env` and `--action-bounds`."""
 
+import csv
+import json
 from pathlib import Path
 
 import gymnasium as gym
@@ -155,3 +157,32 @@ def test_what_does_not_fit_is_refused(actions, size, options, message):
     with pytest.raises(DemotoolsError, match=message):
         demotools.convert(foreign("in.npz", actions, size), "out.demo", **options)
     assert not Path("out.demo").exists()
+
+
+@pytest.mark.parametrize("name", ["x.npz", "x.hdf5", "x.csv"])
+def test_other_formats_hold_native_units_and_convert_back_exactly(name):
+    demotools.convert(foreign("in.npz", [0.1, 500.3, 77.7]), "a.demo", action_bounds=(-3, 512.7))
+    demotools.convert("a.demo", name)
+    if name == "x.npz":
+        stored = np.load(name)["continuous_actions"]
+    elif name == "x.hdf5":
+        with h5py.File(name) as file:
+            stored = file["data/demo_0/actions"][:]
+    else:
+        with Path(name).open() as file:
+            stored = [float(row["continuous_0"]) for row in list(csv.DictReader(file))[:3]]
+    np.testing.assert_allclose(np.ravel(stored), [0.1, 500.3, 77.7], atol=1e-4)
+    demotools.convert(name, "again.npz")
+    demotools.convert("again.npz", "b.demo")
+    before, after = map(demotools.load, ("a.demo", "b.demo"))
+    assert after.actions.continuous.tolist() == before.actions.continuous.tolist()
+    assert after.action_bounds == before.action_bounds
+
+
+def test_an_archive_of_the_first_release_still_holds_scaled_actions():
+    demotools.convert(foreign("in.npz", [1.0]), "new.npz", action_bounds=(-2, 2))
+    arrays = dict(np.load("new.npz"))
+    about = json.loads(str(arrays["demotools"])) | {"version": 1}
+    np.savez("old.npz", **arrays | {"demotools": json.dumps(about), "continuous_actions": [[0.5]]})
+    demotools.convert("old.npz", "old.demo")
+    assert demotools.load("old.demo").actions.continuous.tolist() == [[0.5]]

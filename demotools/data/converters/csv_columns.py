@@ -24,6 +24,7 @@ _SINGLES = {
     "truncated": "truncated",
     "behavior": "behavior",
     "sensor_names": "sensor_names",
+    "action_bounds": "action_bounds",
 }
 _SENSOR = re.compile(r"(obs|observation|goal|buffer|goal_buffer)((?:_?\d{1,8})?(?:_\d{1,8}){0,2})")
 _CONTINUOUS = re.compile(r"continuous(?:_actions?)?(?:_?(\d{1,8}))?")

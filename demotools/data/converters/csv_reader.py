@@ -59,7 +59,7 @@ class _Rows:
 
     def _note_text(self, line: int, cells: list[str]) -> None:
         singles = self._header.singles
-        for name in ("behavior", "sensor_names"):
+        for name in ("behavior", "sensor_names", "action_bounds"):
             if name in singles and (text := cells[singles[name]].strip()):
                 self._names.setdefault(name, text)
         if "ending" in singles and (text := cells[singles["ending"]].strip().lower()):
@@ -124,7 +124,14 @@ class _Rows:
         }
         spec = BehaviorSpec(check_sensors(tuple(sensor for sensor, _ in sensors)), actions)
         stated = "" if "behavior" in header.singles else self._path.stem
-        return Description(spec, csv_columns.from_text(self._names.get("behavior", stated)))
+        behavior = csv_columns.from_text(self._names.get("behavior", stated))
+        if not (self.is_own and "action_bounds" in self._names):
+            return Description(spec, behavior)
+        pairs = (each.split()[1::2] for each in self._names["action_bounds"].split("/"))
+        provenance = {"action_bounds": [list(map(float, pair)) for pair in pairs]}
+        if not (about := Description(spec, behavior, provenance, is_native=True)).has_own_units:
+            raise FormatError("action_bounds needs 'from LOW to HIGH' for each continuous action")
+        return about
 
     def _stretches(self) -> Iterator[Array]:
         """The rows of each episode, in order."""
@@ -181,7 +188,7 @@ class _Rows:
             spec,
             observations,
             ActionBuffers(
-                self._cells(steps, self._continuous).astype(np.float32), self._choices(steps)
+                self.about.from_stored(self._cells(steps, self._continuous)), self._choices(steps)
             ),
             stated[1] or stated[0] or exchange.ending_of(*flags),
             self._single(steps, "reward"),

@@ -35,7 +35,11 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
         csv_columns.as_text(dataset.description.behavior),
         "/".join(csv_columns.as_text(sensor.name) for sensor in sensors),
     ]
-    size = _CELLS_AT_ONCE // len(titles) + 1
+    if dataset.description.is_native:
+        titles.append("action_bounds")
+        bounds = zip(*dataset.description.action_bounds, strict=True)
+        names.append("/".join(f"from {low} to {high}" for low, high in bounds))
+    blanks, size = [""] * len(names), _CELLS_AT_ONCE // len(titles) + 1
     with scratch.open("w", newline="", encoding="ascii") as file:
         writer = csv.writer(
             file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",", lineterminator="\n"
@@ -45,12 +49,15 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
             for first in range(0, len(episode), size):
                 rows = slice(first, min(first + size, len(episode)))
                 cells = _text(_observed(number, episode, rows) + _acted(episode, rows))
-                writer.writerows(
-                    [*row, "", *(names if row[1] == "0" else ["", ""])] for row in cells
-                )
+                writer.writerows([*row, "", *(names if row[1] == "0" else blanks)] for row in cells)
             (final,) = _text(_observed(number, episode, slice(len(episode), len(episode) + 1)))
             writer.writerow(
-                [*final, *[""] * (len(titles) - len(final) - 3), episode.ending, "", ""]
+                [
+                    *final,
+                    *[""] * (len(titles) - len(final) - len(names) - 1),
+                    episode.ending,
+                    *blanks,
+                ]
             )
 
 

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from demotools.spec import ActionBuffers, Array, BehaviorSpec, ObservationSpec
 logger = logging.getLogger(__name__)
 
 DESCRIPTION_KEY = "demotools"
-_DESCRIPTION_VERSION = 1
+_SCALED_VERSION, _NATIVE_VERSION = 1, 2
 _VALUES_AT_ONCE = 2**23
 
 
@@ -33,14 +33,17 @@ class Description:
     spec: BehaviorSpec
     behavior: str
     provenance: dict[str, Any] = field(default_factory=dict)
+    is_native: bool = False  # The file holds actions within `action_bounds`, and not in [-1, 1].
 
     def to_json(self) -> str:
-        return json.dumps({"version": _DESCRIPTION_VERSION, **asdict(self)})
+        content = asdict(self)
+        version = _NATIVE_VERSION if content.pop("is_native") else _SCALED_VERSION
+        return json.dumps({"version": version, **content})
 
     @staticmethod
     def from_json(text: str) -> "Description":
         content = json.loads(text)
-        if content["version"] > _DESCRIPTION_VERSION:
+        if content["version"] > _NATIVE_VERSION:
             raise FormatError("it was written by a newer demotools, so upgrade")
         sensors = tuple(
             ObservationSpec(**each | {"shape": tuple(each["shape"])})
@@ -49,7 +52,12 @@ class Description:
         actions = content["spec"]["action_spec"]
         sizes = actions["continuous_size"], tuple(actions["discrete_branches"])
         spec = BehaviorSpec(check_sensors(sensors), checked_action_spec(*sizes))
-        return Description(spec, str(content["behavior"]), dict(content["provenance"]))
+        return Description(
+            spec,
+            str(content["behavior"]),
+            dict(content["provenance"]),
+            content["version"] == _NATIVE_VERSION,
+        )
 
     @property
     def action_bounds(self) -> tuple[Array, Array]:
@@ -62,6 +70,25 @@ class Description:
         except (KeyError, ValueError, TypeError):
             pass
         return np.full(size, -1.0), np.full(size, 1.0)
+
+    @property
+    def has_own_units(self) -> bool:
+        low, high = self.action_bounds
+        return bool((low != -1).any() or (high != 1).any())
+
+    def to_native(self, continuous: Array) -> Array:
+        """In float64, so that scaling back is exact."""
+        low, high = self.action_bounds
+        return (
+            (high + low) / 2 + (high - low) / 2 * continuous if self.has_own_units else continuous
+        )
+
+    def from_native(self, continuous: Array) -> Array:
+        low, high = self.action_bounds
+        return ((continuous - (high + low) / 2) / ((high - low) / 2)).astype(np.float32)
+
+    def from_stored(self, continuous: Array) -> Array:
+        return self.from_native(continuous) if self.is_native else continuous.astype(np.float32)
 
     @property
     def sensor_keys(self) -> list[str]:
@@ -79,6 +106,17 @@ class Dataset:
     description: Description
     episodes: Iterable[Episode]  # For one pass.
     native_actions: bool = False  # They are in the environment's units, and not yet scaled.
+
+
+def in_native_units(dataset: Dataset) -> Dataset:
+    """For writing. Other tools would replay [-1, 1] as it stands."""
+    about = dataset.description
+
+    def restated(episode: Episode) -> Episode:
+        continuous = about.to_native(episode.actions.continuous)
+        return replace(episode, actions=ActionBuffers(continuous, episode.actions.discrete))
+
+    return Dataset(replace(about, is_native=about.has_own_units), map(restated, dataset.episodes))
 
 
 @contextmanager

@@ -96,11 +96,8 @@ class _Own:
         is_hybrid = bool(spec.continuous_size and spec.discrete_size)
         actions = spec.empty_action(steps)
         if spec.continuous_size:
-            low, high = self.about.action_bounds
             stored = hdf5.values(group, "actions", *["continuous"] * is_hybrid)
-            actions.continuous[:] = (stored.reshape(steps, -1) - (high + low) / 2) / (
-                (high - low) / 2
-            )
+            actions.continuous[:] = self.about.from_native(stored.reshape(steps, -1))
         if spec.discrete_size:
             stored = hdf5.values(group, "actions", *["discrete"] * is_hybrid)
             actions.discrete[:] = exchange.whole_numbers(

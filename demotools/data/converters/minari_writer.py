@@ -89,10 +89,8 @@ def _env_spec(about: Description) -> EnvSpec | None:
 
 
 def _native_actions(about: Description, episode: Episode) -> dict[str, Array]:
-    continuous, discrete = episode.actions.continuous, episode.actions.discrete.astype(np.int64)
-    low, high = about.action_bounds
-    if (low != -1).any() or (high != 1).any():  # float64, so that scaling back is exact.
-        continuous = (high + low) / 2 + (high - low) / 2 * continuous
+    continuous = about.to_native(episode.actions.continuous)
+    discrete = episode.actions.discrete.astype(np.int64)
     parts: dict[str, Array] = (
         {"continuous": continuous} if continuous.size or not discrete.size else {}
     )

@@ -110,6 +110,10 @@ def read(path: Path, branches: tuple[int, ...] | None = None) -> Iterator[Datase
             logger.warning(f"{path}: these arrays are not read: {', '.join(ignored)}.")
         if is_own := DESCRIPTION_KEY in arrays:
             about = Description.from_json(str(arrays[DESCRIPTION_KEY]))
+            if about.is_native:
+                actions = ActionBuffers(
+                    about.from_native(arrays["continuous_actions"]), actions.discrete
+                )
         else:
             about = _describe(path, arrays, sensors, actions, branches)
     episodes = _episodes(about.spec, arrays, sensors, actions)

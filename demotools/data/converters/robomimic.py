@@ -84,7 +84,7 @@ def read(path: Path, split: str | None = None) -> Iterator[Dataset]:
                 exchange.warn_of_missing_finals(path)
         groups = (hdf5.member(data, name) for name in names)
         episodes = (
-            _read_episode(path, group, about.spec, decoders)
+            _read_episode(path, group, about, decoders)
             for group in groups
             if len(hdf5.member(group, "actions"))
         )
@@ -119,9 +119,9 @@ def _describe(path: Path, data: h5py.Group, first: h5py.Group) -> tuple[Descript
 
 
 def _read_episode(
-    path: Path, group: h5py.Group, spec: BehaviorSpec, decoders: _Decoders
+    path: Path, group: h5py.Group, about: Description, decoders: _Decoders
 ) -> Episode:
-    values = hdf5.values(group, "actions")
+    spec, values = about.spec, hdf5.values(group, "actions")
     continuous, discrete = np.split(
         values.reshape(len(values), -1), [spec.action_spec.continuous_size], axis=1
     )
@@ -145,7 +145,7 @@ def _read_episode(
         spec,
         observations,
         ActionBuffers(
-            continuous.astype(np.float32), exchange.whole_numbers(discrete, "discrete actions")
+            about.from_stored(continuous), exchange.whole_numbers(discrete, "discrete actions")
         ),
         ending,
         *(
