@@ -37,8 +37,12 @@ class LSTMMemory(nn.Module):
         super().__init__()
         units = memory_size // 2
         self.lstm = nn.LSTM(inputs, units)
+        # Under torch's own initialization, PPO often never finds a cue that is seldom rewarded.
         with torch.no_grad():
-            self.lstm.get_parameter("bias_hh_l0")[units : 2 * units] += 2  # Forget little at first.
+            for name, parameter in self.lstm.named_parameters():
+                for gate in parameter.chunk(4):
+                    nn.init.xavier_uniform_(gate) if "weight" in name else gate.zero_()
+            self.lstm.get_parameter("bias_hh_l0")[units : 2 * units] = 2  # Forget little at first.
         self.output_size = inputs + units
 
     def forward(self, features: Tensor, recurrent: RecurrentState) -> tuple[Tensor, Tensor]:
