@@ -35,7 +35,10 @@ def largest_error(barracuda, content, agents=5, steps=2):
                 rows[:, ::2] = 0
         inputs = asked.observations, asked.action_masks, state
         outputs, warnings = barracuda.run(content, *inputs)
-        assert all("Static" in line for line in warnings.splitlines())  # Only unknown shapes.
+        # It may not know a shape in advance, and takes a sensor of length 0 for such a one.
+        is_any_empty = not all(rows.size for rows in asked.observations)
+        for line in warnings.splitlines():
+            assert "Static" in line or (is_any_empty and "Input Shape" in line)
         actions, state = model.run(*inputs, deterministic=True)
         for kind, expected in [("continuous", actions.continuous), ("discrete", actions.discrete)]:
             if expected.size:  # Each lies where ML-Agents' package reads it.
