@@ -28,6 +28,7 @@ def played(model, env="Salvage-v0"):
     return np.hstack([actions.continuous, actions.discrete])
 
 
+@pytest.mark.long
 def test_demos_need_no_config_and_the_one_that_is_written_resumes():
     demotools.record(Aim, "e.demo", middling_aim, 5, seed=0)
     words = "--demos", "e.demo", "--env", "toys:Aim", "--max-steps", 96, "--run-id", "r"
@@ -77,6 +78,7 @@ def test_any_clone_starts_any_training_and_plays_as_before(trainer, options):
     np.testing.assert_allclose(played(run["folder"]), played("results/c"), atol=1e-4)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("trainer", ["ppo", "sac", "residual"])
 @pytest.mark.parametrize("task", ["Goal1DMemory-v0", "Goal1DCamera-v0", "Goal1DContinuous-v0"])
 def test_only_the_residual_actor_is_trained_and_it_resumes_and_exports(trainer, task):
