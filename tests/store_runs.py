@@ -111,7 +111,7 @@ def store(name, env, settings):
         demotools.record(env, "expert.demo", "expert", 2, seed=0)
         shutil.copy("expert.demo", folder)
         trainer, common = name.split("_")[0], {"max_steps": STEPS, "network_settings": TINY}
-        start = folder.with_name("sac") if name == "ppo_from_sac" else None
+        start = shutil.copytree(folder.with_name("sac"), "sac") if name == "ppo_from_sac" else None
         demotools.train(
             config(trainer, **common | settings), env, name, seed=0, initialize_from=start
         )

@@ -92,7 +92,7 @@ environment_parameters: null
 checkpoint_settings:
   run_id: ppo_from_sac
   results_dir: results
-  initialize_from: /work/main/tests/stored/2/sac
+  initialize_from: sac
   resume: false
   force: false
   load_model: false
