@@ -80,6 +80,8 @@ def trial(name: str, method: str, seed: int, data: Path, peers: Peers) -> dict[s
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         demotools.convert(data / f"{row.data}.npz", "all.demo", env=row.env)
         demotools.select("all.demo", DEMO, episodes=row.episodes, min_length=1)
+        if row.reward == "gail":  # Else `clone` would weigh the episodes by their returns.
+            demotools.edit(Path(DEMO).rename("scored.demo"), DEMO, scale_rewards=0)
         began = time.perf_counter()
         result = METHODS[method](row, seed, peers)
     seconds = round(time.perf_counter() - began)

@@ -68,7 +68,7 @@ def main(env: str, transitions_file: str, steps: int, seed: int) -> None:
     curve, began = [], time.perf_counter()
 
     def note(_: int) -> None:
-        if returns := [episode["r"] for episode in agent.ep_info_buffer][-20:]:
+        if returns := [episode["r"] for episode in agent.ep_info_buffer or ()][-20:]:
             curve.append([agent.num_timesteps, time.perf_counter() - began, np.mean(returns)])
 
     trainer.train(steps, note)
