@@ -16,6 +16,7 @@ from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
 from demotools.format.demo_file import ActionLayout, Paths, as_paths
+from demotools.policy.registry import EncoderChoice, chosen_encoder
 from demotools.policy.runtime import choose_device
 from demotools.rl.interfaces import Trainer
 from demotools.rollout.api import chosen_seed
@@ -50,6 +51,7 @@ def clone(
     force: bool = False,
     device: str | None = None,
     callbacks: Sequence[Callback] = (),
+    encoder: EncoderChoice | None = None,
 ) -> dict[str, Any]:
     """Learn a policy from .demo files alone. Returns what `train` does, with the "choices" made.
 
@@ -73,6 +75,8 @@ def clone(
     spec = dataset.demos.spec
     name, given = behavior_to_clone(own_config, label, name or dataset.demos.behavior or "Behavior")
     flags = _flags(updates, mixture, head, history, chunk, delay, return_weight)
+    if encoder is not None:
+        flags["policy"]["encoder"] = chosen_encoder(encoder).model_dump()
     given = merged(given, flags)
 
     selector = None

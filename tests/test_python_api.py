@@ -5,11 +5,13 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from support import config, run_python
 from toys import Camera, Echo, PickTheLight, TwoSensors
 
 import demotools
 from demotools import Demonstrations, DemotoolsError
+from demotools.policy import io
 
 
 def recorded(env="Salvage-v0", policy="random", episodes=4):
@@ -126,6 +128,45 @@ def test_a_model_acts_in_native_units_without_torch():
     """
     torque, has_torch = run_python(code).stdout.split()
     assert (float(torque), has_torch) == (pytest.approx(1.5, abs=0.1), "False")
+
+
+@pytest.mark.parametrize("model", ["results/c", "results/c/CartPole.onnx"])
+def test_stable_baselines3_evaluates_a_policy_as_we_do(model):
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.evaluation import evaluate_policy
+
+    demos = recorded("CartPole-v1", lambda seen: int(seen[2] + 0.5 * seen[3] > 0), 2)
+    demotools.clone(demos, "c", updates=500, seed=0, history=1)
+    envs = make_vec_env("CartPole-v1", 3, seed=0, env_kwargs={"max_episode_steps": 100})
+    mean, _ = evaluate_policy(demotools.load_policy(model), envs, 6)
+    assert mean == 100  # Random play lasts about 22 steps.
+
+
+class Narrow(demotools.ObservationEncoder):
+    def __init__(self, settings, spec, network):
+        super().__init__(settings, spec, network)
+        self.output_size, self.layer = 5, torch.nn.Linear(spec.vector_size, 5)
+
+    def forward(self, inputs):
+        return self.layer(inputs.vector)
+
+    def to_onnx(self, graph, inputs):
+        return graph.layer(self.layer, inputs.vector)
+
+
+def test_clone_and_train_take_an_encoder_class():
+    demos = recorded("Pendulum-v1", episodes=2)
+    recipe = {"env": "Pendulum-v1", "demos": demos, "max_steps": 0, "agents": 1}
+    runs = [
+        demotools.clone(demos, "c", updates=5, encoder=Narrow),
+        demotools.train(config(max_steps=64), "Pendulum-v1", "t", encoder=Narrow),
+        demotools.train(run_id="r", encoder=Narrow, **recipe),
+    ]
+    for run in runs:
+        (file,) = Path(run["folder"]).glob("*/policy.pt")
+        assert any(isinstance(each, Narrow) for each in io.load_policy_file(file).policy.modules())
+    with pytest.raises(DemotoolsError, match="Pass the class itself"):
+        demotools.clone(demos, "d", encoder=torch.nn.Linear(3, 5))
 
 
 def test_a_callback_logs_plays_and_stops_a_run():

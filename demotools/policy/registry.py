@@ -1,5 +1,6 @@
 """Encoders and action heads by name. A policy file holds only their names and options."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from demotools import plugins
@@ -12,6 +13,8 @@ from demotools.policy.heads.base import ActionHead
 
 _KINDS = {plugins.ENCODERS: "encoder", plugins.ACTION_HEADS: "action_head"}
 
+EncoderChoice = type[ObservationEncoder] | str | Mapping[str, Any]
+
 
 def register_encoder(name: str, encoder: type[ObservationEncoder]) -> None:
     """Make `encoder` known to configs and policy files in this process, and in its workers."""
@@ -21,6 +24,19 @@ def register_encoder(name: str, encoder: type[ObservationEncoder]) -> None:
 def register_action_head(name: str, head: type[ActionHead]) -> None:
     """Make `head` known to configs and policy files in this process, and in its workers."""
     plugins.register(plugins.ACTION_HEADS, name, head)
+
+
+def chosen_encoder(encoder: EncoderChoice) -> Component:
+    """From what `policy.encoder` takes, or a class, which is registered under its own name."""
+    if isinstance(encoder, type) and issubclass(encoder, ObservationEncoder):
+        register_encoder(encoder.__name__, encoder)
+        return Component(type=encoder.__name__)
+    if not isinstance(encoder, str | Mapping):
+        raise DemotoolsError(
+            "encoder must be a subclass of demotools.ObservationEncoder, or the name of one. Pass "
+            "the class itself: the policy and each critic build their own."
+        )
+    return validated(Component, encoder, "encoder")
 
 
 def look_up(group: str, component: Component) -> tuple[Any, Settings]:

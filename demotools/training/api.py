@@ -14,6 +14,7 @@ from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
 from demotools.format.demo_file import Paths, as_paths
+from demotools.policy.registry import EncoderChoice, chosen_encoder
 from demotools.policy.runtime import choose_device
 from demotools.training.callbacks import Callback
 from demotools.training.demo_cache import DemoCache
@@ -47,6 +48,7 @@ def train(
     inference: bool = False,
     device: str | None = None,
     callbacks: Sequence[Callback] = (),
+    encoder: EncoderChoice | None = None,
 ) -> dict[str, Any]:
     """Train as `config` says: a YAML file, or the same as a dict. Arguments override it.
 
@@ -65,6 +67,9 @@ def train(
     settings, label = load_config(config), config_label(config)
     if max_steps is not None:
         _set_max_steps(settings, max_steps)
+    if encoder is not None:
+        for section in settings.behavior_sections.values():
+            section.policy.encoder = chosen_encoder(encoder)
     source = settings.env_settings.env_path if env is None else env
     factory = None if source is None else EnvFactory.of(source, agents, env_kwargs, DEFAULT_AGENTS)
     settings.checkpoint_settings.inference |= inference
