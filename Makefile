@@ -34,4 +34,5 @@ $(BIN)/python:
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q -c constraints.txt -e ".[all,dev]"
+	$(BIN)/python -m pip install -q --no-deps gym-pusht==0.1.8  # It would put pygame over pygame-ce.
 	touch $@ .venv/installed

@@ -40,7 +40,7 @@ FRAME_JOBS = {
 }
 
 
-def write(path: Path, shape: tuple[int, ...], steps: int) -> int:
+def write(path: Path, shape: tuple[int, ...], steps: int, noise: int = 2) -> int:
     """One episode, over and over. Frames are blocks of color with some noise, as games give."""
     rng, builder = (
         np.random.default_rng(0),
@@ -51,7 +51,7 @@ def write(path: Path, shape: tuple[int, ...], steps: int) -> int:
         if len(shape) == 1:
             return [rng.normal(size=shape).astype(np.float32)]
         blocks = rng.integers(250, size=(3, 7, 7)).repeat(12, axis=1).repeat(12, axis=2)
-        return [(blocks + rng.integers(2, size=shape)).astype(np.uint8)]
+        return [(blocks + rng.integers(noise, size=shape)).astype(np.uint8)]
 
     actions = ACTIONS.random_action(EPISODE_STEPS, rng)
     episode = [builder.first(observe(), None)]

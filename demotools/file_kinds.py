@@ -10,7 +10,7 @@ _KINDS = {
     ".onnx": ("a model", _MODEL),
     ".pt": ("a checkpoint or a policy file", _MODEL),
     **dict.fromkeys([".yaml", ".yml"], _CONFIG),
-    **dict.fromkeys([".npz", ".hdf5", ".h5", ".csv"], _DATASET),
+    **dict.fromkeys([".npz", ".hdf5", ".h5", ".csv", ".zarr"], _DATASET),
 }
 
 

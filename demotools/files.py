@@ -53,13 +53,13 @@ def atomic_output(path: Path) -> Iterator[Path]:
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """The same for a folder of files. Its parent, too, appears only if the block finishes."""
-    base = next(parent for parent in path.absolute().parents if parent.exists())
+    base = _nearest_folder(path)
     scratch, replaced = _scratch_in(base), _scratch_in(base)
     try:
         with _writing(path):
             scratch.mkdir()
             yield scratch
-            for file in scratch.iterdir():
+            for file in filter(Path.is_file, scratch.rglob("*")):
                 _sync(file)
             path.parent.mkdir(parents=True, exist_ok=True)
             if path.exists():
@@ -70,6 +70,22 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             replaced.rename(path)
         for leftover in (scratch, replaced):
             shutil.rmtree(leftover, ignore_errors=True)
+
+
+@contextmanager
+def scratch_folder(output: Path) -> Iterator[Path]:
+    """An empty folder on the output's disk, since the system's temporary one may be memory."""
+    scratch = _scratch_in(_nearest_folder(output))
+    with _writing(output):
+        scratch.mkdir()
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _nearest_folder(path: Path) -> Path:
+    return next(parent for parent in path.absolute().parents if parent.exists())
 
 
 def _scratch_in(folder: Path) -> Path:

@@ -200,6 +200,23 @@ def require_fit(
     raise DemotoolsError("\n".join([f"{label} does not fit {other_label}:", *lines, remedy]))
 
 
+def find_sensor(behavior: BehaviorSpec, sensor: int | str, label: str) -> int:
+    """The index of the one that has this index or name."""
+    specs = behavior.observation_specs
+    found = [index for index in range(len(specs)) if str(index) == str(sensor)] or [
+        index for index, spec in enumerate(specs) if spec.name == sensor
+    ]
+    if len(found) != 1:
+        listed = ", ".join(
+            f"{index} ({spec.name or spec.describe()})" for index, spec in enumerate(specs)
+        )
+        raise DemotoolsError(
+            f"{'Several sensors are' if found else 'No sensor is'} called '{sensor}' in "
+            f"{label}. Give one of these indices: {listed}."
+        )
+    return found[0]
+
+
 @lru_cache
 def split_team(behavior: str) -> tuple[str, int]:
     """Unity's `Name?team=1` as the name and the team."""

@@ -4,11 +4,10 @@ import click
 
 import demotools
 from demotools.cli import options, output
+from demotools.data.converters.formats import FORMATS
 from demotools.data.text import render_written
 
-_KINDS = click.Choice(
-    ["demo", "mlagents", "minari", "robomimic", "npz", "csv"], case_sensitive=False
-)
+_KINDS = click.Choice(list(FORMATS), case_sensitive=False)
 
 
 def _bounds(
@@ -33,6 +32,9 @@ def _bounds(
     callback=_bounds,
     help="The range of SOURCE's continuous actions. Give it once for all, or once for each.",
 )
+@click.option(
+    "--sensors", metavar="LIST", callback=options.listed, help="Keep only these, in this order."
+)
 @options.actions
 @options.force
 @options.as_json
@@ -41,7 +43,9 @@ def command(
 ) -> None:
     """Convert between .demo and other formats.
 
-    A name tells its format: .demo, .npz, .csv, .hdf5 for robomimic, or a folder for Minari.
+    A name tells its format: .demo, .npz, .csv, .hdf5 for robomimic, .zarr for Diffusion
+    Policy, or a folder. A folder that is read may be Minari's, LeRobot's or imitation's, and one
+    that is written is Minari's unless --to says lerobot.
     --to mlagents writes a .demo that mlagents-learn reads with the right labels.
     --env or --action-bounds scales other tools' continuous actions to [-1, 1].
     """

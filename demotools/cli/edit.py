@@ -15,10 +15,6 @@ def _by_sensor(
     return dict(each.split("=", 1) for each in given)
 
 
-def _listed(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
-    return None if text is None else [part.strip() for part in text.split(",")]
-
-
 @click.command("edit")
 @options.paths
 @options.output
@@ -44,7 +40,10 @@ def _listed(ctx: click.Context, param: click.Parameter, text: str | None) -> lis
     "--drop-sensor", "drop_sensors", multiple=True, metavar="SENSOR", help="May be repeated."
 )
 @click.option(
-    "--sensors", metavar="LIST", callback=_listed, help="Keep these, in this order: 1,0,pad:3."
+    "--sensors",
+    metavar="LIST",
+    callback=options.listed,
+    help="Keep these, in this order: 1,0,pad:3.",
 )
 @click.option(
     "--rename-sensor", "rename_sensors", multiple=True, metavar="SENSOR=NAME", callback=_by_sensor

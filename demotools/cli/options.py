@@ -16,6 +16,10 @@ def _json_object(ctx: click.Context, param: click.Parameter, text: str | None) -
     return value
 
 
+def listed(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else [part.strip() for part in text.split(",")]
+
+
 def numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> list[float] | None:
     try:
         return None if text is None else [float(part) for part in text.split(",")]

@@ -57,6 +57,6 @@ def equal_to_next(column: SensorColumn, rows: Array) -> Array:
     size = max(_VALUES_AT_ONCE // max(int(np.prod(column.shape[1:])), 1), 1)
     for first in range(0, len(rows), size):
         block = rows[first : first + size]
-        same = column[block] == column[block + 1]
+        same = np.asarray(column[block]) == np.asarray(column[block + 1])
         equal[first : first + size] = same.all(axis=tuple(range(1, same.ndim)))
     return equal

@@ -21,6 +21,7 @@ from demotools.envs.unity.options import FLAGS, UnityOptions
 from demotools.envs.unity.player import PLAYER_SUFFIXES, find_player
 from demotools.envs.zoo_env import ZooAgentEnv, is_pettingzoo
 from demotools.errors import DemotoolsError
+from demotools.extras import needing_extra
 from demotools.file_kinds import other_kind
 
 logger = logging.getLogger(__name__)
@@ -98,13 +99,8 @@ class EnvFactory:
 
     def open(self, worker: int = 0) -> AgentEnv:
         if self.unity:
-            try:
+            with needing_extra("unity", "The link to Unity"):
                 from demotools.envs.unity.env import UnityEnv
-            except ImportError as error:
-                raise DemotoolsError(
-                    f"The link to Unity lacks a package ({error}). In the demotools folder, run "
-                    '`pip install ".[unity]"`.'
-                ) from None
             return UnityEnv(self.unity, worker)
         if isinstance(self.source, AgentEnv):
             return self.source

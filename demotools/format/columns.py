@@ -8,6 +8,8 @@ import numpy as np
 from demotools.episode import SensorColumn
 from demotools.format import limits
 from demotools.format.demo_file import DemoFile
+from demotools.format.file_bytes import FileBytes
+from demotools.format.float_rows import FloatRows, decode_floats
 from demotools.format.generated import demo_pb2 as pb
 from demotools.format.images import FrameSource, PngFrames
 from demotools.format.limits import FormatError
@@ -17,6 +19,7 @@ from demotools.spec import ActionBuffers, ActionSpec, Array
 
 # Decoding a block at a time keeps the temporaries small and in cache.
 _BLOCK_BYTES = 2**20
+_EAGER_VALUES = 2**21  # Of a streamed file, a sensor with more floats stays in it.
 
 _Pair, _Info = pb.AgentInfoActionPairProto, pb.AgentInfoProto
 _Action, _Observation = pb.AgentActionProto, pb.ObservationProto
@@ -45,15 +48,9 @@ def decode_columns(file: DemoFile, keep_sensors: bool = True) -> RecordColumns:
     _require_all(
         file.frames.ends - file.frames.starts >= 4 * floats, "it lacks some of its sensors' values"
     )
-    sensors = [
-        np.zeros((count, 3), np.int64)
-        if sensor.is_png
-        else np.empty((count, *sensor.spec.shape), np.float32)
-        for sensor in file.sensors
-        if keep_sensors
-    ]
+    sensors = [_empty_column(file, sensor) for sensor in file.sensors if keep_sensors]
     columns = RecordColumns(
-        [_as_column(file, *pair) for pair in zip(file.sensors, sensors, strict=False)],
+        sensors,
         actions.empty_action(count),
         has_action=np.empty(count, bool),
         rewards=np.empty(count, np.float32),
@@ -70,27 +67,33 @@ def decode_columns(file: DemoFile, keep_sensors: bool = True) -> RecordColumns:
             _decode_outcomes(info, columns, rows)
             _decode_masks(file, info, columns, rows)
             _decode_actions(Fields(pair[_Pair.ACTION_INFO_FIELD_NUMBER]), actions, columns, rows)
-            _decode_sensors(file, info, [sensor[rows] for sensor in sensors])
+            _decode_sensors(file, info, sensors, rows)
         except FormatError as error:
             record = None if error.record is None else rows.start + error.record
             raise FormatError(str(error), record) from None
     return columns
 
 
-def _as_column(file: DemoFile, sensor: StoredSensor, rows: Array) -> SensorColumn:
-    if not sensor.is_png:
-        return rows
-    source = FrameSource(file.path, file.data, sensor.channel_mapping)
-    return PngFrames(sensor.spec.shape, (source,), rows)
+def _empty_column(file: DemoFile, sensor: StoredSensor) -> SensorColumn:
+    count, spec = len(file.frames), sensor.spec
+    if sensor.is_png:
+        source = FrameSource(file.path, file.data, sensor.channel_mapping)
+        return PngFrames(spec.shape, (source,), np.zeros((count, 3), np.int64))
+    if isinstance(file.data, FileBytes) and count * spec.size > _EAGER_VALUES:
+        return FloatRows(file.data, sensor, np.zeros((count, 2), np.int64))
+    return np.empty((count, *spec.shape), np.float32)
 
 
 def _blocks(file: DemoFile) -> Iterator[tuple[slice, Spans]]:
-    data, frames = np.frombuffer(file.data, np.uint8), file.frames
-    first = 0
+    """The spans count from the start of each block's first record."""
+    frames, first = file.frames, 0
     while first < len(frames):
-        stop = int(np.searchsorted(frames.starts, frames.starts[first] + _BLOCK_BYTES))
+        offset = frames.starts[first]
+        stop = int(np.searchsorted(frames.starts, offset + _BLOCK_BYTES))
         rows, count = slice(first, stop), stop - first
-        yield rows, Spans(data, count, np.arange(count), frames.starts[rows], frames.ends[rows])
+        data = np.frombuffer(file.data[offset : frames.ends[stop - 1]], np.uint8)
+        starts, ends = frames.starts[rows] - offset, frames.ends[rows] - offset
+        yield rows, Spans(data, count, np.arange(count), starts, ends)
         first = stop
 
 
@@ -148,23 +151,18 @@ def _decode_actions(action: Fields, spec: ActionSpec, columns: RecordColumns, ro
         columns.has_action[rows][is_old] = is_whole[is_old]
 
 
-def _decode_sensors(file: DemoFile, info: Fields, targets: list[Array]) -> None:
+def _decode_sensors(file: DemoFile, info: Fields, targets: list[SensorColumn], rows: slice) -> None:
     observations, count = info[_Info.OBSERVATIONS_FIELD_NUMBER], len(file.sensors)
     _require_all(observations.per_record() == count, f"it lacks the first record's {count} sensors")
     for index, sensor in enumerate(file.sensors):
-        fields = Fields(observations[index::count])
+        own, target = observations[index::count], targets[index] if targets else None
         if sensor.is_png:
-            pngs = fields[_Observation.COMPRESSED_DATA_FIELD_NUMBER]
-            _require_all(pngs.per_record() == 1, f"sensor {index} has no PNG")
-            if targets:
-                targets[index][:, 1], targets[index][:, 2] = pngs.starts, pngs.ends
-            continue
-        float_data = Fields(fields[_Observation.FLOAT_DATA_FIELD_NUMBER])
-        floats = float_data[_Observation.FloatData.DATA_FIELD_NUMBER].floats()
-        size = sensor.spec.size
-        _require_all(floats.counts == size, f"sensor {index} does not have its {size} values")
-        if targets:
-            stored = (
-                targets[index].transpose(0, 2, 3, 1) if sensor.channels_last else targets[index]
-            )
-            stored[:] = floats.values.reshape(stored.shape)
+            own = Fields(own)[_Observation.COMPRESSED_DATA_FIELD_NUMBER]
+            _require_all(own.per_record() == 1, f"sensor {index} has no PNG")
+        else:
+            values = decode_floats(own, sensor, index)
+            if isinstance(target, np.ndarray):
+                target[rows] = values
+        if isinstance(target, PngFrames | FloatRows):
+            offset = file.frames.starts[rows.start]
+            target.places[rows, -2:] = offset + np.stack([own.starts, own.ends], axis=1)

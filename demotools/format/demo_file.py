@@ -13,11 +13,14 @@ from demotools.errors import DemotoolsError
 from demotools.file_kinds import other_kind
 from demotools.files import StrPath
 from demotools.format import legacy
+from demotools.format.file_bytes import Bytes, FileBytes
 from demotools.format.framing import Frames, Header, find_frames, read_header
 from demotools.format.generated.demo_pb2 import AgentInfoActionPairProto
 from demotools.format.limits import FormatError
 from demotools.format.specs import StoredSensor, read_action_spec, read_provenance, read_sensors
 from demotools.spec import BehaviorSpec, Runtime, runtime_of_package, split_team
+
+_LFS_POINTER = b"version https://git-lfs"
 
 Paths = StrPath | Iterable[StrPath]
 
@@ -72,14 +75,14 @@ def blaming(path: Path) -> Iterator[None]:
         ) from error
 
 
-def read_recording(path: Path) -> bytes:
+def read_recording(path: Path, streamed: bool = False) -> Bytes:
     try:
-        data = path.read_bytes()
+        data = FileBytes(path) if streamed else path.read_bytes()
     except OSError as error:
         raise DemotoolsError(
             f"{path} cannot be read: {error.strerror}. Check the path and its permissions."
         ) from None
-    if data.startswith(b"version https://git-lfs"):
+    if data[: len(_LFS_POINTER)] == _LFS_POINTER:
         raise DemotoolsError(
             f"{path} is a Git LFS pointer, not the recording. Run `git lfs pull` to fetch it."
         )
@@ -101,14 +104,15 @@ def holds_action(pair: AgentInfoActionPairProto) -> bool:
 @dataclass(frozen=True)
 class DemoFile:
     path: Path
-    data: bytes  # With bare records upgraded to pairs.
+    data: Bytes  # With bare records upgraded to pairs.
     header: Header
     frames: Frames
     sensors: tuple[StoredSensor, ...] = ()
 
     @staticmethod
-    def open(path: Path) -> "DemoFile":
-        data = read_recording(path)
+    def open(path: Path, streamed: bool = False) -> "DemoFile":
+        """If `streamed`, the file must stay in place for as long as anything of it is used."""
+        data = read_recording(path, streamed)
         with blaming(path):
             header = read_header(data)
             read_action_spec(header.brain)

@@ -9,6 +9,7 @@ import numpy as np
 from google.protobuf.message import DecodeError, Message
 from numpy.typing import NDArray
 
+from demotools.format.file_bytes import Bytes, blocks_of
 from demotools.format.generated.demo_pb2 import BrainParametersProto, DemonstrationMetaProto
 from demotools.format.limits import MAX_RECORD_BYTES, FormatError
 
@@ -16,6 +17,7 @@ META_SLOT_BYTES = 33
 API_VERSION = 1
 LONGEST_TRAILER = 128
 
+_WINDOW_BYTES = 2**16
 _BAD_HEADER = "its header is cut, damaged or not that of a .demo file"
 _Part = TypeVar("_Part", bound=Message)
 
@@ -62,7 +64,7 @@ class Frames:
         return len(self.starts)
 
 
-def payload_range(data: bytes, position: int) -> tuple[int, int]:
+def payload_range(data: Bytes, position: int) -> tuple[int, int]:
     """The range behind the length at `position`. It ends past the data if they are cut."""
     length = 0
     for offset, byte in enumerate(data[position : position + 5]):
@@ -72,13 +74,13 @@ def payload_range(data: bytes, position: int) -> tuple[int, int]:
     return position + 5, position + 5 + length
 
 
-def read_header(data: bytes) -> Header:
+def read_header(data: Bytes) -> Header:
     if len(data) <= META_SLOT_BYTES:
         raise FormatError(f"it has {len(data)} bytes, too few for a .demo header")
     return Header(read_meta(data), *read_brain(data))
 
 
-def read_meta(data: bytes) -> DemonstrationMetaProto:
+def read_meta(data: Bytes) -> DemonstrationMetaProto:
     start, end = payload_range(data, 0)
     meta = _parse_header_part(DemonstrationMetaProto, data[:META_SLOT_BYTES], start, end)
     if meta.api_version not in (0, API_VERSION):
@@ -86,7 +88,7 @@ def read_meta(data: bytes) -> DemonstrationMetaProto:
     return meta
 
 
-def read_brain(data: bytes) -> tuple[BrainParametersProto, int]:
+def read_brain(data: Bytes) -> tuple[BrainParametersProto, int]:
     """The message, and where it ends."""
     start, end = payload_range(data, META_SLOT_BYTES)
     if start == end:
@@ -94,24 +96,27 @@ def read_brain(data: bytes) -> tuple[BrainParametersProto, int]:
     return _parse_header_part(BrainParametersProto, data, start, end), end
 
 
-def _parse_header_part(kind: type[_Part], data: bytes, start: int, end: int) -> _Part:
+def _parse_header_part(kind: type[_Part], data: Bytes, start: int, end: int) -> _Part:
     if end <= len(data):
         with suppress(DecodeError):
             return kind.FromString(data[start:end])
     raise FormatError(_BAD_HEADER)
 
 
-def find_frames(data: bytes, header: Header) -> Frames:
+def find_frames(data: Bytes, header: Header) -> Frames:
     """Walk the records' lengths. The header's counts are ignored: a crash leaves them at 0."""
     starts, ends = array("q"), array("q")
     position, size = header.size, len(data)
     trailer_zone = size - LONGEST_TRAILER
-    has_trailer = False
+    has_trailer, window, first, stop = False, b"", 0, 0
     while position < size:
         if position >= trailer_zone and (has_trailer := is_trailer(data[position:], header.meta)):
             position = size
             break
-        length = data[position]
+        if position >= stop:  # Indexing real bytes is the faster.
+            first, stop = position, position + _WINDOW_BYTES
+            window = data[first:stop]
+        length = window[position - first]
         if length < 0x80:
             start, end = position + 1, position + 1 + length
         else:
@@ -119,7 +124,7 @@ def find_frames(data: bytes, header: Header) -> Frames:
         if end - start > MAX_RECORD_BYTES:
             cause = f"it claims {end - start:,} bytes, past the limit of {MAX_RECORD_BYTES:,}"
             raise FormatError(cause, len(starts))
-        if start == end and data.count(0, position) < size - position:
+        if start == end and any(block.strip(b"\0") for block in blocks_of(data, position)):
             raise FormatError("it is empty", len(starts))
         if end > size or start == end:  # Cut short, or padded with zeros by a crash.
             break

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from demotools.errors import DemotoolsError
+from demotools.format.file_bytes import Bytes
 from demotools.format.limits import FormatError
 from demotools.spec import Array
 
@@ -113,7 +114,7 @@ class FrameSource:
     """One camera of one file."""
 
     path: Path
-    data: bytes
+    data: Bytes
     mapping: tuple[int, ...]
 
 

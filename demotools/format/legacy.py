@@ -3,6 +3,7 @@
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from demotools.format.file_bytes import Bytes
 from demotools.format.framing import Frames, Header, delimited
 from demotools.format.generated import demo_pb2 as pb
 from demotools.format.images import png_size
@@ -13,9 +14,11 @@ from demotools.format.wire import Fields, Spans
 _BARE_FIELDS = [4, 10, 13]
 
 
-def is_bare(data: bytes, start: int, end: int) -> bool:
+def is_bare(data: Bytes, start: int, end: int) -> bool:
     """Told by a record, since files of pairs can have an old header too."""
-    record = Spans(np.frombuffer(data, np.uint8), 1, *np.array([[0], [start], [end]]))
+    record = Spans(
+        np.frombuffer(data[start:end], np.uint8), 1, *np.array([[0], [0], [end - start]])
+    )
     return not set(_BARE_FIELDS).isdisjoint(Fields(record).numbers.tolist())
 
 
@@ -24,7 +27,7 @@ def grey_cameras(brain: pb.BrainParametersProto) -> list[bool]:
     return [camera.grey for camera in cameras]
 
 
-def upgrade_records(data: bytes, header: Header, frames: Frames) -> bytes:
+def upgrade_records(data: Bytes, header: Header, frames: Frames) -> bytes:
     """The header and the whole records of a bare file, as a file of pairs would have them."""
     upgraded = bytearray(data[: header.size])
     index = 0

@@ -42,7 +42,12 @@ def load_files(
     require_layout(actions)
     found = find_demo_files(path)
     return concatenate(
-        [read_steps(open_whole_records(each), actions, keep_sensors)[0] for each in found]
+        [
+            read_steps(open_whole_records(each, streamed=not keep_sensors), actions, keep_sensors)[
+                0
+            ]
+            for each in found
+        ]
     )
 
 
@@ -56,8 +61,8 @@ def load_demonstration(path: Paths) -> tuple[BehaviorSpec, list[AgentInfoActionP
     return first.spec, pairs, len(pairs)
 
 
-def open_whole_records(path: Path) -> DemoFile:
-    file = DemoFile.open(path)
+def open_whole_records(path: Path, streamed: bool = False) -> DemoFile:
+    file = DemoFile.open(path, streamed)
     if file.frames.leftover_bytes:
         logger.warning(
             "%s is cut short: its %d whole records were read, and the last %d bytes were not. "

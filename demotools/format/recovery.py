@@ -10,6 +10,7 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError
 
 from demotools.format import legacy
+from demotools.format.file_bytes import Bytes
 from demotools.format.framing import payload_range
 from demotools.format.generated import demo_pb2 as pb
 from demotools.format.images import decode_frame
@@ -21,6 +22,7 @@ Pair = pb.AgentInfoActionPairProto
 # Bytes parsed in vain, per byte of the file, before the search gives up.
 _SEARCH_BUDGET = 16
 _SEARCH_ALLOWANCE = 2**24
+_SEARCH_WINDOW, _LONGEST_START = 1024, 5
 _PAIR_START = b"\x0a"  # The tag of agent_info.
 
 
@@ -34,7 +36,7 @@ class Found(NamedTuple):
 class Scanner:
     """A record is whole if it parses, fills its sensors, and has the sensors that most have."""
 
-    data: bytes
+    data: Bytes
     bare_cameras: list[bool] | None = None  # Which are grey; None for a file of pairs.
 
     def pair(self, position: int) -> Pair:
@@ -52,7 +54,7 @@ class Scanner:
     def _scan(self, position: int) -> Iterator[Found]:
         first_byte = _PAIR_START
         if self.bare_cameras is not None:
-            first_byte = self.data[payload_range(self.data, position)[0] :][:1]
+            first_byte = self.data[(first := payload_range(self.data, position)[0]) : first + 1]
         starts = re.compile(rb"[\x80-\xff]{0,3}[\x01-\x7f]" + re.escape(first_byte))
         budget = _SEARCH_ALLOWANCE + _SEARCH_BUDGET * len(self.data)
         while budget > 0:
@@ -63,9 +65,16 @@ class Scanner:
                     position = end
                     continue
                 budget -= end - start
-            if not (candidate := starts.search(self.data, position + 1)):
+            if (candidate := self._search(starts, position + 1)) is None:
                 return
-            position = candidate.start()
+            position = candidate
+
+    def _search(self, pattern: re.Pattern[bytes], position: int) -> int | None:
+        for first in range(position, len(self.data), _SEARCH_WINDOW):
+            found = pattern.search(self.data[first : first + _SEARCH_WINDOW + _LONGEST_START])
+            if found and found.start() < _SEARCH_WINDOW:
+                return first + found.start()
+        return None
 
     def _is_framed(self, start: int, end: int) -> bool:
         if not start < end <= min(len(self.data), start + MAX_RECORD_BYTES):
@@ -73,7 +82,7 @@ class Scanner:
         if self.bare_cameras is not None:
             return True
         return (
-            self.data.startswith(_PAIR_START, start)
+            self.data[start : start + 1] == _PAIR_START
             and payload_range(self.data, start + 1)[1] <= end
         )
 

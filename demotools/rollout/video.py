@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from PIL import Image
 
 from demotools.envs.agent_env import ActionsByBehavior, AgentEnv, StepsByBehavior
 from demotools.errors import DemotoolsError
+from demotools.extras import needing_extra
 from demotools.files import atomic_output
 from demotools.rollout.loop import Callback
 from demotools.rollout.screen import current_picture
@@ -88,11 +89,9 @@ def recording_video(path: Path) -> Iterator[Callable[[AgentEnv], Callback]]:
     """Yield the function that makes the callback, once there is an environment."""
     if (suffix := path.suffix.lower()) not in (".gif", ".mp4"):
         raise DemotoolsError(f"{path} is no .gif or .mp4. Name one of those.")
-    if suffix == ".mp4" and not find_spec("av"):
-        raise DemotoolsError(
-            f"{path} needs PyAV. Name a .gif, or in the demotools folder run "
-            '`pip install ".[video]"`.'
-        )
+    if suffix == ".mp4":
+        with needing_extra("video", f"{path}, unlike a .gif,"):
+            import_module("av")
     recorder: _VideoRecorder | None = None
 
     def callback_for(env: AgentEnv) -> Callback:

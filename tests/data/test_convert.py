@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from recordings import contents, episodes_of, recordings, steps_of
-from support import ROOT, run_cli
+from support import ROOT, run_cli, run_python
 from toys import Camera, TwoSensors
 
 import demotools
@@ -26,9 +26,18 @@ def minari_home(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "to"), [("x.npz", None), ("x.hdf5", None), ("x-v0", None), ("x.demo", "mlagents")]
+    ("name", "to"),
+    [
+        ("x.npz", None),
+        ("x.hdf5", None),
+        ("x-v0", None),
+        ("x.demo", "mlagents"),
+        ("x.zarr", None),
+        ("x", "lerobot"),
+        ("x", "lerobot-v2"),
+    ],
 )
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(write=recordings())
 def test_round_trips_are_exact(name, to, write):
     demotools.convert(write("a.demo"), name, to=to, force=True)
@@ -81,13 +90,14 @@ def test_minari_gets_actions_in_the_environments_units():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow", "parquet"])
 @pytest.mark.parametrize(
     "env", ["CartPole-v1", "Pendulum-v1", "Salvage-v0", "Blackjack-v1", TwoSensors, Camera]
 )
-def test_we_open_what_minari_collects_as_our_recorder_records_it(env):
+def test_we_open_what_minari_collects_as_our_recorder_records_it(env, data_format):
     env = gym.make(env) if isinstance(env, str) else env()
     recorder = demotools.DemoRecorder(env, "direct.demo")
-    collector = minari.DataCollector(recorder, record_infos=True)
+    collector = minari.DataCollector(recorder, record_infos=True, data_format=data_format)
     env.action_space.seed(0)
     for seed in range(12):  # More than ten, which sort wrongly as text.
         collector.reset(seed=seed)
@@ -239,3 +249,20 @@ def test_minari_replaces_only_its_own_data_and_only_by_force():
     assert "holds the input" in run_cli("convert", "set-v0", "set-v0", "--force").stderr
     Path("project/data").mkdir(parents=True)
     assert "no Minari dataset" in run_cli("convert", HYBRID, "project", "--force").stderr
+
+
+@pytest.mark.parametrize(
+    ("package", "extra", "target"),
+    [("zarr", "zarr", "x.zarr"), ("pyarrow", "lerobot", "x"), ("minari", "minari", "x-v0")],
+)
+def test_a_missing_library_is_named_with_its_install_command(package, extra, target):
+    code = f"""
+        import sys, demotools
+        sys.modules["{package}"] = None
+        try:
+            demotools.convert(r"{HYBRID}", "{target}", to="{extra}")
+        except demotools.DemotoolsError as error:
+            print(error)
+    """
+    assert f'pip install ".[{extra}]"' in run_python(code).stdout
+    assert not list(Path().iterdir())

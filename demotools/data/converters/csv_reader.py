@@ -1,6 +1,5 @@
 """Episodes from the rows of a CSV file."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,13 +8,11 @@ import numpy as np
 
 from demotools.data.converters import csv_columns, exchange
 from demotools.data.converters.csv_table import Table
-from demotools.data.converters.exchange import Dataset, Description
+from demotools.data.converters.exchange import Dataset, Description, ReadOptions
 from demotools.episode import Ending, Episode
 from demotools.format.limits import MAX_SENSORS, FormatError
 from demotools.format.specs import check_sensors, checked_action_spec
 from demotools.spec import ActionBuffers, Array, BehaviorSpec
-
-logger = logging.getLogger(__name__)
 
 _KIND = "CSV"
 _FLAG_COLUMNS = ("terminated", "truncated", "done")
@@ -23,9 +20,9 @@ _NUMERIC_SINGLES = ("step", "reward", "group_reward", *_FLAG_COLUMNS)
 
 
 @contextmanager
-def read(path: Path, branches: tuple[int, ...] | None = None) -> Iterator[Dataset]:
+def read(path: Path, options: ReadOptions) -> Iterator[Dataset]:
     with exchange.reading(path, _KIND):
-        rows = _Rows(path, branches)
+        rows = _Rows(path, options.branches)
     yield Dataset(rows.about, exchange.guarded(rows.episodes(), path, _KIND), not rows.is_own)
 
 
@@ -35,8 +32,7 @@ class _Rows:
         self._titles = table.titles
         self._header = header = csv_columns.Header.parse(table.titles)
         self.is_own = {"behavior", "sensor_names"} <= header.singles.keys()  # As we write it.
-        if header.ignored:
-            logger.warning(f"{path}: these columns are not read: {', '.join(header.ignored)}.")
+        exchange.warn_of_unread(path, "columns", header.ignored)
         self._continuous, self._discrete = (
             [part[index] for index in sorted(part)] for part in (header.continuous, header.discrete)
         )

@@ -63,7 +63,11 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
 
 def _observed(number: int, episode: Episode, rows: slice) -> list[Array]:
     steps = np.arange(rows.start, rows.stop)
-    return [np.full_like(steps, number), steps, *(column[rows] for column in episode.observations)]
+    return [
+        np.full_like(steps, number),
+        steps,
+        *(np.asarray(column[rows]) for column in episode.observations),
+    ]
 
 
 def _acted(episode: Episode, rows: slice) -> list[Array]:

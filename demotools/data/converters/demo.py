@@ -1,25 +1,36 @@
 """.demo files as a source and a target."""
 
 from collections.abc import Iterator
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
 
 from demotools.data.converters.exchange import Dataset, Description, blocks
+from demotools.data.converters.lazy_rows import LazyRows
 from demotools.data.editing.catalog import Catalog, Pair
-from demotools.episode import Episode
+from demotools.episode import Episode, SensorColumn
 from demotools.format.demo_file import DemoFile
 from demotools.format.generated import demo_pb2 as pb
-from demotools.format.reader import read_steps
+from demotools.format.reader import as_floats, read_steps
 from demotools.format.records import RecordBuilder, mark_ending
 from demotools.format.specs import brain_parameters
 from demotools.format.writer import file_name_for_header, write_messages
 
 
 def read(catalog: Catalog) -> Dataset:
+    by_sensor = zip(*(source.sensors for source in catalog.sources), strict=True)
+    is_mixed = [len({way.is_png for way in ways}) > 1 for ways in by_sensor]
+
+    def stored_alike(index: int, column: SensorColumn) -> SensorColumn:
+        """Floats, for a camera that is PNG in only some of the inputs."""
+        return LazyRows(column, range(len(column)), as_floats) if is_mixed[index] else column
+
     def episodes() -> Iterator[Episode]:
         for source in catalog.sources:
-            demos, _ = read_steps(DemoFile.open(source.path), source.layout)
-            yield from catalog.with_common_storage(demos).episodes
+            demos, _ = read_steps(DemoFile.open(source.path, streamed=True), source.layout)
+            for episode in demos.episodes:
+                columns = map(stored_alike, count(), episode.observations)
+                yield replace(episode, observations=tuple(columns))
 
     return Dataset(Description(catalog.spec, catalog.behavior, catalog.provenance), episodes())
 

@@ -1,5 +1,6 @@
 """What passes between formats, and the description that makes a round trip exact."""
 
+import io
 import json
 import logging
 import math
@@ -11,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image, UnidentifiedImageError
 
 from demotools.envs.spaces import LEAST_PICTURE_SIDE
 from demotools.episode import Ending, Episode, SensorColumn
 from demotools.errors import DemotoolsError
-from demotools.format.limits import FormatError
+from demotools.format.limits import MAX_SENSOR_VALUES, FormatError
 from demotools.format.specs import check_sensors, checked_action_spec
-from demotools.spec import ActionBuffers, Array, BehaviorSpec, ObservationSpec
+from demotools.spec import ActionBuffers, Array, BehaviorSpec, ObservationSpec, find_sensor
 
 logger = logging.getLogger(__name__)
 
@@ -93,9 +95,12 @@ class Description:
     @property
     def sensor_keys(self) -> list[str]:
         """For files that key sensors by name: their own names, if those can all be keys."""
+        return self.sensor_keys_beside(lambda _: False)
+
+    def sensor_keys_beside(self, is_taken: Callable[[str], bool]) -> list[str]:
         names = [sensor.name for sensor in self.spec.observation_specs]
         if len(set(names)) == len(names) and all(
-            re.fullmatch(r"[A-Za-z0-9][\w.-]*", name) for name in names
+            re.fullmatch(r"[A-Za-z0-9][\w.-]*", name) and not is_taken(name) for name in names
         ):
             return names
         return [f"obs_{index}" for index in range(len(names))]
@@ -108,6 +113,15 @@ class Dataset:
     native_actions: bool = False  # They are in the environment's units, and not yet scaled.
 
 
+@dataclass(frozen=True)
+class ReadOptions:
+    """What `convert` tells each reader."""
+
+    scratch: Path  # An empty folder beside the output, which is removed afterwards.
+    branches: tuple[int, ...] | None = None  # The environment's, if the user named one.
+    split: str | None = None
+
+
 def in_native_units(dataset: Dataset) -> Dataset:
     """For writing. Other tools would replay [-1, 1] as it stands."""
     about = dataset.description
@@ -117,6 +131,21 @@ def in_native_units(dataset: Dataset) -> Dataset:
         return replace(episode, actions=ActionBuffers(continuous, episode.actions.discrete))
 
     return Dataset(replace(about, is_native=about.has_own_units), map(restated, dataset.episodes))
+
+
+def with_sensors(dataset: Dataset, wanted: Iterable[int | str], path: Path) -> Dataset:
+    """Only these, by index or name, and in this order."""
+    about = dataset.description
+    order = [find_sensor(about.spec, sensor, str(path)) for sensor in wanted]
+    if not order or len(set(order)) < len(order):
+        raise DemotoolsError(f"--sensors must name at least one sensor of {path}, and each once.")
+
+    def narrowed(episode: Episode) -> Episode:
+        return replace(episode, observations=tuple(episode.observations[index] for index in order))
+
+    sensors = tuple(about.spec.observation_specs[index] for index in order)
+    about = replace(about, spec=replace(about.spec, observation_specs=sensors))
+    return replace(dataset, description=about, episodes=map(narrowed, dataset.episodes))
 
 
 @contextmanager
@@ -193,6 +222,29 @@ def _require_shape(what: str, actual: tuple[int, ...], expected: tuple[int, ...]
         raise FormatError(f"in an episode, the shape of {what} is {tuple(actual)}, not {expected}")
 
 
+def last_step_flags(episode: Episode, ending: Ending) -> Array:
+    """Per step, whether the episode ends there in this way."""
+    return (np.arange(len(episode)) == len(episode) - 1) & (episode.ending is ending)
+
+
+def joined_rows(columns: Iterable[SensorColumn]) -> Array:
+    """Each row's values of all these sensors, as one vector."""
+    arrays = map(np.asarray, columns)
+    return np.hstack([rows.reshape(len(rows), math.prod(rows.shape[1:])) for rows in arrays])
+
+
+def joined_actions(actions: ActionBuffers) -> Array:
+    """For formats with one array of actions: discrete choices follow the continuous values."""
+    return np.hstack([actions.continuous, actions.discrete.astype(actions.continuous.dtype)])
+
+
+def split_actions(about: Description, joined: Array) -> ActionBuffers:
+    """Undo `joined_actions`, and `in_native_units`."""
+    rows = joined.reshape(len(joined), math.prod(joined.shape[1:]))
+    continuous, discrete = np.split(rows, [about.spec.action_spec.continuous_size], axis=1)
+    return ActionBuffers(about.from_stored(continuous), whole_numbers(discrete, "discrete actions"))
+
+
 def whole_numbers(values: Array, what: str) -> Array:
     if not ((values == np.round(values)) & (values >= -(2**31)) & (values < 2**31)).all():
         raise FormatError(f"{what} must be whole numbers")
@@ -203,26 +255,63 @@ def is_pixels(column: Any) -> bool:
     return bool(column.dtype == np.uint8 and len(column.shape) == 4)
 
 
-def _is_scaled_picture(column: Any) -> bool:
-    """Floats in [0, 1], such as a depth map."""
-    if column.dtype.kind != "f" or len(column.shape) != 4 or not len(column):
-        return False
-    first = np.asarray(column[:1])
-    is_large = sorted(column.shape[1:])[-2] >= LEAST_PICTURE_SIDE
-    return bool(is_large and ((first >= 0) & (first <= 1)).all())
+def _picture_scale(column: Any) -> int | None:
+    """255 for pixels in any number type, and 1 for floats in [0, 1], such as a depth map."""
+    if is_pixels(column):
+        return 255
+    count, *shape = column.shape
+    if len(shape) != 3 or not count or sorted(shape)[1] < LEAST_PICTURE_SIDE:
+        return None
+    sample = np.concatenate([column[row : row + 1] for row in (0, count // 2, count - 1)])
+    if column.dtype.kind == "f" and ((sample >= 0) & (sample <= 1)).all():
+        return 1
+    return 255 if min(shape) <= 4 and sample.max() > 1 and _are_bytes(sample) else None
+
+
+def _are_bytes(values: Array) -> bool:
+    return bool(((values >= 0) & (values <= 255) & (values == values.round())).all())
 
 
 def foreign_sensor(name: str, column: Any) -> tuple[ObservationSpec, Callable[[Array], Array]]:
     """As the recorder would take these rows: a picture is a camera, and the rest is a vector."""
-    shape = tuple(column.shape[1:])
-    if not (is_pixels(column) or _is_scaled_picture(column)):
+    shape, scale = tuple(column.shape[1:]), _picture_scale(column)
+    if scale is None:
         size = math.prod(shape)
         return ObservationSpec((size,), name), lambda rows: rows.reshape(len(rows), size).astype(
             np.float32
         )
-    if shape[2] <= 4 or shape[2] < shape[0]:
-        return ObservationSpec((shape[2], *shape[:2]), name), channels_first
-    return ObservationSpec(shape, name), np.asarray
+    is_channel_last = shape[2] <= 4 or shape[2] < shape[0]
+
+    def decode(rows: Array) -> Array:
+        if scale == 255 and not is_pixels(rows) and not _are_bytes(rows):
+            raise FormatError(f"only some pictures of '{name}' are whole numbers from 0 to 255")
+        rows = rows.astype(np.uint8 if scale == 255 else np.float32, copy=False)
+        return channels_first(rows) if is_channel_last else rows
+
+    return ObservationSpec((shape[2], *shape[:2]) if is_channel_last else shape, name), decode
+
+
+def decode_pictures(files: Iterable[Any]) -> Array:
+    """PNG or JPEG files as [N, H, W, C]."""
+
+    def decoded(file: Any) -> Array:
+        try:
+            image = Image.open(io.BytesIO(bytes(file)), formats=["PNG", "JPEG"])
+        except (UnidentifiedImageError, Image.DecompressionBombError):
+            raise FormatError("a picture is no PNG or JPEG of a usual size") from None
+        if image.width * image.height > MAX_SENSOR_VALUES:
+            raise FormatError(f"a picture is past the limit of {MAX_SENSOR_VALUES:,} values")
+        return np.atleast_3d(np.asarray(image.convert("RGB") if image.mode == "P" else image))
+
+    return np.stack([decoded(file) for file in files])
+
+
+def pixels_or_floats(rows: Array) -> Array:
+    return rows if is_pixels(rows) else rows.astype(np.float32, copy=False)
+
+
+def from_channels_last(rows: Array) -> Array:
+    return channels_first(pixels_or_floats(rows))
 
 
 def channels_first(rows: Array) -> Array:
@@ -241,6 +330,11 @@ def blocks(column: SensorColumn) -> Iterator[Array]:
     """The rows, decoded a few megabytes at a time."""
     size = rows_per_block(column)
     return (np.asarray(column[first : first + size]) for first in range(0, len(column), size))
+
+
+def warn_of_unread(path: Path, what: str, names: Iterable[str]) -> None:
+    if listed := ", ".join(names):
+        logger.warning(f"{path}: these {what} are not read: {listed}.")
 
 
 def warn_of_missing_finals(path: Path) -> None:

@@ -1,9 +1,7 @@
 """What the two HDF5 layouts share: careful reading, and writing in blocks."""
 
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
 import h5py
@@ -11,10 +9,7 @@ import numpy as np
 
 from demotools.data.converters.exchange import (
     blocks,
-    channels_first,
     channels_last,
-    is_pixels,
-    reading,
 )
 from demotools.episode import SensorColumn
 from demotools.format.limits import ARCHIVE_ALLOWANCE_BYTES, MAX_COMPRESSION, FormatError
@@ -59,44 +54,6 @@ def numbered(group: h5py.Group, prefix: str) -> list[str]:
     if not names:
         raise FormatError(f"it has no group {group.name.rstrip('/')}/{prefix}_0")
     return sorted(names, key=lambda name: int(name.rpartition("_")[2]))
-
-
-@dataclass(frozen=True)
-class LazyRows:
-    """A sensor's column that stays in the file until a slice of it is asked for."""
-
-    path: Path
-    kind: str
-    stored: Any
-    decode: Callable[[Array], Array]
-    final: Array | None = None  # One more row, as stored.
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self), *self[:1].shape[1:])
-
-    @property
-    def dtype(self) -> Any:
-        return self[:1].dtype
-
-    def __len__(self) -> int:
-        return len(self.stored) + (self.final is not None)
-
-    def __getitem__(self, rows: slice) -> Array:
-        start, stop, _ = rows.indices(len(self))
-        with reading(self.path, self.kind):
-            found = self.stored[start:stop]
-            if self.final is not None and stop == len(self):
-                found = np.concatenate([found, self.final])
-            return self.decode(found)
-
-    def __array__(self) -> Array:
-        return self[:]
-
-
-def decode_own(rows: Array) -> Array:
-    """Undo `write_sensor`."""
-    return channels_first(rows if is_pixels(rows) else rows.astype(np.float32))
 
 
 def write_sensor(column: SensorColumn, targets: Iterable[tuple[h5py.Group, str, slice]]) -> None:

@@ -6,26 +6,26 @@ whole episode at once, whatever size it declares. From Arrow and Parquet, it ret
 40,000 steps as two.
 """
 
-import io
 import json
 import logging
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import h5py
 import numpy as np
 from gymnasium import spaces
-from PIL import JpegImagePlugin
 
 from demotools.data.converters import exchange, hdf5
-from demotools.data.converters.exchange import DESCRIPTION_KEY, Dataset, Description
+from demotools.data.converters.exchange import DESCRIPTION_KEY, Dataset, Description, ReadOptions
+from demotools.data.converters.lazy_rows import Decoder, LazyRows
 from demotools.envs.spaces import ActionCodec, Keys, ObservationCodec, Space, leaves
-from demotools.episode import Ending, Episode
+from demotools.episode import Episode
 from demotools.errors import DemotoolsError
+from demotools.extras import needing_extra
 from demotools.format.limits import MAX_SENSOR_VALUES, FormatError
 from demotools.format.specs import check_sensors, checked_action_spec
 from demotools.spec import ActionBuffers, Array, BehaviorSpec
@@ -35,47 +35,79 @@ logger = logging.getLogger(__name__)
 _KIND = "a Minari dataset"
 
 
+class _StoredEpisode(Protocol):
+    is_unfinished: bool
+
+    def find(self, name: str, keys: Keys = ()) -> Any:
+        """The rows of a column, or of its part with these keys. None if there is none."""
+
+
+class _Hdf5Episode:
+    def __init__(self, group: h5py.Group) -> None:
+        self._group, self.is_unfinished = group, bool(group.attrs.get("unfinished"))
+
+    def find(self, name: str, keys: Keys = ()) -> Any:
+        names = [name, *(key if isinstance(key, str) else f"_index_{key}" for key in keys)]
+        return hdf5.member(self._group, *names) if "/".join(names) in self._group else None
+
+
+def _column(episode: _StoredEpisode, name: str, keys: Keys = ()) -> Any:
+    if (found := episode.find(name, keys)) is None:
+        raise FormatError(f"an episode lacks {'/'.join(map(str, [name, *keys]))}")
+    return found
+
+
+def _values(episode: _StoredEpisode, name: str, keys: Keys = ()) -> Array:
+    return np.asarray(_column(episode, name, keys))
+
+
 @contextmanager
-def read(folder: Path) -> Iterator[Dataset]:
+def read(folder: Path, options: ReadOptions) -> Iterator[Dataset]:
     """`folder` is the one that holds the metadata."""
-    with exchange.reading(folder, _KIND):
-        metadata = json.loads((folder / "metadata.json").read_bytes())
-        if (data_format := metadata.get("data_format", "hdf5")) != "hdf5":
-            raise FormatError(
-                f"its data_format is '{data_format}'; save it with data_format='hdf5'"
-            )
-        layout = _Own(metadata) if DESCRIPTION_KEY in metadata else _Foreign(folder, metadata)
-        file = h5py.File(folder / "main_data.hdf5", "r")
-    with file:
-        episodes = exchange.guarded(_episodes(folder, file, layout), folder, _KIND)
+    with ExitStack() as files:
+        with exchange.reading(folder, _KIND):
+            metadata = json.loads((folder / "metadata.json").read_bytes())
+            layout = _Own(metadata) if DESCRIPTION_KEY in metadata else _Foreign(folder, metadata)
+            stored = _stored_episodes(folder, metadata.get("data_format", "hdf5"), files)
+        episodes = exchange.guarded(_episodes(folder, stored, layout), folder, _KIND)
         yield Dataset(layout.about, episodes, layout.native_actions)
 
 
-def _episodes(folder: Path, file: h5py.File, layout: "_Own | _Foreign") -> Iterator[Episode]:
-    for name in hdf5.numbered(file, "episode"):
-        group = hdf5.member(file, name)
-        rewards = hdf5.values(group, "rewards")
+def _stored_episodes(folder: Path, data_format: str, files: ExitStack) -> Iterator[_StoredEpisode]:
+    if data_format in ("arrow", "parquet"):
+        with needing_extra("minari", f"{folder}, in Minari's {data_format} format,"):
+            from demotools.data.converters import minari_arrow
+        return minari_arrow.episodes(folder, data_format)
+    if data_format != "hdf5":
+        raise FormatError(f"its data_format '{data_format}' is not hdf5, arrow or parquet")
+    file = files.enter_context(h5py.File(folder / "main_data.hdf5", "r"))
+    return (_Hdf5Episode(hdf5.member(file, name)) for name in hdf5.numbered(file, "episode"))
+
+
+def _episodes(
+    folder: Path, stored: Iterable[_StoredEpisode], layout: "_Own | _Foreign"
+) -> Iterator[Episode]:
+    for episode in stored:
+        rewards = _values(episode, "rewards")
         if not len(rewards):
             continue
-        if hdf5.values(group, "terminations")[-1]:
-            ending = Ending.TERMINATED
-        elif hdf5.values(group, "truncations")[-1] and not group.attrs.get("unfinished"):
-            ending = Ending.TRUNCATED
-        else:
-            ending = Ending.UNFINISHED
-        group_rewards = hdf5.optional_values(group, "infos", "group_reward")
+        is_truncated = _values(episode, "truncations")[-1] and not episode.is_unfinished
+        group_rewards = episode.find("infos", ("group_reward",))
         yield exchange.make_episode(
             layout.about.spec,
-            [hdf5.LazyRows(folder, _KIND, *stored) for stored in layout.sensors(group)],
-            layout.actions(group, len(rewards)),
-            ending,
+            [
+                LazyRows(rows, range(len(rows)), decode, origin=(folder, _KIND))
+                for rows, decode in layout.sensors(episode)
+            ],
+            layout.actions(episode, len(rewards)),
+            exchange.ending_of(_values(episode, "terminations")[-1], is_truncated, done=False),
             rewards,
-            layout.masks(group, len(rewards)),
+            layout.masks(episode.find("infos", ("action_mask",)), len(rewards)),
             None if group_rewards is None else group_rewards[-len(rewards) :],
         )
 
 
-_Stored = tuple[Any, Callable[[Array], Array]]  # An array in the file, and how to decode its rows.
+_Stored = tuple[Any, Decoder]
 
 
 class _Own:
@@ -86,28 +118,30 @@ class _Own:
     def __init__(self, metadata: dict[str, Any]) -> None:
         self.about = Description.from_json(metadata[DESCRIPTION_KEY])
 
-    def sensors(self, group: h5py.Group) -> Iterator[_Stored]:
+    def sensors(self, episode: _StoredEpisode) -> Iterator[_Stored]:
         keys = self.about.sensor_keys
         for key in keys:
-            yield hdf5.member(group, "observations", *[key] * (len(keys) > 1)), hdf5.decode_own
+            yield (
+                _column(episode, "observations", (key,) * (len(keys) > 1)),
+                exchange.from_channels_last,
+            )
 
-    def actions(self, group: h5py.Group, steps: int) -> ActionBuffers:
+    def actions(self, episode: _StoredEpisode, steps: int) -> ActionBuffers:
         spec = self.about.spec.action_spec
         is_hybrid = bool(spec.continuous_size and spec.discrete_size)
         actions = spec.empty_action(steps)
         if spec.continuous_size:
-            stored = hdf5.values(group, "actions", *["continuous"] * is_hybrid)
+            stored = _values(episode, "actions", ("continuous",) * is_hybrid)
             actions.continuous[:] = self.about.from_native(stored.reshape(steps, -1))
         if spec.discrete_size:
-            stored = hdf5.values(group, "actions", *["discrete"] * is_hybrid)
+            stored = _values(episode, "actions", ("discrete",) * is_hybrid)
             actions.discrete[:] = exchange.whole_numbers(
                 stored.reshape(steps, -1), "discrete actions"
             )
         return actions
 
-    def masks(self, group: h5py.Group, steps: int) -> Array | None:
-        masks = hdf5.optional_values(group, "infos", "action_mask")
-        return None if masks is None else masks[:steps]
+    def masks(self, stored: Any, steps: int) -> Array | None:
+        return None if stored is None else stored[:steps]
 
 
 class _Foreign:
@@ -166,32 +200,29 @@ class _Foreign:
             low, high = np.where(is_bounded, low, -1), np.where(is_bounded, high, 1)
         return spaces.Box(low, high, shape, low.dtype.type)
 
-    def sensors(self, group: h5py.Group) -> Iterator[_Stored]:
+    def sensors(self, episode: _StoredEpisode) -> Iterator[_Stored]:
         for index, (keys, space) in enumerate(self._leaves):
             yield (
-                hdf5.member(group, "observations", *_names(keys)),
+                _column(episode, "observations", keys),
                 partial(self._decode, index, space),
             )
 
     def _decode(self, index: int, space: Space, rows: Array) -> Array:
-        if (
-            isinstance(space, spaces.Box)
-            and space.dtype == np.uint8
-            and rows.shape[1:] != space.shape
-        ):
-            rows = np.stack([_decode_jpeg(row, space.shape) for row in rows])
+        shape = space.shape or ()
+        if space.dtype == np.uint8 and math.prod(rows.shape[1:]) != math.prod(shape):
+            rows = exchange.decode_pictures(rows)
+            if rows.shape[1:3] != shape[:2]:
+                raise FormatError(f"a JPEG has the size {rows.shape[1:3]}, not {shape[:2]}")
+        rows = rows.reshape(len(rows), *shape)  # Arrow holds each row flat.
         return self._observations.encode_rows(index, rows)
 
-    def actions(self, group: h5py.Group, steps: int) -> ActionBuffers:
-        return self._actions.encode_rows(
-            lambda keys: hdf5.values(group, "actions", *_names(keys)), steps
-        )
+    def actions(self, episode: _StoredEpisode, steps: int) -> ActionBuffers:
+        return self._actions.encode_rows(partial(_values, episode, "actions"), steps)
 
-    def masks(self, group: h5py.Group, steps: int) -> Array | None:
-        if "infos/action_mask" not in group or not self._actions.spec.mask_size:
+    def masks(self, stored: Any, steps: int) -> Array | None:
+        if stored is None or not self._actions.spec.mask_size:
             return None
-        stored = hdf5.member(group, "infos", "action_mask")
-        if isinstance(stored, h5py.Dataset) and len(stored) == steps + 1:
+        if hasattr(stored, "shape") and len(stored) == steps + 1:
             try:
                 return self._actions.masks([{"action_mask": row} for row in stored[:steps]])
             except DemotoolsError:
@@ -199,22 +230,8 @@ class _Foreign:
         raise FormatError("infos/action_mask is not one row of flags for each observation")
 
 
-def _names(keys: Keys) -> list[str]:
-    return [key if isinstance(key, str) else f"_index_{key}" for key in keys]
-
-
 def _check_size(shape: Any) -> None:
     if math.prod(shape) > MAX_SENSOR_VALUES:
         raise FormatError(
             f"a space of shape {list(shape)} is past the limit of {MAX_SENSOR_VALUES:,} values"
         )
-
-
-def _decode_jpeg(encoded: Array, shape: tuple[int, ...]) -> Array:
-    try:
-        image = JpegImagePlugin.JpegImageFile(io.BytesIO(encoded.tobytes()))
-    except SyntaxError:
-        raise FormatError(f"an image is neither of the shape {shape} nor a JPEG") from None
-    if image.size[::-1] != shape[:2]:
-        raise FormatError(f"a JPEG has the size {image.size[::-1]}, not {shape[:2]}")
-    return np.asarray(image).reshape(shape)

@@ -1,6 +1,5 @@
 """Writes Minari datasets through the `minari` library."""
 
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,6 +24,7 @@ from demotools.data.converters.exchange import (
     is_pixels,
     rows_per_block,
 )
+from demotools.data.converters.formats import minari_home
 from demotools.envs.spaces import Space
 from demotools.episode import Ending, Episode, SensorColumn
 from demotools.spec import Array
@@ -66,8 +66,7 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
 
 def _dataset_id(path: Path) -> str:
     """Inside Minari's own folder, the folders above a dataset are its namespace."""
-    # Not `get_dataset_path`, which would create that folder.
-    root = Path(os.environ.get("MINARI_DATASETS_PATH", Path.home() / ".minari/datasets")).resolve()
+    root = minari_home().resolve()
     path = path.resolve()
     name = re.sub(r"[^-\w]", "_", path.name)
     name = name if re.fullmatch(r".+-v\d+", name) else f"{name}-v0"

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,17 +10,18 @@ import h5py
 import numpy as np
 
 from demotools.data.converters import exchange, hdf5
-from demotools.data.converters.exchange import DESCRIPTION_KEY, Dataset, Description
+from demotools.data.converters.exchange import DESCRIPTION_KEY, Dataset, Description, ReadOptions
+from demotools.data.converters.lazy_rows import Decoder, LazyRows
 from demotools.episode import Ending, Episode
 from demotools.errors import DemotoolsError
 from demotools.format.specs import check_sensors, checked_action_spec
-from demotools.spec import ActionBuffers, Array, BehaviorSpec
+from demotools.spec import BehaviorSpec
 
 logger = logging.getLogger(__name__)
 
 _KIND = "a robomimic dataset"
 _GYM_ENV_TYPE = 2
-_Decoders = dict[str, Callable[[Array], Array]]
+_Decoders = dict[str, Decoder]
 
 
 def write(dataset: Dataset, scratch: Path, path: Path) -> None:
@@ -47,12 +48,7 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
 
 def _write_episode(group: h5py.Group, episode: Episode, keys: list[str]) -> None:
     group.attrs.update({"num_samples": len(episode), "ending": episode.ending.value})
-    actions = episode.actions
-    group["actions"] = (
-        np.hstack([actions.continuous, actions.discrete])
-        if actions.discrete.size
-        else actions.continuous
-    )
+    group["actions"] = exchange.joined_actions(episode.actions)
     group["rewards"] = episode.rewards
     dones = np.zeros(len(episode), np.int64)
     dones[-1] = episode.ending is Ending.TERMINATED
@@ -67,17 +63,17 @@ def _write_episode(group: h5py.Group, episode: Episode, keys: list[str]) -> None
 
 
 @contextmanager
-def read(path: Path, split: str | None = None) -> Iterator[Dataset]:
+def read(path: Path, options: ReadOptions) -> Iterator[Dataset]:
     with exchange.reading(path, _KIND):
         file = h5py.File(path, "r")
     with file:
         with exchange.reading(path, _KIND):
             data = hdf5.member(file, "data")
-            names = _in_split(path, file, hdf5.numbered(data, "demo"), split)
+            names = _in_split(path, file, hdf5.numbered(data, "demo"), options.split)
             first = hdf5.member(data, names[0])
             if is_own := DESCRIPTION_KEY in data.attrs:
                 about = Description.from_json(data.attrs[DESCRIPTION_KEY])
-                decoders: _Decoders = dict.fromkeys(about.sensor_keys, hdf5.decode_own)
+                decoders: _Decoders = dict.fromkeys(about.sensor_keys, exchange.from_channels_last)
             else:
                 about, decoders = _describe(path, data, first)
             if "next_obs" not in first:
@@ -121,18 +117,14 @@ def _describe(path: Path, data: h5py.Group, first: h5py.Group) -> tuple[Descript
 def _read_episode(
     path: Path, group: h5py.Group, about: Description, decoders: _Decoders
 ) -> Episode:
-    spec, values = about.spec, hdf5.values(group, "actions")
-    continuous, discrete = np.split(
-        values.reshape(len(values), -1), [spec.action_spec.continuous_size], axis=1
-    )
     finals = "next_obs" if "next_obs" in group else "obs"
     observations = [
-        hdf5.LazyRows(
-            path,
-            _KIND,
-            hdf5.member(group, "obs", key),
+        LazyRows(
+            (stored := hdf5.member(group, "obs", key)),
+            range(len(stored)),
             decode,
             hdf5.member(group, finals, key)[-1:],
+            (path, _KIND),
         )
         for key, decode in decoders.items()
     ]
@@ -142,11 +134,9 @@ def _read_episode(
     if ending is Ending.UNFINISHED and group.attrs.get("ending") == Ending.TRUNCATED.value:
         ending = Ending.TRUNCATED
     return exchange.make_episode(
-        spec,
+        about.spec,
         observations,
-        ActionBuffers(
-            about.from_stored(continuous), exchange.whole_numbers(discrete, "discrete actions")
-        ),
+        exchange.split_actions(about, hdf5.values(group, "actions")),
         ending,
         *(
             hdf5.optional_values(group, name)

@@ -1,6 +1,6 @@
 """The episodes of some files, known by their records, so that they can be copied to a new file.
 
-Only one input is in memory at a time. Records pass through as messages, so whatever is not
+The inputs are streamed. Records pass through as messages, so whatever is not
 changed on purpose (PNG bytes, names, unknown fields) arrives as it was.
 """
 
@@ -8,7 +8,7 @@ import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ from demotools.format.demo_file import (
     require_layout,
 )
 from demotools.format.generated import demo_pb2 as pb
-from demotools.format.reader import KEEP_APART, as_floats, open_whole_records, read_steps
+from demotools.format.reader import KEEP_APART, open_whole_records, read_steps
 from demotools.format.records import mark_ending
 from demotools.format.specs import StoredSensor
 from demotools.format.writer import write_demo
@@ -79,7 +79,7 @@ class Catalog:
         self.input_episodes = self.input_steps = 0
         self.sources: list[Source] = []
         for each in self.paths:
-            self._add(open_whole_records(each), actions, kept_steps)
+            self._add(open_whole_records(each, streamed=True), actions, kept_steps)
         if not self.sources:
             raise DemotoolsError(f"There is no step in {self.label}. Name another recording.")
         layouts = {source.layout for source in self.sources}
@@ -153,7 +153,7 @@ class Catalog:
     def _pairs_of(
         self, source: Source, entries: Iterable[Entry], last: Entry, changes: list[Change]
     ) -> Iterator[Pair]:
-        file = DemoFile.open(source.path)
+        file = DemoFile.open(source.path, streamed=True)
         with blaming(source.path):
             for entry in entries:
                 for pair in self._episode(file, entry, entry is last):
@@ -195,16 +195,6 @@ class Catalog:
         if before is None:
             return record if is_late and record == entry.first_record else None
         return before + 1 if is_late else before
-
-    def with_common_storage(self, demos: Demonstrations) -> Demonstrations:
-        """One input's steps, with floats for a camera that is PNG in only some of the inputs."""
-        columns = tuple(
-            column
-            if all(each.sensors[index].is_png for each in self.sources)
-            else as_floats(column)
-            for index, column in enumerate(demos.observations)
-        )
-        return replace(demos, observations=columns)
 
     def _aligner(self, source: Source) -> Change:
         """Readers take a sensor's storage from the first record, so all inputs must share one."""

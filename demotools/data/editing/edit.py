@@ -15,7 +15,7 @@ from demotools.errors import DemotoolsError
 from demotools.files import StrPath
 from demotools.format.demo_file import ActionLayout, Paths
 from demotools.format.specs import empty_observation
-from demotools.spec import ObservationSpec
+from demotools.spec import ObservationSpec, find_sensor
 
 Sensor = int | str  # An index, or a name.
 
@@ -112,19 +112,7 @@ def _scale_actions(factors: list[float], pair: Pair) -> None:
 
 
 def _find_sensor(catalog: Catalog, sensor: Sensor) -> int:
-    specs = catalog.spec.observation_specs
-    found = [index for index in range(len(specs)) if str(index) == str(sensor)] or [
-        index for index, spec in enumerate(specs) if spec.name == sensor
-    ]
-    if len(found) != 1:
-        listed = ", ".join(
-            f"{index} ({spec.name or spec.describe()})" for index, spec in enumerate(specs)
-        )
-        raise DemotoolsError(
-            f"{'Several sensors are' if found else 'No sensor is'} called '{sensor}' in "
-            f"{catalog.label}. Give one of these indices: {listed}."
-        )
-    return found[0]
+    return find_sensor(catalog.spec, sensor, catalog.label)
 
 
 def _rename_sensor(index: int, name: str, pair: Pair) -> None:

@@ -50,11 +50,11 @@ def repair(
     require_layout(actions)
     source, target = Path(path), Path(output)
     require_free([target], [source, *([Path(like)] if like else [])], force)
-    damaged = _Damaged(source, DemoFile.open(Path(like)) if like else None, actions)
+    damaged = _Damaged(source, DemoFile.open(Path(like), streamed=True) if like else None, actions)
     with atomic_output(target) as scratch:
         write_messages(scratch, damaged.meta, damaged.brain, damaged.pairs())
         try:
-            demos, _ = read_steps(DemoFile.open(scratch), keep_sensors=False)
+            demos, _ = read_steps(DemoFile.open(scratch, streamed=True), keep_sensors=False)
         except DemotoolsError as error:
             raise _hopeless(source, f"what is left is unreadable too ({error.__cause__})") from None
     return describe_output(target, demos.returns.tolist(), demos.steps) | {
@@ -73,7 +73,7 @@ def _hopeless(path: Path, cause: str) -> DemotoolsError:
 
 class _Damaged:
     def __init__(self, path: Path, like: DemoFile | None, actions: ActionLayout | None) -> None:
-        self.path, self.data = path, read_recording(path)
+        self.path, self.data = path, read_recording(path, streamed=True)
         self.notes: list[str] = []
         meta, brain, self._start = self._salvage_header()
         self._scanner = Scanner(self.data, self._bare_cameras(like.header.brain if like else brain))
@@ -95,7 +95,7 @@ class _Damaged:
         self._actions = read_action_spec(self.brain)
 
         end = self.records[-1].end if self.records else self._start
-        has_trailer = framing.is_trailer(self.data[end:][: framing.LONGEST_TRAILER + 1], meta)
+        has_trailer = framing.is_trailer(self.data[end : end + framing.LONGEST_TRAILER + 1], meta)
         self._end = end if has_trailer else len(self.data)
         is_same = self.records and not has_trailer and not holds_action(self._pair(-1))
         self._layout = actions or ("same" if is_same else "next")

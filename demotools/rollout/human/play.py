@@ -9,6 +9,7 @@ from demotools.envs.agent_env import ActionsByBehavior, StepsByBehavior
 from demotools.envs.factory import EnvFactory
 from demotools.envs.gym_env import GymAgentEnv
 from demotools.errors import DemotoolsError, Stopped
+from demotools.extras import needing_extra
 from demotools.rollout.episode_runner import EpisodeRunner, RunningEnv
 from demotools.rollout.episodes import EpisodeLog, EpisodeResults
 from demotools.rollout.loop import ResetRequested
@@ -34,13 +35,8 @@ def open_console(running: RunningEnv, bindings: Path | None, commands: list[str]
     if not isinstance(running.env, GymAgentEnv):
         raise DemotoolsError("A person plays one agent, so this needs a Gymnasium environment.")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    try:
+    with needing_extra("play", "Playing"):
         from demotools.rollout.human.console import Console
-    except ImportError as error:
-        raise DemotoolsError(
-            f"Playing needs pygame-ce ({error}). In the demotools folder, run "
-            '`pip install ".[play]"`.'
-        ) from None
     current_picture(running.env, running.loop.steps)  # It says so if there is nothing to show.
     codec = running.env.action_codec(running.behavior)
     return Console(running.header.behavior, codec, running.env.frame_rate, bindings, commands)

@@ -68,7 +68,7 @@ def _records_of(file: DemoFile) -> tuple[list[bytes | memoryview], Counts]:
         mark_ending(last, Ending.UNFINISHED)
     ends = [file.header.size, *file.frames.ends[-2:-1]]
     blocks = [
-        memoryview(file.data)[ends[0] : ends[-1]],
+        memoryview(file.data[:])[ends[0] : ends[-1]],
         memoryview(delimited(last.SerializeToString())),
     ]
     done = int(columns.done[:-1].sum()) + 1

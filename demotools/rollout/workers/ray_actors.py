@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from demotools.errors import DemotoolsError, EnvironmentLostError
+from demotools.extras import needing_extra
 from demotools.rollout.workers.host import WorkerHost
 
 logger = logging.getLogger(__name__)
@@ -28,12 +29,8 @@ def ray_launcher(address: str, workers: int) -> Iterator[Callable[[bytes], "RayH
         # Ray reads this on import, and then keeps to loopback on every system.
         loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if address == LOCAL else {}
         exits.enter_context(_environment(loopback | {"RAY_USAGE_STATS_ENABLED": "0"}))
-        try:
+        with needing_extra("ray", "--ray"):
             import ray
-        except ImportError:
-            raise DemotoolsError(
-                '--ray needs Ray. In the demotools folder, run `pip install ".[ray]"`.'
-            ) from None
         if not ray.is_initialized():
             scratch = exits.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             exits.callback(ray.shutdown)

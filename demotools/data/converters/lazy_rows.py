@@ -1,0 +1,87 @@
+"""A sensor's column that stays in its file until a slice of it is asked for."""
+
+import math
+from collections.abc import Callable
+from contextlib import nullcontext
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from demotools.data.converters.exchange import reading
+from demotools.format.limits import FormatError
+from demotools.spec import Array
+
+Decoder = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class LazyRows:
+    stored: Any  # Anything that can be sliced.
+    rows: range
+    decode: Decoder = np.asarray
+    final: Array | None = None  # One more row, as stored.
+    origin: tuple[Path, str] | None = None  # The file and its kind, for messages.
+
+    @cached_property
+    def _layout(self) -> tuple[tuple[int, ...], Any]:
+        first = self[:1]
+        return first.shape[1:], first.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self._layout[0])
+
+    @property
+    def dtype(self) -> Any:
+        return self._layout[1]
+
+    def __len__(self) -> int:
+        return len(self.rows) + (self.final is not None)
+
+    def __getitem__(self, rows: slice) -> Array:
+        start, stop, _ = rows.indices(len(self))
+        with reading(*self.origin) if self.origin else nullcontext():
+            own = self.rows[start:stop]
+            parts = [np.asarray(self.stored[own.start : own.stop])] if own else []
+            if self.final is not None and start < stop == len(self):
+                parts.append(self.final)
+            return self.decode(parts[0] if len(parts) == 1 else np.concatenate(parts))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
+
+
+class SpooledRows:
+    """An array in a scratch file, for a source that cannot be sliced. It grows by `append`."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self.shape, self.dtype = path, tuple[int, ...]([0]), np.dtype(np.float32)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def append(self, rows: Array) -> None:
+        if len(self) and (rows.shape[1:], rows.dtype) != (self.shape[1:], self.dtype):
+            raise FormatError("its episodes differ in the shape or type of their observations")
+        with self._path.open("ab") as file:
+            file.write(rows.tobytes())
+        self.shape, self.dtype = (len(self) + len(rows), *rows.shape[1:]), rows.dtype
+
+    def __getitem__(self, rows: slice) -> Array:
+        own, size = range(len(self))[rows], math.prod(self.shape[1:])
+        offset = own.start * size * self.dtype.itemsize
+        values = np.fromfile(self._path, self.dtype, len(own) * size, offset=offset)
+        return values.reshape(len(own), *self.shape[1:])
+
+    def reshape(self, *shape: int) -> "SpooledRows":
+        reshaped = copy(self)
+        reshaped.shape = shape
+        return reshaped

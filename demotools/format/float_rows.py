@@ -1,0 +1,62 @@
+"""A sensor's floats, decoded from their records at once or on demand."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from demotools.format.file_bytes import Bytes
+from demotools.format.generated.demo_pb2 import ObservationProto
+from demotools.format.limits import FormatError
+from demotools.format.specs import StoredSensor
+from demotools.format.wire import Fields, Spans
+from demotools.spec import Array
+
+
+def decode_floats(observations: Spans, sensor: StoredSensor, index: int) -> Array:
+    """A row for each of these messages, with images channel-first."""
+    float_data = Fields(Fields(observations)[ObservationProto.FLOAT_DATA_FIELD_NUMBER])
+    floats, size = (
+        float_data[ObservationProto.FloatData.DATA_FIELD_NUMBER].floats(),
+        sensor.spec.size,
+    )
+    if (is_wrong := floats.counts != size).any():
+        raise FormatError(f"sensor {index} does not have its {size} values", int(is_wrong.argmax()))
+    count, shape = observations.count, sensor.spec.shape
+    if sensor.channels_last:
+        return floats.values.reshape(count, *shape[1:], shape[0]).transpose(0, 3, 1, 2)
+    return floats.values.reshape(count, *shape)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FloatRows:
+    """Stands in for a float32 array whose rows have been checked, and left in the file.
+
+    Slices and index arrays stay there; one index, or `np.asarray`, reads.
+    """
+
+    data: Bytes
+    sensor: StoredSensor
+    places: Array  # [N, 2]: the start and end of each row's message.
+
+    dtype = np.dtype(np.float32)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self.sensor.spec.shape)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, rows: Any) -> Any:
+        chosen = replace(self, places=self.places[rows].reshape(-1, 2))
+        return np.asarray(chosen)[0] if isinstance(rows, int | np.integer) else chosen
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        joined = b"".join(self.data[start:end] for start, end in self.places.tolist())
+        lengths = self.places[:, 1] - self.places[:, 0]
+        ends, count = np.cumsum(lengths), len(self)
+        spans = Spans(
+            np.frombuffer(joined, np.uint8), count, np.arange(count), ends - lengths, ends
+        )
+        return decode_floats(spans, self.sensor, 0).astype(dtype or np.float32, copy=False)
