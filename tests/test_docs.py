@@ -1,5 +1,6 @@
 """The commands of the README and the guides, in each page's order, on short training budgets."""
 
+import inspect
 import itertools
 import re
 import shlex
@@ -47,6 +48,8 @@ def a_clone_with_short_budgets(monkeypatch):
         begin(run, config, label)
 
     monkeypatch.setattr(Run, "__init__", shortened)
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
 
 
 @pytest.fixture
@@ -141,3 +144,13 @@ def test_links_lead_somewhere(page):
         assert target.exists(), name
         titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+def test_the_api_reference_has_every_public_name_with_its_real_arguments():
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    listed = dict(re.findall(r"`(\w+)\(?([^`)]*)\)?`", " ".join(rows)))
+    assert sorted(listed) == sorted(demotools.__all__)
+    for name, arguments in listed.items():
+        if arguments:
+            real = inspect.signature(getattr(demotools, name)).parameters
+            assert set(arguments.split(", ")) <= set(real), name
