@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from bc.dagger import dagger
     from demotools.config.rewards import RewardSettings
     from demotools.config.values import Settings
+    from demotools.data.assessment.comparison import compare
     from demotools.data.conversion import convert
     from demotools.data.editing.edit import edit
     from demotools.data.editing.repair import repair
@@ -70,6 +71,7 @@ __all__ = [
     "Trainer",
     "WindowDataset",
     "clone",
+    "compare",
     "convert",
     "dagger",
     "demo_to_buffer",
@@ -100,6 +102,7 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "config.rewards": ["RewardSettings"],
     "config.values": ["Settings"],
+    "data.assessment.comparison": ["compare"],
     "data.conversion": ["convert"],
     "data.editing.edit": ["edit"],
     "data.editing.repair": ["repair"],

@@ -4,7 +4,8 @@ import click
 
 import demotools
 from demotools.cli import options, output
-from demotools.data.text import render_findings
+from demotools.data.assessment.text import render_assessment, set_name
+from demotools.data.text import printable, render_findings
 
 
 @click.command("validate")
@@ -14,11 +15,20 @@ from demotools.data.text import render_findings
 @options.actions
 @options.as_json
 def command(as_json: bool, **arguments: Any) -> None:
-    """Find what is wrong with recordings, and say what to do.
+    """Say whether recordings are good enough, what is wrong with them, and what to do.
 
-    The exit status is 1 if there is an error, and 0 if there are only warnings.
+    The exit status is 1 if there is an error, and 0 if there are only warnings or flaws.
     """
     result = demotools.validate(**arguments)
-    output.print_result(result, as_json, render_findings)
+    output.print_result(result, as_json, _render)
     if result["errors"]:
         raise click.exceptions.Exit(1)
+
+
+def _render(result: dict[str, Any]) -> str:
+    are_several = len(result["assessments"]) > 1
+    parts = [
+        f"{printable(set_name(each))}: " * are_several + render_assessment(each)
+        for each in result["assessments"]
+    ]
+    return "\n\n".join([*parts, render_findings(result)])

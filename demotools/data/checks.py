@@ -6,15 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from demotools.data.idle import equal_to_next, idle_steps, stretches
+from demotools.data.idle import LONG_IDLE, equal_to_next, idle_steps, stretches
 from demotools.data.layout_evidence import suggests_other_layout
+from demotools.data.text import counted
 from demotools.episode import Demonstrations
 from demotools.format.demo_file import ActionLayout, DemoFile
 from demotools.format.images import PngFrames
 from demotools.format.transcode import action_values
 from demotools.spec import Array
 
-LONG_IDLE = 100  # Steps.
 _ENOUGH_TO_CALL_CONSTANT = 10  # Steps.
 _MOST_LISTED = 12
 _ROUNDING = 1e-5
@@ -202,7 +202,7 @@ class StepChecks:
 
 
 def _counted(items: Array, noun: str) -> str:
-    return f"{len(items):,} {noun}{'s' * (len(items) != 1)}"
+    return counted(len(items), noun)
 
 
 def _listed(values: Array) -> str:

@@ -6,6 +6,7 @@ from demotools.episode import Demonstrations, Ending, SensorColumn
 from demotools.format.images import PngFrames
 from demotools.spec import Array
 
+LONG_IDLE = 100  # Steps.
 _VALUES_AT_ONCE = 2**22
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import wraps
 from pathlib import Path
@@ -68,16 +68,15 @@ def _as_files(given: Any) -> Iterator[Any]:
 
 
 def takes_demonstrations(function: Callable[P, R]) -> Callable[P, R]:
-    """Lets its argument `demos`, or else `path`, be `Demonstrations` or a list with some."""
+    """Lets its arguments `demos`, `path` and `against` be `Demonstrations` or lists with some."""
     signature = inspect.signature(function)
-    name = "demos" if "demos" in signature.parameters else "path"
 
     @wraps(function)
     def with_files(*args: P.args, **kwargs: P.kwargs) -> R:
         bound = signature.bind(*args, **kwargs)
-        with _as_files(bound.arguments.get(name)) as files:
-            if name in bound.arguments:
-                bound.arguments[name] = files
+        with ExitStack() as folders:
+            for name in bound.arguments.keys() & {"demos", "path", "against"}:
+                bound.arguments[name] = folders.enter_context(_as_files(bound.arguments[name]))
             return function(*bound.args, **bound.kwargs)
 
     return with_files

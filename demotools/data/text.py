@@ -14,6 +14,21 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def index_ranges(indices: Iterable[int], separator: str = ", ", most: int | None = None) -> str:
+    """Rising indices as "0, 3, 5-9", with at most so many parts."""
+    runs = [
+        [index for _, index in run]
+        for _, run in groupby(enumerate(indices), lambda each: each[1] - each[0])
+    ]
+    shown = separator.join(f"{run[0]}{f'-{run[-1]}' * (len(run) > 1)}" for run in runs[:most])
+    left = sum(map(len, runs[most:])) if most else 0
+    return shown + f" and {left:,} more" * bool(left)
+
+
 def render_summary(summary: dict[str, Any]) -> str:
     files = summary["files"]
     title = files[0] + (f" and {len(files) - 1} more" if len(files) > 1 else "")
@@ -79,7 +94,9 @@ def render_findings(result: dict[str, Any]) -> str:
         "error": result["errors"],
         "warning": result["warnings"],
     }
-    lines.append(", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items()))
+    if flaws := sum(len(each["flaws"]) for each in result["assessments"]):
+        counts["flaw"] = flaws
+    lines.append(", ".join(counted(count, noun) for noun, count in counts.items()))
     return _joined(lines)
 
 
@@ -113,6 +130,13 @@ def number(value: float | None) -> str:
     if value is None:
         return "n/a"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def precise(value: float | None) -> str:
+    """All the digits that a sum of float32 rewards can vouch for."""
+    if value is None:
+        return "n/a"
+    return f"{value:,.1f}".removesuffix(".0") if 1e5 <= abs(value) < 1e15 else f"{value:,.6g}"
 
 
 def _histogram(branch: dict[str, Any], steps: int) -> Iterator[str]:

@@ -6,6 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from demotools.data.assessment.digest import Digest
+from demotools.data.assessment.flaws import assess
 from demotools.data.checks import Finding, StepChecks
 from demotools.data.in_memory import takes_demonstrations
 from demotools.episode import Demonstrations, Ending
@@ -42,13 +44,14 @@ def validate(
     """Check recordings. Returns "files", "findings", and the counts "errors" and "warnings".
 
     The files of a folder must fit each other, and with `env`, each must fit that environment.
+    "assessments" says whether they are good enough to learn from: one for each agent's files.
     """
     require_layout(actions)
     sets = [find_demo_files(each) for each in as_paths(path)]
     behaviors = [] if env is None else _behaviors_of(env, env_kwargs)
-    findings = []
+    findings, digests = [], list[Digest]()
     for files in sets:
-        checker = _Checker(actions, behaviors)
+        checker = _Checker(actions, behaviors, digests)
         for file in files:
             findings += [{"file": str(file), **asdict(each)} for each in checker.findings(file)]
     errors = sum(finding["severity"] == "error" for finding in findings)
@@ -57,7 +60,18 @@ def validate(
         "errors": errors,
         "warnings": len(findings) - errors,
         "findings": findings,
+        "assessments": _assessments(digests, findings),
     }
+
+
+def _assessments(digests: list[Digest], findings: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    by_agent: dict[Any, list[Digest]] = {}
+    for digest in digests:
+        spec = digest.demos.spec
+        key = tuple((each.shape, each.kind) for each in spec.observation_specs), spec.action_spec
+        by_agent.setdefault(key, []).append(digest)
+    errors = sum(finding["severity"] == "error" for finding in findings)
+    return [assess(Digest.joined(parts), errors) for parts in by_agent.values()]
 
 
 def _behaviors_of(source: "EnvSource", kwargs: Mapping[str, Any] | None) -> _Behaviors:
@@ -73,8 +87,11 @@ def _behaviors_of(source: "EnvSource", kwargs: Mapping[str, Any] | None) -> _Beh
 class _Checker:
     """For the files of one set. The first with steps is what the others must fit."""
 
-    def __init__(self, actions: ActionLayout | None, behaviors: _Behaviors) -> None:
-        self._actions, self._behaviors = actions, behaviors
+    def __init__(
+        self, actions: ActionLayout | None, behaviors: _Behaviors, digests: list[Digest]
+    ) -> None:
+        """Each file with steps adds to `digests`."""
+        self._actions, self._behaviors, self._digests = actions, behaviors, digests
         self._first: tuple[BehaviorSpec, str] | None = None
 
     def findings(self, path: Path) -> Iterator[Finding]:
@@ -96,6 +113,7 @@ class _Checker:
             return
         yield from self._misfits(file, demos.action_bounds)
         yield from StepChecks(file, self._actions or file.layout, demos, starts_step).findings()
+        self._digests.append(Digest.of(demos))
 
     def _misfits(self, file: DemoFile, recorded: ActionBounds | None) -> Iterator[Finding]:
         spec, owner = self._first = self._first or (file.spec, str(file.path))

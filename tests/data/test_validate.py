@@ -29,7 +29,7 @@ def found(records, **options):
 def test_sound_recordings_have_no_findings():
     assert found(lively()) == []
     result = run_cli("validate", ROOT / "demos/1DTestHybrid.demo", "--env", "Goal1DHybrid-v0")
-    assert (result.exit_code, result.stdout) == (0, "1 file, 0 errors, 0 warnings\n")
+    assert result.exit_code == 0 and result.stdout.endswith("\n1 file, 0 errors, 0 warnings\n")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Whether recordings are good enough to learn from, and what to record next."""

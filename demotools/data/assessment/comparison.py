@@ -1,0 +1,144 @@
+"""`inspect --against`: two sets side by side, and the states that only the second reaches."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from demotools.data.assessment.flaws import place_of
+from demotools.data.assessment.states import (
+    Standardizer,
+    nearest,
+    sampled_steps,
+    state_sizes,
+    states_at,
+)
+from demotools.data.in_memory import takes_demonstrations
+from demotools.data.summary import summarize
+from demotools.episode import Demonstrations
+from demotools.errors import DemotoolsError
+from demotools.format.demo_file import ActionLayout, Paths
+from demotools.format.reader import load
+from demotools.spec import Array, SensorKind, differing_bounds, require_fit
+
+logger = logging.getLogger(__name__)
+
+_MOST_SHOWN_STATES, _MOST_REACHED_STATES = 20_000, 4000
+_USUAL_PERCENTILE, _MARGIN, _LEAST_DISTANCE = 99, 1.25, 0.05
+_RANGE_MARGIN = 0.25  # Of the range that a value was shown in.
+_LEAST_GROUPS = 5
+_MOST_PLACES, _MOST_VALUES = 6, 3
+
+
+@takes_demonstrations
+def compare(path: Paths, against: Paths, *, actions: ActionLayout | None = None) -> dict[str, Any]:
+    """Compare recordings, such as a person's, with others, such as an agent's.
+
+    Returns what `inspect` does of `against`, with the "unseen" states: those that it reaches and
+    `path` never shows.
+    """
+    return compare_loaded(load(path, actions), load(against, actions))
+
+
+def compare_loaded(shown: Demonstrations, reached: Demonstrations) -> dict[str, Any]:
+    names = [str(each.files[0]) for each in (shown, reached)]
+    for name, demos in zip(names, (shown, reached), strict=True):
+        if not demos.steps:
+            raise DemotoolsError(f"{name} has no steps to compare. Record at least one.")
+    remedy = "Compare recordings of the same agent."
+    require_fit(reached.spec, names[1], shown.spec, names[0], remedy)
+    if differing_bounds(shown.action_bounds, reached.action_bounds):
+        logger.warning(f"{' and '.join(names)} have other action bounds, so their actions differ.")
+    return summarize(reached) | {"unseen": _Coverage(shown, reached).unseen()}
+
+
+class _Coverage:
+    def __init__(self, shown: Demonstrations, reached: Demonstrations) -> None:
+        self._shown, self._reached, spec = shown, reached, shown.spec
+        self._shown_steps = sampled_steps(spec, shown.steps, _MOST_SHOWN_STATES)
+        self._steps = sampled_steps(spec, reached.steps, _MOST_REACHED_STATES)
+        known, self._states = states_at(shown, self._shown_steps), states_at(reached, self._steps)
+        self._known_states = known
+        standardize = Standardizer.fitted(spec, known, beside=self._states)
+        self._known, self._points = standardize(known), standardize(self._states)
+        self._scale = np.full(known.shape[1], np.inf)
+        self._scale[standardize.columns] = standardize.scale
+        sizes = state_sizes(spec)
+        self._sensors = np.repeat(np.arange(len(sizes)), sizes)
+        self._firsts = np.cumsum(sizes) - sizes
+        self._is_vector = np.isin(self._sensors, list(spec.sensors_of(SensorKind.VECTOR)))
+        self._low, self._high = self._ranges(known.shape[1])
+        excess = np.maximum(self._low - self._states, self._states - self._high)
+        self._is_outside = excess > _RANGE_MARGIN * (self._high - self._low)
+
+    def _ranges(self, width: int) -> tuple[Array, Array]:
+        """Of every step that was shown, so that sampling hides no rare value."""
+        low, high = np.full(width, -np.inf), np.full(width, np.inf)
+        for index in self._shown.spec.sensors_of(SensorKind.VECTOR):
+            column = self._shown.observations[index]
+            values = np.nan_to_num(np.asarray(column)).reshape(len(column), -1)
+            own = self._sensors == index
+            low[own], high[own] = values.min(axis=0), values.max(axis=0)
+        return low, high
+
+    def _usual_distance(self) -> float:
+        """How far the shown episodes lie from each other."""
+        groups = self._shown.episode_of_step[self._shown_steps]
+        if len(self._shown) < _LEAST_GROUPS:
+            groups = self._shown_steps * _LEAST_GROUPS // self._shown.steps
+        rows = sampled_steps(self._shown.spec, len(groups), _MOST_REACHED_STATES)
+        _, distances = nearest(self._known[rows], self._known, groups=(groups[rows], groups))
+        finite = distances[np.isfinite(distances)]
+        usual = float(np.percentile(finite, _USUAL_PERCENTILE)) if finite.size else 0
+        return max(_MARGIN * usual, _LEAST_DISTANCE)
+
+    def unseen(self) -> dict[str, Any]:
+        limit = self._usual_distance()
+        twins, distances = (each[:, 0] for each in nearest(self._points, self._known))
+        rows = np.flatnonzero((distances > limit) | self._is_outside.any(axis=1))
+        return {
+            "share": len(rows) / len(self._steps),
+            "episodes": np.unique(self._reached.episode_of_step[self._steps[rows]]).tolist(),
+            "places": [
+                self._place(row, twins[row], count) for row, count in self._clusters(rows, limit)
+            ],
+        }
+
+    def _clusters(self, rows: Array, limit: float) -> Iterator[tuple[int, int]]:
+        """The most crowded of these states, then of those that are far from it, and so on."""
+        points = self._points[rows]
+        norms = np.square(points).sum(axis=1)
+        squares = (norms[:, None] + norms - 2 * points @ points.T) / max(points.shape[1], 1)
+        radius = max(2 * limit, 0.5 * np.sqrt(points.var(axis=0).mean()) if points.size else 0)
+        is_near = (squares <= radius**2) | np.eye(len(rows), dtype=bool)
+        is_left = np.ones(len(rows), bool)
+        for _ in range(_MOST_PLACES):
+            if not is_left.any():
+                return
+            counts = is_near[:, is_left].sum(axis=1) * is_left
+            yield rows[centre := counts.argmax()], int(counts[centre])
+            is_left &= ~is_near[centre]
+
+    def _place(self, row: int, twin: int, count: int) -> dict[str, Any]:
+        state, nearest_state = self._states[row], self._known_states[twin]
+        gaps = np.abs(state - nearest_state) / self._scale * self._is_vector
+        if self._is_outside[row].any():
+            gaps *= self._is_outside[row]
+        largest = [each for each in np.argsort(-gaps)[:_MOST_VALUES] if gaps[each] > gaps.max() / 2]
+        values = [
+            {
+                "sensor": int(self._sensors[column]),
+                "index": int(column - self._firsts[self._sensors[column]]),
+                "value": float(state[column]),
+                "nearest": float(nearest_state[column]),
+                "low": float(self._low[column]),
+                "high": float(self._high[column]),
+            }
+            for column in largest
+        ]
+        return place_of(self._reached, int(self._steps[row])) | {
+            "share": count / len(self._steps),
+            "nearest": place_of(self._shown, int(self._shown_steps[twin])),
+            "values": values,
+        }

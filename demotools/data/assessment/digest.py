@@ -1,0 +1,48 @@
+"""What the assessment needs of recordings. It is small, so a folder is read a file at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from demotools.data.assessment.states import sampled_steps, state_sizes, states_at
+from demotools.data.idle import equal_to_next, idle_steps
+from demotools.episode import Demonstrations
+from demotools.errors import DemotoolsError
+from demotools.format.reader import concatenate
+from demotools.spec import Array
+
+_MOST_STATES = 6000
+
+
+@dataclass(frozen=True)
+class Digest:
+    demos: Demonstrations  # Without observations.
+    is_frozen: Array  # Per step: idle, and no sensor changes.
+    sampled: Array  # The steps that have a row in `states`.
+    states: Array
+
+    @staticmethod
+    def of(demos: Demonstrations) -> "Digest":
+        is_frozen = idle_steps(demos)
+        for column in demos.observations:
+            steps = np.flatnonzero(is_frozen)
+            is_frozen[steps] = equal_to_next(column, demos.observation_rows[steps])
+        sampled = sampled_steps(demos.spec, demos.steps, _MOST_STATES)
+        try:
+            states = states_at(demos, sampled)
+        except DemotoolsError:  # A damaged frame, which the checks report.
+            sampled, states = sampled[:0], np.zeros((0, sum(state_sizes(demos.spec))), np.float32)
+        return Digest(replace(demos, observations=()), is_frozen, sampled, states)
+
+    @staticmethod
+    def joined(parts: Sequence["Digest"]) -> "Digest":
+        demos = concatenate([part.demos for part in parts])
+        firsts = np.cumsum([0, *(part.demos.steps for part in parts[:-1])])
+        sampled = np.concatenate(
+            [first + part.sampled for first, part in zip(firsts, parts, strict=True)]
+        )
+        states = np.concatenate([part.states for part in parts])
+        kept = sampled_steps(demos.spec, len(sampled), _MOST_STATES) if len(sampled) else sampled
+        is_frozen = np.concatenate([part.is_frozen for part in parts])
+        return Digest(demos, is_frozen, sampled[kept], states[kept])
