@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from demotools.cli.verdict import render_verdict
 from demotools.data.text import printable, spread
+from demotools.report.verdict_text import render_verdict
 
 
 class StderrHandler(logging.Handler):

@@ -7,22 +7,22 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
 from plotly.offline import get_plotlyjs
 
+from demotools.data.assessment.comparison import compare_loaded
 from demotools.data.in_memory import takes_demonstrations
 from demotools.data.summary import summarize
-from demotools.data.text import number, printable
+from demotools.data.text import precise, printable
 from demotools.data.validation import validate
-from demotools.episode import Demonstrations
 from demotools.files import StrPath, atomic_output, require_free
 from demotools.format.demo_file import ActionLayout, Paths, as_paths, find_demo_files
 from demotools.format.reader import load
-from demotools.report import disagreement, overview
-from demotools.report.playback import Playback
+from demotools.report import comparison, disagreement
+from demotools.report.page_data import page_data
+from demotools.report.verdict import judge_actor
+from demotools.report.verdict_text import render_scores
 from demotools.rollout.policy_map import trained_actor
 from demotools.rollout.replay import replay
-from demotools.spec import ActionBuffers, Array
 
 _MOST_FINDINGS, _MOST_FILES = 100, 20
 
@@ -33,33 +33,39 @@ def write_report(
     output: StrPath,
     *,
     model: StrPath | None = None,
+    against: Paths | None = None,
     actions: ActionLayout | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
-    """Write one HTML page about the recordings. Returns what `inspect` does.
+    """Write one HTML page about the recordings. Returns what `inspect` does, and the "assessment".
 
-    With `model`, a run or an .onnx file, that has each episode's "disagreement" too, from 0 to 1.
+    With `model`, a run or an .onnx file, that has the "verdict" too, and each episode's
+    "disagreement" from 0 to 1. With `against`, it has what `compare` returns, as "against".
     """
     paths, output = as_paths(path), Path(output)
-    require_free([output], [*find_demo_files(paths), *([Path(model)] if model else [])], force)
-    demos = load(paths, actions)
-    summary, predicted, distances = summarize(demos), None, None
+    inputs = find_demo_files([*paths, *(as_paths(against) if against else [])])
+    require_free([output], [*inputs, *([Path(model)] if model else [])], force)
+    demos, checked = load(paths, actions), validate(paths, actions=actions)
+    summary = summarize(demos)
+    summary["assessment"] = next(iter(checked["assessments"]), None)
+    predicted, other = None, load(against, actions) if against else None
+    if other is not None:
+        summary["against"] = compare_loaded(demos, other)
     if model and demos.steps:
         with trained_actor(Path(model), demos.behavior, demos.spec, str(paths[0])) as actor:
+            summary["verdict"] = judge_actor(demos, actor)
             predicted = replay(demos, actor, demos.first_steps, demos.lengths)
-        distances = disagreement.by_episode(demos, predicted)
-        summary["disagreement"] = distances.tolist()
-    findings = validate(paths, actions=actions)["findings"]
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "page"), autoescape=True)
-    pages.filters |= {"number": number, "printable": printable}
-    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    data = _content(demos, predicted, distances) if demos.steps else None
-    page = pages.get_template("report.html").render(
+        summary["disagreement"] = disagreement.by_episode(demos, predicted).tolist()
+    data = page_data(demos, summary, predicted, other) if demos.steps else None
+    page = _template().render(
         summary=summary,
         files=summary["files"][:_MOST_FILES],
-        findings=findings[:_MOST_FINDINGS],
-        finding_count=len(findings),
+        assessment=summary["assessment"],
+        has_errors=checked["errors"] > 0,
+        findings=checked["findings"][:_MOST_FINDINGS],
+        finding_count=len(checked["findings"]),
         model=model and str(model),
+        comparison=None if other is None else comparison.section(demos, other, summary),
         data=data and data | {"commands": _select_commands(paths, actions)},
         shell="PowerShell" if sys.platform == "win32" else "sh",
         plotly=get_plotlyjs(),
@@ -69,36 +75,11 @@ def write_report(
     return summary
 
 
-def _content(
-    demos: Demonstrations, predicted: ActionBuffers | None, distances: Array | None
-) -> dict[str, Any]:
-    count, spec = len(demos.lengths), demos.spec
-    badness = -np.nan_to_num(demos.returns, nan=-np.inf) if distances is None else distances
-    listed = overview.most_telling(np.arange(count), badness, overview.MOST_LISTED)
-    playback = Playback(demos, predicted, listed, badness)
-    content = {
-        "episode_count": count,
-        "episodes": overview.episode_table(demos, listed, distances),
-        "actions": overview.action_distributions(demos, predicted),
-        "sensors": overview.sensor_ranges(demos),
-        "playable": playback.content(),
-        "cameras": playback.cameras,
-        "value_labels": playback.value_labels,
-    }
-    actions, worst = spec.action_spec, "most disagreeing" if predicted else "lowest-scoring"
-    remarks = {
-        f"it lists {len(listed):,} of the {count:,} episodes": len(listed) < count,
-        f"it plays {len(playback.episodes):,} episodes, half of them the {worst}": (
-            len(playback.episodes) < count
-        ),
-        "long episodes skip steps or frames": playback.is_thinned,
-        "it shows only the first actions, choices or sensors": (
-            max(actions.continuous_size, actions.discrete_size) > overview.MOST_ACTIONS
-            or max(actions.discrete_branches, default=0) > overview.MOST_CHOICES
-            or len(spec.observation_specs) > overview.MOST_SENSORS
-        ),
-    }
-    return content | {"sampling": [remark for remark, applies in remarks.items() if applies]}
+def _template() -> jinja2.Template:
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "page"), autoescape=True)
+    pages.filters |= {"precise": precise, "printable": printable, "scores": render_scores}
+    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return pages.get_template("report.html")
 
 
 def _select_commands(paths: list[Path], actions: ActionLayout | None) -> dict[str, str]:

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from demotools.episode import Demonstrations
-from demotools.report.overview import MOST_ACTIONS, most_telling, plain, spread_out
-from demotools.report.thumbnails import data_url
+from demotools.report.overview import MOST_ACTIONS, exact, most_telling, plain, spread_out
+from demotools.report.thumbnails import MOST_CAMERAS, data_url
 from demotools.spec import ActionBuffers, Array, SensorKind
 
-_TRACE_BYTES, _FRAME_BYTES = 5 * 10**6, 11 * 10**6
+_TRACE_BYTES, _SENSOR_BYTES, _FRAME_BYTES = 4 * 10**6, 3 * 10**6, 11 * 10**6
 _BYTES_PER_NUMBER = 8
 _MOST_EPISODES, _MOST_EPISODES_WITH_FRAMES = 300, 60
 _MOST_STEPS = 4000  # Of one episode.
-_MOST_CAMERAS, _MOST_SENSOR_VALUES = 4, 96
+MOST_SENSOR_VALUES = 1024
 
 
 class Playback:
@@ -24,11 +24,11 @@ class Playback:
     ) -> None:
         self._demos, self._predicted = demos, predicted
         self._rows, self._first_steps = demos.observation_rows, demos.first_steps
-        self.cameras = list(demos.spec.sensors_of(SensorKind.IMAGE))[:_MOST_CAMERAS]
+        self.cameras = list(demos.spec.sensors_of(SensorKind.IMAGE))[:MOST_CAMERAS]
         self._find_changing_values()
         spec = demos.spec.action_spec
         traces = min(spec.continuous_size, MOST_ACTIONS) + min(spec.discrete_size, MOST_ACTIONS)
-        step_bytes = _BYTES_PER_NUMBER * (3 + traces * (2 if predicted else 1)) + 2 * len(self._low)
+        step_bytes = _BYTES_PER_NUMBER * (3 + traces * (2 if predicted else 1))
         frame_bytes = self._choose_image_kind()
         fits_whole = demos.steps * frame_bytes <= _FRAME_BYTES
         most = _MOST_EPISODES if fits_whole else _MOST_EPISODES_WITH_FRAMES
@@ -36,18 +36,21 @@ class Playback:
         lengths = demos.lengths[self.episodes]
         self._most_steps = _level(lengths, _TRACE_BYTES // step_bytes)
         self._most_frames = min(_level(lengths, _FRAME_BYTES // frame_bytes), self._most_steps)
-        self.is_thinned = bool((lengths > self._most_frames).any())
+        self._most_shaded = _level(lengths, _SENSOR_BYTES // (len(self._low) + _BYTES_PER_NUMBER))
+        self.is_thinned = bool(lengths.max() > min(self._most_frames, self._most_shaded))
 
     def _find_changing_values(self) -> None:
         """The first of the vector sensors' values that ever change, and their ranges."""
         self._values: list[tuple[int, Array]] = []
         self.value_labels: list[str] = []
+        self.changing_values = 0
         lows, spans = [np.zeros(0)], [np.zeros(0)]
         for index, sensor in self._demos.spec.sensors_of(SensorKind.VECTOR).items():
             rows = np.asarray(self._demos.observations[index]).reshape(-1, sensor.size)
             with warnings.catch_warnings(action="ignore"):
                 low, high = np.nanmin(rows, axis=0), np.nanmax(rows, axis=0).astype(float)
-            columns = np.flatnonzero(high > low)[: _MOST_SENSOR_VALUES - len(self.value_labels)]
+            self.changing_values += int((high > low).sum())
+            columns = np.flatnonzero(high > low)[: MOST_SENSOR_VALUES - len(self.value_labels)]
             self._values.append((index, columns))
             self.value_labels += [f"sensor {index}, value {column}" for column in columns]
             lows.append(low[columns])
@@ -81,22 +84,28 @@ class Playback:
 
     def _episode(self, index: int) -> dict[str, Any]:
         demos, first, length = self._demos, self._first_steps[index], self._demos.lengths[index]
-        ages, frame_ages = (
-            spread_out(length, most) for most in (self._most_steps, self._most_frames)
-        )
-        steps = first + ages
+        whole = slice(first, first + length)
         with np.errstate(invalid="ignore"):
-            whole = slice(first, first + length)
             rewards = demos.rewards[whole] + demos.group_rewards[whole]
-            earned = np.cumsum(rewards, dtype=float)[ages]
-        sides = [demos.actions, *([self._predicted] if self._predicted else [])]
+            earned = np.cumsum(rewards, dtype=float)
+        frame_ages = _sample(rewards, self._most_frames if self.cameras else 0)
+        ages = np.union1d(_sample(rewards, self._most_steps), frame_ages)
+        value_ages = spread_out(length, self._most_shaded if self.value_labels else 0)
+        shades = (
+            self._shades(self._rows[first + value_ages]).T.tobytes() if len(value_ages) else b""
+        )
+        sides = {"recorded": demos.actions} | (
+            {"model": self._predicted} if self._predicted else {}
+        )
         return {
-            "steps": ages.tolist(),
-            "reward": plain(rewards[ages]),
-            "earned": plain(earned),
-            "actions": [_traces(side[steps]) for side in sides],
-            "values": base64.b64encode(self._shades(self._rows[steps]).T.tobytes()).decode(),
-            "frame_steps": frame_ages.tolist() if self.cameras else [],
+            "length": int(length),
+            "steps": (ages + 1).tolist(),
+            "reward": exact(rewards[ages]),
+            "earned": exact(earned[ages]),
+            "actions": {name: _traces(own[first + ages]) for name, own in sides.items()},
+            "value_steps": (value_ages + 1).tolist(),
+            "values": base64.b64encode(shades).decode(),
+            "frame_steps": (frame_ages + 1).tolist(),
             "frames": [
                 self._frames(camera, self._rows[first + frame_ages], self._image_kind)
                 for camera in self.cameras
@@ -110,6 +119,16 @@ class Playback:
         with np.errstate(invalid="ignore"):
             places = (np.hstack([np.zeros((len(rows), 0)), *parts]) - self._low) / self._span
         return (255 * np.nan_to_num(places).clip(0, 1)).round().astype(np.uint8)
+
+
+def _sample(rewards: Array, most: int) -> Array:
+    """Steps spread evenly, and those with the most unusual rewards, which a stride would miss."""
+    if len(rewards) <= most:
+        return np.arange(len(rewards))
+    finite = np.nan_to_num(rewards).astype(float)
+    oddness = np.abs(finite - np.median(finite))
+    unusual = np.argsort(-oddness, kind="stable")[: min(most // 3, np.count_nonzero(oddness))]
+    return np.union1d(unusual, spread_out(len(rewards), most - len(unusual)))
 
 
 def _traces(actions: ActionBuffers) -> list[list[Any]]:

@@ -8,6 +8,7 @@ from PIL import Image
 from demotools.pictures import as_picture
 from demotools.spec import Array
 
+MOST_CAMERAS = 4
 _MOST_PIXELS_A_SIDE = 192
 
 

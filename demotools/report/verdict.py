@@ -34,12 +34,16 @@ def judge(path: Paths, model: StrPath, *, actions: ActionLayout | None = None) -
     if not demos.steps:
         raise DemotoolsError(f"{paths[0]} has no steps to compare. Record at least one.")
     with trained_actor(Path(model), demos.behavior, demos.spec, str(paths[0])) as actor:
-        cloned = getattr(getattr(actor, "policy", None), "cloned_episodes", None)
-        steps = np.arange(demos.steps)
-        if cloned is None:
-            return _verdict(score_actions(demos, actor, steps), None, "unknown")
-        is_cloned = np.repeat([each.checksum() in cloned for each in demos.episodes], demos.lengths)
-        return verdict_of(demos, actor, steps[~is_cloned], steps[is_cloned])
+        return judge_actor(demos, actor)
+
+
+def judge_actor(demos: Demonstrations, actor: Actor) -> dict[str, Any]:
+    cloned = getattr(getattr(actor, "policy", None), "cloned_episodes", None)
+    steps = np.arange(demos.steps)
+    if cloned is None:
+        return _verdict(score_actions(demos, actor, steps), None, "unknown")
+    is_cloned = np.repeat([each.checksum() in cloned for each in demos.episodes], demos.lengths)
+    return verdict_of(demos, actor, steps[~is_cloned], steps[is_cloned])
 
 
 def verdict_of(

@@ -12,6 +12,11 @@ _MORE_DATA = {True: "would help", False: "is not what limits it"}
 
 
 def render_verdict(verdict: dict[str, Any]) -> str:
+    conclusion = f"Verdict: {verdict['rating']}. {verdict['finding']}\nNext: {verdict['advice']}"
+    return f"{render_scores(verdict)}\n{conclusion}"
+
+
+def render_scores(verdict: dict[str, Any]) -> str:
     actions = sorted(verdict["actions"], key=lambda action: action["explained"])
     lines = [f"On {verdict['steps']:,} {_STEPS[verdict['scored_on']]}:"]
     if actions:
@@ -40,5 +45,4 @@ def render_verdict(verdict: dict[str, Any]) -> str:
             f"{verdict['explained']:.0%} of the held-out actions' variance, and "
             f"{verdict['explained_in_training']:.0%} in training."
         )
-    lines.append(f"Verdict: {verdict['rating']}. {verdict['finding']}")
-    return "\n".join([*lines, f"Next: {verdict['advice']}"])
+    return "\n".join(lines)

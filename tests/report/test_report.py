@@ -2,48 +2,20 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+from pages import opened, serious_violations
 from support import REAL_DEMOS, config, needs_shared, pair, run_cli, sensor, write_pairs
 
 import demotools
 from demotools.report import overview, playback
 from demotools.report.api import _powershell_word
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("chrome")
 TAG = "</script><img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@contextmanager
-def opened(browser, path="r.html"):
-    """Fails on any console error, dialog or request."""
-    page, faults, url = browser.new_page(), [], Path(path).absolute().as_uri()
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on(
-        "request",
-        lambda sent: sent.url != url and sent.url[:5] != "data:" and faults.append(sent.url),
-    )
-    page.goto(url)
-    yield page
-    page.close()
-    assert faults == []
 
 
 def test_scrubbing_and_ticking_give_frames_and_a_command_that_works(browser):
@@ -54,7 +26,7 @@ def test_scrubbing_and_ticking_give_frames_and_a_command_that_works(browser):
     with opened(browser) as page:
         page.click("tr[data-episode='2'] td:nth-child(2)")
         page.fill("#scrubber", "4")
-        assert page.inner_text("#step") == f"step 4 of {demos.lengths[2] - 1}"
+        assert page.inner_text("#step") == f"step 5 of {demos.lengths[2]}"
         assert f"Continuous 0: {demos.episodes[2].actions.continuous[4, 0]:.4g}" in page.inner_text(
             "#now"
         )
@@ -77,9 +49,9 @@ def test_names_stay_text_and_nan_breaks_nothing(browser):
     nan = float("nan")
     records = [pair([sensor([nan, step], name=TAG)], [nan], reward=nan) for step in range(4)]
     write_pairs(name := "<i onclick=x>.demo", records, 1, name=TAG)
-    demotools.write_report(name, "r.html")
+    demotools.write_report(name, "r.html", against=name)
     with opened(browser) as page:
-        assert page.inner_text("h1") == TAG
+        assert page.inner_text("h1") == TAG and name in page.inner_text("#comparison h2")
         assert page.inner_text("body").count(TAG) == 2
         assert name in page.inner_text("header") and "NaN" in page.inner_text(".finding.error")
         assert page.locator("img, i").count() == 0
@@ -101,6 +73,12 @@ def test_disagreement_finds_the_bad_takes(browser):
     with opened(browser) as page:
         assert set(page.locator("td:nth-child(2)").all_inner_texts()[:3]) == {"12", "13", "14"}
         assert "(model " in page.inner_text("#now")
+        assert page.locator("#traces .legendtext").all_text_contents()[:2] == ["recorded", "model"]
+        assert "how far the model's actions are" in page.inner_text("#disagreement")
+        verdict = demotools.judge("all.demo", "results/c")
+        assert all(verdict[key] in page.inner_text("#verdict") for key in ("rating", "advice"))
+        assert "Failed takes: episodes 12-14" in page.inner_text("#assessment")
+        assert serious_violations(page) == []
 
 
 def test_a_model_with_memory_follows_each_episode():
@@ -148,7 +126,7 @@ def test_real_recordings(browser, name):
     demotools.write_report(REAL_DEMOS / f"{name}.demo", "r.html")
     with opened(browser) as page:
         page.click("#play")
-        page.locator("#step", has_text="step 3").wait_for()
+        page.locator("#step", has_text="step 4").wait_for()
 
 
 def test_powershell_quoting():

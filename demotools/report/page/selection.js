@@ -1,15 +1,24 @@
 const table = data.episodes;
-const columns = ["index", "return", "length", "ending", "disagreement"].filter((key) => table[key]);
+const CELLS = {
+  return: precise,
+  length: precise,
+  ending: String,
+  disagreement: (share) => `${(100 * share).toFixed(1)}%`,
+};
+const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+let sorting = table.disagreement ? ["disagreement", -1] : ["index", 1];
 
 const rows = table.index.map((index, place) => {
-  const row = document.createElement("tr");
+  const row = element("tr");
+  const canPlay = index in data.playable;
   row.dataset.episode = index;
-  row.classList.toggle("unplayable", !(index in data.playable));
-  const tick = Object.assign(document.createElement("input"), { type: "checkbox", ariaLabel: `Keep episode ${index}` });
+  row.classList.toggle("unplayable", !canPlay);
+  // Else the browser would restore ticks by their position, which sorting changes.
+  const tick = element("input", { type: "checkbox", ariaLabel: `Keep episode ${index}`, autocomplete: "off" });
   row.insertCell().append(tick);
-  for (const key of columns) {
-    const value = table[key][place];
-    row.insertCell().textContent = key === "disagreement" ? `${(100 * value).toFixed(1)}%` : value ?? "NaN";
+  row.insertCell().append(canPlay ? element("button", { textContent: index, ariaLabel: `Open episode ${index}` }) : index);
+  for (const [key, format] of Object.entries(CELLS).filter(([name]) => table[name])) {
+    row.insertCell().textContent = format(table[key][place]);
   }
   row.addEventListener("click", (event) => (event.target === tick ? showCommand() : showEpisode(index)));
   return { row, tick, index, place };
@@ -36,20 +45,61 @@ function showCommand() {
   const [kept, shell] = [keptEpisodes(), byId("shell").value];
   const quoted = shell === "PowerShell" ? `'${kept}'` : kept;
   byId("command").textContent = kept ? `${data.commands[shell]} --episodes ${quoted}` : "# No episode is ticked.";
+  byId("copied").textContent = "";
+  saveState();
 }
 
-function sortBy(key, order) {
+// In the history entry, so that Back and a reload bring it back.
+function saveState() {
+  const ticked = rows.filter(({ tick }) => tick.checked).map(({ index }) => index);
+  const state = { ticked, sorting, shell: byId("shell").value, unlisted: byId("unlisted")?.checked };
+  history.replaceState({ ...state, recording: data.checksum }, "");
+}
+
+function restoreState(state) {
+  if (state?.recording !== data.checksum) return;  // The page may have been written anew.
+  const ticked = new Set(state.ticked);
+  for (const { tick, index } of rows) tick.checked = ticked.has(index);
+  if (table[state.sorting[0]]) sorting = state.sorting;
+  byId("shell").value = state.shell;
+  if (byId("unlisted")) byId("unlisted").checked = state.unlisted;
+}
+
+function sortRows() {
+  const [key, order] = sorting;
   for (const button of document.querySelectorAll("[data-sort]")) {
-    button.dataset.order = button.dataset.sort === key ? order : "";
+    button.parentElement.ariaSort = button.dataset.sort !== key ? null : order > 0 ? "ascending" : "descending";
   }
-  const value = (each) => table[key][each.place];
+  const value = (each) => table[key][each.place] ?? -Infinity;
   const sorted = [...rows].sort((a, b) => order * ((value(a) > value(b)) - (value(a) < value(b))));
   byId("rows").replaceChildren(...sorted.map((each) => each.row));
   return sorted;
 }
 
+function focusBeside(control, direction) {
+  const row = control.closest("tr")[direction];
+  (row?.querySelector(control.tagName) ?? row?.querySelector("input"))?.focus();
+}
+
+const TABLE_KEYS = {
+  ArrowUp: (control) => focusBeside(control, "previousElementSibling"),
+  ArrowDown: (control) => focusBeside(control, "nextElementSibling"),
+  ArrowLeft: () => stepBy(-1),
+  ArrowRight: () => stepBy(1),
+  Escape: () => byId("copy").focus(),
+};
+byId("rows").addEventListener("keydown", (event) => {
+  if (!(event.key in TABLE_KEYS) || event.altKey || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  TABLE_KEYS[event.key](event.target);
+});
+
 for (const button of document.querySelectorAll("[data-sort]")) {
-  button.addEventListener("click", () => sortBy(button.dataset.sort, button.dataset.order === "1" ? -1 : 1));
+  button.addEventListener("click", () => {
+    sorting = [button.dataset.sort, button.parentElement.ariaSort === "ascending" ? -1 : 1];
+    sortRows();
+    saveState();
+  });
 }
 const TICKINGS = { "tick-all": () => true, "tick-none": () => false, "tick-others": (was) => !was };
 for (const [id, becomes] of Object.entries(TICKINGS)) {
@@ -60,7 +110,16 @@ for (const [id, becomes] of Object.entries(TICKINGS)) {
 }
 byId("shell").addEventListener("change", showCommand);
 byId("unlisted")?.addEventListener("change", showCommand);
+byId("copy").addEventListener("click", async () => {
+  try {
+    await navigator.clipboard.writeText(byId("command").textContent);
+    byId("copied").textContent = "Copied";
+  } catch {
+    getSelection().selectAllChildren(byId("command"));
+    byId("copied").textContent = "The browser refused. The command is selected, so press Ctrl+C.";
+  }
+});
 
-const firstOrder = table.disagreement ? sortBy("disagreement", -1) : sortBy("index", 1);
-showEpisode(firstOrder.find((each) => each.index in data.playable).index);
+restoreState(history.state);
+showEpisode(sortRows().find((each) => each.index in data.playable).index);
 showCommand();
