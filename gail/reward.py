@@ -11,6 +11,7 @@ is also summed over time, like a Lagrange multiplier, into a bonus for ending.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -29,6 +30,7 @@ from demotools.rl.optimizer import Optimizer
 from demotools.rl.rewards.networks import reward_encoder
 from demotools.spec import Array, ObservationSpec
 from gail.discriminator import Discriminator
+from gail.fused import FusedDiscriminator
 from gail.key_rounding import KeyRounding
 from gail.losses import discriminator_loss, gradient_penalty
 
@@ -85,6 +87,7 @@ class GailReward(RewardSignal):
             self.register_buffer(name, torch.zeros(()))
         self.to(context.policy.device)
         self.optimizer = Optimizer({"discriminator": self.discriminator})
+        self.fused = FusedDiscriminator.of(self.discriminator)
 
         for batch in self._demos.batches(self._steps) if self.normalizer.normalize else ():
             self.normalizer.update(batch.observations)
@@ -129,13 +132,20 @@ class GailReward(RewardSignal):
         expert = self._demos.batch(self._sample_steps(len(batch)))
         settings, updates = self._settings, int(self.updates)
         sides = self.inputs(expert), self.inputs(batch)
-        loss, policy_logits, metrics = discriminator_loss(self.discriminator, *sides)
+        metrics: dict[str, Any]
+        if self.fused:
+            gradients, policy_logits, metrics = self.fused.gradients(*(s.vector for s in sides))
+        else:
+            loss, policy_logits, metrics = discriminator_loss(self.discriminator, *sides)
+            gradients = self.optimizer.gradients(loss)
         if settings.gradient_penalty and updates % settings.gradient_penalty_interval == 0:
             rows = settings.gradient_penalty_batch_size
             penalty = gradient_penalty(self.discriminator, *sides, rows)
-            loss = loss + settings.gradient_penalty * settings.gradient_penalty_interval * penalty
+            weight = settings.gradient_penalty * settings.gradient_penalty_interval
+            for parameter, own in self.optimizer.gradients(weight * penalty).items():
+                gradients[parameter] = gradients[parameter] + own
             metrics["Policy/GAIL Grad Mag Loss"] = penalty
-        self.optimizer.minimize(loss, settings.learning_rate)
+        self.optimizer.step(gradients, settings.learning_rate)
         if bottleneck := self.discriminator.bottleneck:
             excess = metrics["Losses/GAIL KL Loss"].detach() - settings.vail_information
             bottleneck.beta = (bottleneck.beta + settings.vail_beta_rate * excess).clamp_min(0)

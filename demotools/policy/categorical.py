@@ -9,7 +9,7 @@ from demotools.policy.onnx.graph import OnnxGraph
 from demotools.spec import ActionSpec
 
 NO_LABEL = -1  # A demonstrated choice that cannot be learned.
-_FORBIDDEN_LOGIT = -1e8  # Finite, so that a branch with everything forbidden is not NaN.
+FORBIDDEN_LOGIT = -1e8  # Finite, so that a branch with everything forbidden is not NaN.
 
 
 class Branches(nn.Module):
@@ -52,7 +52,7 @@ class Branches(nn.Module):
 
     def masked_to_onnx(self, graph: OnnxGraph, logits: str, masks: str) -> list[str]:
         """Each branch's logits, under its mask."""
-        forbidden = graph.op("Mul", graph.op("Sub", 1, masks), _FORBIDDEN_LOGIT)
+        forbidden = graph.op("Mul", graph.op("Sub", 1, masks), FORBIDDEN_LOGIT)
         logits = graph.op("Add", graph.op("Mul", logits, masks), forbidden)
         return [graph.columns(logits, columns) for columns in self.slices]
 
@@ -66,7 +66,7 @@ class MultiCategorical:
 
     def __init__(self, logits: Tensor, masks: Tensor, branches: Branches) -> None:
         is_free = not branches.choices or (masks.is_cpu and masks.all())
-        self.logits = logits if is_free else logits.masked_fill(~masks, _FORBIDDEN_LOGIT)
+        self.logits = logits if is_free else logits.masked_fill(~masks, FORBIDDEN_LOGIT)
         self._branches = branches
 
     @cached_property

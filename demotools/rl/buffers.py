@@ -91,10 +91,11 @@ class ReplayBuffer:
                 images = (new.next_observations[camera][offset] for camera in self._cameras)
                 self._last_images[first + offset] = [image.copy() for image in images]
 
-    def take(self, rows: Array) -> Transitions:
+    def take(self, rows: Array, with_next: bool = True) -> Transitions:
+        """Without `with_next`, the next images have width 0."""
         assert self._columns is not None
         steps = self._columns.map(lambda column: column.take(rows, axis=0))
-        for index, camera in enumerate(self._cameras):
+        for index, camera in enumerate(self._cameras if with_next else ()):
             successors = self.successors[rows]
             images = steps.next_observations[camera] = self._columns.observations[camera][
                 successors

@@ -81,8 +81,8 @@ class TwinQ(nn.Module):
     ) -> None:
         """`layer_norm` bounds the values of actions that no transition shows."""
         super().__init__()
-        self._output_shape, self._layer_norm = (signals, 1 + spec.mask_size), layer_norm
-        sizes = [input_size + spec.continuous_size, *hidden, math.prod(self._output_shape)]
+        self.output_shape, self.has_layer_norm = (signals, 1 + spec.mask_size), layer_norm
+        sizes = [input_size + spec.continuous_size, *hidden, math.prod(self.output_shape)]
         weights = [
             torch.randn(2, rows, columns) / math.sqrt(rows) for rows, columns in pairwise(sizes)
         ]
@@ -94,11 +94,11 @@ class TwinQ(nn.Module):
         """[2, N, signals]. `choice_weights` is one-hot for Q, or probabilities for its mean."""
         hidden = torch.cat([features, continuous], dim=1).expand(2, -1, -1)
         for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            if index and self._layer_norm:
+            if index and self.has_layer_norm:
                 hidden = nn.functional.layer_norm(hidden, hidden.shape[2:])
             hidden = torch.baddbmm(bias, hidden.relu() if index else hidden, weight)
         weights = nn.functional.pad(choice_weights, (1, 0), value=1.0)
-        return (hidden.unflatten(2, self._output_shape) * weights[:, None]).sum(dim=3)
+        return (hidden.unflatten(2, self.output_shape) * weights[:, None]).sum(dim=3)
 
 
 class TwinQNetwork(TwinQ):

@@ -28,9 +28,10 @@ from demotools.rl.batch import (
 )
 from demotools.rl.buffers import NO_ROW, ReplayBuffer, split_sequences
 from demotools.rl.critics import ValueNetwork, critic_backbone
+from demotools.rl.fused.ppo import FusedPPO
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.metrics import Metrics
-from demotools.rl.optimizer import Optimizer
+from demotools.rl.optimizer import Gradients, Optimizer
 from demotools.rl.schedules import quadratic_decay, scheduled
 from demotools.spec import Array, SensorKind
 
@@ -53,6 +54,7 @@ class PPO(ActorCritic):
         self.critic = self._make_critic()
         self.to(self.device)
         self.optimizer = Optimizer({"policy": self.policy, "critic": self.critic})
+        self.fused = FusedPPO.of(self.policy, self.anchor_policy, self.critic)
         self.rollout = ReplayBuffer(self.settings.buffer_size, self.sequence_length)
 
     def _make_critic(self) -> ValueNetwork:
@@ -104,16 +106,48 @@ class PPO(ActorCritic):
         self._update_signals(novelty=True)
 
         epochs = max(settings.num_epoch, settings.critic_warmup_epochs * is_warming_up)
-        columns = advantages, targets, torch.arange(len(self.rollout))
         trains_policy = self.signals.is_any_on and not is_warming_up
-        for batch, own in self._minibatches(epochs, self.policy.lstm_size > 0, *columns):
-            loss, logged = self._loss(batch, own, coefficients, trains_policy)
-            self.optimizer.minimize(loss, rate)
+        for gradients, logged in self._gradients(
+            epochs, advantages, targets, coefficients, trains_policy
+        ):
+            self.optimizer.step(gradients, rate)
             metrics.add(logged)
 
         if self.cloning:
             metrics.add(self.cloning.update(step))
         self.updates += 1
+
+    def _gradients(
+        self,
+        epochs: int,
+        advantages: Tensor,
+        targets: Tensor,
+        coefficients: ppo_losses.Coefficients,
+        trains_policy: bool,
+    ) -> Iterator[tuple[Gradients, Metrics]]:
+        """Of each minibatch, at the weights of the moment when it is asked for."""
+        if self.fused:
+            whole = to_batch(self.rollout.columns[: len(self.rollout)], self.device)
+            rows = self.fused.rows(whole, advantages, targets, bool(coefficients.anchor))
+            for _ in range(epochs):
+                for each in rows.minibatches(self._shuffled_rows(), self._batch_size):
+                    yield self.fused.gradients(each, coefficients, trains_policy)
+            return
+        columns = advantages, targets, torch.arange(len(self.rollout))
+        in_sequences = self.policy.lstm_size > 0
+        for batch, own in self._minibatches(epochs, in_sequences, *columns, with_next=False):
+            loss, logged = self._loss(batch, own, coefficients, trains_policy)
+            yield self.optimizer.gradients(loss), logged
+
+    @property
+    def _batch_size(self) -> int:
+        return min(self.settings.batch_size, len(self.rollout))
+
+    def _shuffled_rows(self) -> Array:
+        """As many as fill whole minibatches."""
+        return self.context.rng.permutation(len(self.rollout))[
+            len(self.rollout) % self._batch_size :
+        ]
 
     def _loss(
         self,
@@ -153,17 +187,16 @@ class PPO(ActorCritic):
         return (to_batch(block, self.device) for block in self.rollout.blocks(rows))
 
     def _minibatches(
-        self, epochs: int, in_sequences: bool, *columns: Tensor
+        self, epochs: int, in_sequences: bool, *columns: Tensor, with_next: bool = True
     ) -> Iterator[tuple[Batch, Sequence[Tensor]]]:
         """Each with its own rows of `columns`."""
-        rollout, rng = self.rollout, self.context.rng
-        size = min(self.settings.batch_size, len(rollout))
+        rollout, rng, size = self.rollout, self.context.rng, self._batch_size
         # Gathering costs about the same for one small minibatch as for several.
         has_images = self.policy.spec.sensors_of(SensorKind.IMAGE)
         at_once = size * (1 if has_images else max(_ROWS_AT_ONCE // size, 1))
 
         def gathered(rows: Array, lengths: Array | None = None) -> tuple[Batch, list[Tensor]]:
-            batch = to_batch(rollout.take(rows), self.device, lengths)
+            batch = to_batch(rollout.take(rows, with_next), self.device, lengths)
             return batch, [column[rows] for column in columns]
 
         for _ in range(epochs):
@@ -171,7 +204,7 @@ class PPO(ActorCritic):
                 starts = rng.permutation(np.flatnonzero(rollout.starts_sequence))
                 yield from starmap(gathered, split_sequences(*rollout.sequences(starts), size))
                 continue
-            order = rng.permutation(len(rollout))[len(rollout) % size :]
+            order = self._shuffled_rows()
             for batch, own in map(gathered, np.split(order, range(at_once, len(order), at_once))):
                 pieces = zip(split(batch, size), *(each.split(size) for each in own), strict=True)
                 yield from ((piece[0], piece[1:]) for piece in pieces)

@@ -11,7 +11,7 @@ from demotools.rl.batch import CRITIC, Batch, PolicyInputs, obs
 from demotools.rl.critics import ValueNetwork
 from demotools.rl.metrics import Metrics
 
-_MAX_LOG_RATIO = 10  # Keeps a ratio finite.
+MAX_LOG_RATIO = 10  # Keeps a ratio finite.
 
 
 class Coefficients(NamedTuple):
@@ -70,7 +70,7 @@ def clipped_surrogate(
 
     Each action dimension has its own ratio, as in ML-Agents, to which users' epsilon is tuned.
     """
-    ratios = log_ratios.clamp_max(_MAX_LOG_RATIO).exp()
+    ratios = log_ratios.clamp_max(MAX_LOG_RATIO).exp()
     clipped = ratios.clamp(1 - epsilon, 1 + epsilon)
     surrogate = torch.minimum(ratios * advantages[:, None], clipped * advantages[:, None]).mean()
     with torch.no_grad():

@@ -20,7 +20,9 @@ from demotools.rl.batch import CRITIC, Batch, Transitions, concatenate, obs, to_
 from demotools.rl.buffers import ReplayBuffer
 from demotools.rl.critics import TwinQNetwork
 from demotools.rl.demo_replay import demo_transitions, shaped_like
+from demotools.rl.fused.sac import FusedSAC
 from demotools.rl.interfaces import TrainingContext
+from demotools.rl.metrics import Metrics
 from demotools.rl.optimizer import Optimizer
 from demotools.rl.schedules import quadratic_decay
 
@@ -47,6 +49,11 @@ class SAC(ActorCritic):
         self.actor_optimizer = Optimizer(
             {"policy": policy, "log_entropy_coefficients": self.log_entropy_coefficients}
         )
+        self.fused = FusedSAC.of(policy, self.anchor_policy, self.critic, self.target_critic)
+        self._followers = [
+            *zip(self.target_critic.parameters(), self.critic.parameters(), strict=True)
+        ]
+        self._copies = [*zip(self.target_critic.buffers(), self.critic.buffers(), strict=True)]
         self.replay = ReplayBuffer(self.settings.buffer_size, self.sequence_length)
         self._demos = context.demos(replayed.demo_path) if replayed else None
         self._demo_rows = int(self.settings.batch_size * replayed.fraction) if replayed else 0
@@ -123,12 +130,11 @@ class SAC(ActorCritic):
     def update(self, batch: Batch) -> None:
         rate = self.learning_rate(self.steps)
         self.context.metrics.add({"Policy/Learning Rate": rate})
-        features = sac_losses.critic_features(self.policy, self.critic, obs(batch, CRITIC))
-        self._update_critic(batch, features, rate)
+        features = self._update_critic(batch, rate)
         self._update_target_critic()
         is_warming_up = self.is_pretrained and self.updates < self.settings.critic_warmup_updates
         if self.signals.is_any_on and not is_warming_up:
-            self._update_actor(batch, features.detach(), rate)
+            self._update_actor(batch, features, rate)
         if self.cloning:
             self.context.metrics.add(self.cloning.update(self.steps, minibatches=1))
         self.updates += 1
@@ -137,49 +143,58 @@ class SAC(ActorCritic):
     def _entropy_coefficients(self) -> Tensor:
         return self.log_entropy_coefficients.detach().exp()
 
-    def _update_critic(self, batch: Batch, features: Tensor, rate: float) -> None:
-        rewards, discounts = self.signals.rewards(batch), self.signals.discounts(batch)
-        targets = sac_losses.td_targets(
-            self.policy, self.target_critic, batch, rewards, discounts, self._entropy_coefficients
-        )
-        one_hot = self.branches.one_hot(batch.discrete)
-        loss, q, metrics = sac_losses.critic_loss(
-            self.critic, features, batch.continuous, one_hot, targets
-        )
-        self.critic_optimizer.minimize(loss, rate)
+    def _update_critic(self, batch: Batch, rate: float) -> Tensor | None:
+        """Returns the critic's features for the actor's update, unless that is fused."""
+        outcomes = self.signals.rewards(batch), self.signals.discounts(batch)
+        coefficients, features = self._entropy_coefficients, None
+        metrics: Metrics
+        if self.fused:
+            gradients, q, metrics = self.fused.critic_gradients(batch, *outcomes, coefficients)
+        else:
+            features = sac_losses.critic_features(self.policy, self.critic, obs(batch, CRITIC))
+            targets = sac_losses.td_targets(
+                self.policy, self.target_critic, batch, *outcomes, coefficients
+            )
+            actions = batch.continuous, self.branches.one_hot(batch.discrete)
+            loss, q, metrics = sac_losses.critic_loss(self.critic, features, *actions, targets)
+            gradients, features = self.critic_optimizer.gradients(loss), features.detach()
+        self.critic_optimizer.step(gradients, rate)
         self.context.metrics.add({**metrics, **self.signals.tagged("Value", q)})
+        return features
 
     @torch.no_grad()
     def _update_target_critic(self) -> None:
         own = self.settings
         tau = max(own.tau, own.initial_tau / max(self.updates / own.initial_tau_updates, 1))
-        target, source = self.target_critic, self.critic
-        for old, new in zip(target.parameters(), source.parameters(), strict=True):
+        for old, new in self._followers:
             old.lerp_(new, tau)
-        for old_buffer, new_buffer in zip(target.buffers(), source.buffers(), strict=True):
+        for old_buffer, new_buffer in self._copies:
             old_buffer.copy_(new_buffer)
 
-    def _update_actor(self, batch: Batch, features: Tensor, rate: float) -> None:
+    def _update_actor(self, batch: Batch, features: Tensor | None, rate: float) -> None:
         own, coefficients = self.settings, self._entropy_coefficients
         decay = quadratic_decay(self.updates - own.critic_warmup_updates, own.anchor_updates)
-        loss, entropies, metrics = sac_losses.actor_loss(
-            self.policy,
-            self.critic,
-            self.anchor_policy,
-            batch,
-            features,
+        weights = (
             self.signals.shares,
             coefficients,
-            anchor_weight=self.is_pretrained * own.anchor_strength * decay,
+            self.is_pretrained * own.anchor_strength * decay,
         )
+        metrics: Metrics
+        if self.fused:
+            gradients, entropies, metrics = self.fused.actor_gradients(batch, *weights)
+        else:
+            assert features is not None
+            networks = self.policy, self.critic, self.anchor_policy
+            loss, entropies, metrics = sac_losses.actor_loss(*networks, batch, features, *weights)
+            gradients = self.actor_optimizer.gradients(loss)
         size = batch.continuous.shape[1]
         targets = sac_losses.target_entropies(
             self.branches, batch.action_masks, size, own.discrete_target_entropy
         )
-        loss = loss + sac_losses.entropy_coefficient_loss(
-            self.log_entropy_coefficients, entropies, targets
+        gradients[self.log_entropy_coefficients] = sac_losses.entropy_coefficient_gradient(
+            entropies, targets
         )
-        self.actor_optimizer.minimize(loss, rate)
+        self.actor_optimizer.step(gradients, rate)
 
         self.context.metrics.add(metrics)
         if size:

@@ -93,10 +93,9 @@ def actor_loss(
     return loss, entropies, metrics
 
 
-def entropy_coefficient_loss(
-    log_coefficients: Tensor, entropies: Tensor, targets: Tensor
-) -> Tensor:
-    return log_coefficients @ (entropies - targets).mean(dim=0)
+def entropy_coefficient_gradient(entropies: Tensor, targets: Tensor) -> Tensor:
+    """By their logarithms. A coefficient falls while its entropy is above the target."""
+    return (entropies - targets).mean(dim=0)
 
 
 def target_entropies(

@@ -110,10 +110,9 @@ def test_a_coefficient_rises_while_its_entropy_is_below_a_target_of_allowed_choi
     masks = torch.tensor([[True, True, True], [True, False, False]])
     targets = sac_losses.target_entropies(Branches(ActionSpec(2, (3,))), masks, 2, 0.2)
     assert targets.ravel().tolist() == approx([-2, 0.2 * LOG(3), -2, 0])
-    log_coefficients = torch.zeros(2, requires_grad=True)
     entropies = torch.tensor([[-3.0, 1], [-5, 0]])
-    sac_losses.entropy_coefficient_loss(log_coefficients, entropies, targets).backward()
-    assert log_coefficients.grad.tolist() == approx([-2, (1 - 0.2 * LOG(3)) / 2])
+    gradient = sac_losses.entropy_coefficient_gradient(entropies, targets)
+    assert gradient.tolist() == approx([-2, (1 - 0.2 * LOG(3)) / 2])
 
 
 def test_sacs_continuous_entropy_is_that_of_the_squashed_sample():

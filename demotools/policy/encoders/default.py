@@ -75,6 +75,10 @@ class DefaultEncoder(ObservationEncoder):
         self._has_skip = settings.skip_connection
         self.output_size += spec.vector_size * self._has_skip
 
+    @property
+    def is_only_mlp(self) -> bool:
+        return not (len(self.cameras) or self.attention or self.goal or self._has_skip)
+
     def forward(self, inputs: EncoderInputs[Tensor]) -> Tensor:
         encoded = inputs.vector
         if inputs.images:

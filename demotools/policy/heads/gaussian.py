@@ -17,7 +17,7 @@ from demotools.policy.onnx.graph import OnnxGraph
 from demotools.spec import ActionSpec
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
-_LOG_STD_RANGE = (-10.0, 2.0)
+LOG_STD_RANGE = (-10.0, 2.0)
 
 
 class GaussianSettings(Settings):
@@ -85,7 +85,7 @@ class GaussianHead(DistributionHead):
     def __init__(self, settings: GaussianSettings, spec: ActionSpec, input_size: int) -> None:
         super().__init__(settings, spec, input_size)
         self.spec, self.squash = spec, SQUASHES[settings.squash]
-        self._converts_mean = settings.mean_squash not in (None, settings.squash)
+        self.converts_mean = settings.mean_squash not in (None, settings.squash)
         self._squared_error_weight = settings.squared_error_weight
         size = spec.continuous_size
         self.branches = Branches(spec)
@@ -101,10 +101,10 @@ class GaussianHead(DistributionHead):
             mean, logits = logits.split([self.spec.continuous_size, self.spec.mask_size], dim=1)
         else:  # Spares the backward pass a concatenation.
             mean = logits.new_empty(len(logits), 0)
-        mean = self.squash.convert(mean) if self._converts_mean else mean
+        mean = self.squash.convert(mean) if self.converts_mean else mean
         log_std: Tensor = self.log_std
         if self.log_std_weights is not None:
-            log_std = (log_std + features @ self.log_std_weights).clamp(*_LOG_STD_RANGE)
+            log_std = (log_std + features @ self.log_std_weights).clamp(*LOG_STD_RANGE)
         choices = MultiCategorical(logits, masks, self.branches)
         return HybridDistribution(mean, log_std, choices, self.squash)
 
@@ -131,13 +131,13 @@ class GaussianHead(DistributionHead):
     def _mean_to_onnx(self, graph: OnnxGraph, features: str, deterministic: bool) -> str:
         size = self.spec.continuous_size
         mean = graph.dense(features, self.output.weight[:size], self.output.bias[:size])
-        return self.squash.convert_to_onnx(graph, mean) if self._converts_mean else mean
+        return self.squash.convert_to_onnx(graph, mean) if self.converts_mean else mean
 
     def _std(self, graph: OnnxGraph, features: str) -> str | Tensor:
         if self.log_std_weights is None:
             return self.log_std.exp()
         log_std = graph.dense(features, self.log_std_weights.T, self.log_std)
-        return graph.op("Exp", graph.clip(log_std, *_LOG_STD_RANGE))
+        return graph.op("Exp", graph.clip(log_std, *LOG_STD_RANGE))
 
     def loss(self, features: Tensor, targets: ActionTargets) -> Tensor:
         """The mean over actions of a continuous loss, or of the cross-entropy under the mask."""

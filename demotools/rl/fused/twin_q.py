@@ -1,0 +1,55 @@
+"""The forward and backward pass of `TwinQ`."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from demotools.rl.critics import TwinQ
+from demotools.rl.fused.mlp import relu_backward
+from demotools.rl.optimizer import Gradients
+from demotools.spec import Array
+
+
+class FusedTwinQ:
+    """Call it without gradients. The other methods follow the last call."""
+
+    def __init__(self, twins: TwinQ) -> None:
+        self._layers = list(zip(twins.weights, twins.biases, strict=True))
+        self._output_shape = twins.output_shape
+        self._inputs: list[Tensor] = []
+
+    def __call__(self, features: Array, continuous: Array, choice_weights: Array) -> Array:
+        """[2, signals, N]. `features` has a row per step, and the others a column."""
+        hidden = torch.from_numpy(np.hstack([features, continuous.T])).expand(2, -1, -1)
+        self._inputs = []
+        for weight, bias in self._layers:
+            self._inputs.append(hidden.relu_() if self._inputs else hidden)
+            hidden = torch.baddbmm(bias, hidden, weight)
+        self._terms = hidden.numpy().transpose(0, 2, 1).reshape(2, *self._output_shape, -1).copy()
+        self._weights = np.concatenate([np.ones((1, len(features)), np.float32), choice_weights])
+        return (self._terms * self._weights).sum(axis=2)
+
+    def _of_outputs(self, of_q: Array) -> Tensor:
+        of_terms = of_q[:, :, None] * self._weights
+        return torch.from_numpy(of_terms.reshape(2, -1, of_q.shape[2])).mT
+
+    def backward(self, of_q: Array) -> Gradients:
+        gradient, gradients = self._of_outputs(of_q), Gradients()
+        for index in reversed(range(len(self._layers))):
+            (weight, bias), inputs = self._layers[index], self._inputs[index]
+            gradients[weight] = torch.bmm(inputs.mT, gradient)
+            gradients[bias] = gradient.sum(dim=1, keepdim=True)
+            if index:
+                gradient = relu_backward(torch.bmm(gradient, weight.mT), inputs)
+        return gradients
+
+    def action_gradients(self, of_q: Array, continuous_size: int) -> tuple[Array, Array]:
+        """By the continuous actions, and by the weights of the choices."""
+        of_choices = (of_q[:, :, None] * self._terms[:, :, 1:]).sum(axis=(0, 1))
+        if not continuous_size:
+            return of_choices[:0], of_choices
+        gradient = self._of_outputs(of_q)
+        for (weight, _), inputs in zip(self._layers[:0:-1], self._inputs[:0:-1], strict=True):
+            gradient = relu_backward(torch.bmm(gradient, weight.mT), inputs)
+        of_actions = torch.bmm(self._layers[0][0][:, -continuous_size:], gradient.mT)
+        return of_actions.numpy().sum(axis=0), of_choices
