@@ -55,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--env-args", nargs=argparse.REMAINDER, help="the rest of the line goes to the player")
     add("--force", action="store_true", help="replace the run that has this id")
     add("--deterministic", action="store_true", help="with --inference: the likeliest actions")
-    add("--torch-device", metavar="DEVICE", help="cpu (the default), cuda or cuda:N")
+    add("--torch-device", metavar="DEVICE", help="cpu (the default), cuda, cuda:N or auto")
     add("--debug", action="store_true", help="show tracebacks")
     add("--load", action="store_true", help="the old name of --resume")
     for name in _RETIRED:

@@ -40,7 +40,7 @@ env_kwargs = click.option(
 stochastic = click.option(
     "--stochastic", is_flag=True, help="Sample a trained policy's actions, not its likeliest."
 )
-device = click.option("--device", help="cpu (the default), cuda or cuda:N.")
+device = click.option("--device", help="cpu (the default), cuda, cuda:N, or auto for any GPU.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 force = click.option("--force", is_flag=True, help="Replace earlier output.")
 paths = click.argument("path", metavar="PATH...", nargs=-1, required=True)

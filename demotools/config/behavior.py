@@ -86,7 +86,7 @@ class BehaviorSettings(Settings):
     checkpoint_interval: PositiveCount = 500000
     keep_checkpoints: Count = 5
     even_checkpoints: bool = False
-    threaded: bool = False
+    threaded: bool | None = None  # None: for Unity, where that keeps a seed's result.
 
     @classmethod
     def modernize(cls, data: dict[Any, Any]) -> dict[Any, Any]:

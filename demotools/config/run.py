@@ -65,6 +65,8 @@ class TorchSettings(Settings):
 
     device: str | None = None
 
+    bfloat16: bool = True  # Where the CPU has it.
+
 
 class RunConfig(Settings):
     default_settings: BehaviorSettings | None = None

@@ -41,8 +41,6 @@ def _ineffective_keys(config: RunConfig, in_unity: bool) -> list[str]:
 
 
 def _ineffective_in(settings: BehaviorSettings, config: RunConfig) -> Iterator[str]:
-    if settings.threaded:
-        yield "threaded"
     if settings.network_settings.deterministic and not config.checkpoint_settings.inference:
         yield "network_settings.deterministic"
     for name, signal in settings.reward_signals.items():

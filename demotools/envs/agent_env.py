@@ -28,10 +28,11 @@ class AgentSteps:
         return len(self.agent_ids)
 
     def require_finite(self, behavior: str, remedy: str) -> None:
-        rewards = self.rewards if self.group_rewards is None else self.rewards + self.group_rewards
-        for index, column in enumerate([rewards, *self.observations]):
-            if column.dtype != np.uint8 and np.count_nonzero(np.isfinite(column)) < column.size:
-                what = f"value in sensor {index - 1}" if index else "reward"
+        for index, column in enumerate([self.rewards, self.group_rewards, *self.observations], -2):
+            if column is None or column.dtype == np.uint8:
+                continue
+            if np.count_nonzero(np.isfinite(column)) < column.size:
+                what = f"value in sensor {index}" if index >= 0 else "reward"
                 raise DemotoolsError(
                     f"The environment gave '{behavior}' a NaN or infinite {what}. {remedy}"
                 )

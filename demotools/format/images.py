@@ -47,9 +47,15 @@ def encode_frame(frame: Array) -> tuple[bytes, list[int]]:
     return encoded.getvalue(), mapping
 
 
+def decode_frames(frames: Sequence[bytes], shape: tuple[int, ...], mapping: Sequence[int]) -> Array:
+    """Each is one or more PNGs end to end. Returns uint8 [N, C, H, W]."""
+    if not frames:
+        return np.empty((0, *shape), np.uint8)
+    return _mapped([_decode_pngs(data, shape, mapping) for data in frames], shape, mapping)
+
+
 def decode_frame(data: bytes, shape: tuple[int, ...], mapping: Sequence[int]) -> Array:
-    """Concatenated PNGs as one uint8 CHW frame."""
-    return _mapped([_decode_pngs(data, shape, mapping)], shape, mapping)[0]
+    return decode_frames([data], shape, mapping)[0]
 
 
 def _decode_pngs(data: bytes, shape: tuple[int, ...], mapping: Sequence[int]) -> bytes:

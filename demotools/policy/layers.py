@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from demotools.policy.onnx.graph import OnnxGraph
+from demotools.policy.precision import bfloat16, may_use_bfloat16
 
 Activation = Literal["swish", "relu"]
+
+_LEAST_BFLOAT16_VALUES = 2**16
 
 
 def initialize(weight: Tensor, bias: Tensor, gain: float) -> None:
@@ -56,7 +59,11 @@ class MLP(nn.Module):
 
 class Residual(nn.Sequential):
     def forward(self, features: Tensor) -> Tensor:
-        return features + super().forward(features)
+        is_large = (
+            self.training and features.ndim == 2 and features.numel() >= _LEAST_BFLOAT16_VALUES
+        )
+        with bfloat16() if is_large and may_use_bfloat16(features) else nullcontext():
+            return features + super().forward(features)
 
     def to_onnx(self, graph: OnnxGraph, features: str) -> str:
         return graph.op("Add", features, graph.layer(nn.Sequential(*self), features))
@@ -76,9 +83,21 @@ class ResidualMLP(nn.Sequential):
         self.output_size = units
 
 
+class Dropout(nn.Dropout):
+    """From 16 random bits a value. On the CPU, torch's own draws cost as much as a layer."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and input.is_cpu):
+            return super().forward(input)
+        words = torch.empty(-(-input.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        draws = words.view(torch.int16)[: input.numel()].view(input.shape).float()
+        is_kept = draws.sub_(round(self.p * 2**16) - 2**15 - 1).clamp_(0, 1)
+        return input * is_kept.div_(1 - self.p).to(input.dtype)
+
+
 def _activation(name: Activation, dropout: float) -> nn.Module:
     activation = nn.ReLU() if name == "relu" else nn.SiLU()
-    return nn.Sequential(activation, nn.Dropout(dropout)) if dropout else activation
+    return nn.Sequential(activation, Dropout(dropout)) if dropout else activation
 
 
 @contextmanager

@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from demotools.policy.onnx.graph import OnnxGraph
-from demotools.spec import BehaviorSpec, SensorKind
+from demotools.spec import Array, BehaviorSpec, SensorKind
 
 NORMALIZED_LIMIT = 5.0
 _CONSTANT_STD = 1e-6
@@ -34,8 +35,10 @@ class Normalizer(nn.Module):
     shift: Tensor
     scale: Tensor
 
-    def __init__(self, spec: BehaviorSpec, normalize: bool) -> None:
+    def __init__(self, spec: BehaviorSpec, normalize: bool, keeps_bytes: bool = False) -> None:
+        """`keeps_bytes` leaves uint8 images as they are, for an encoder that takes those."""
         super().__init__()
+        self._keeps_bytes = keeps_bytes
         self._shapes = spec.observation_shapes
         self._vectors, self._images, self._entities = (list(spec.sensors_of(k)) for k in SensorKind)
         self.normalize = normalize and bool(self._vectors)
@@ -50,8 +53,20 @@ class Normalizer(nn.Module):
         vector = self.joined_vectors(observations)
         if self.normalize:
             vector = ((vector - self.shift) * self.scale).clamp(-NORMALIZED_LIMIT, NORMALIZED_LIMIT)
-        images = [_as_floats(observations[index]) for index in self._images]
+        images = [observations[index] for index in self._images]
+        images = [
+            each if self._keeps_bytes and each.dtype == torch.uint8 else as_floats(each)
+            for each in images
+        ]
         return EncoderInputs(vector, images, [observations[index] for index in self._entities])
+
+    def vector_in_numpy(self, observations: Sequence[Array]) -> Array:
+        parts = [observations[index].reshape(len(observations[0]), -1) for index in self._vectors]
+        vector = parts[0] if len(parts) == 1 else np.hstack(parts)
+        if not self.normalize:
+            return vector
+        scaled = (vector - self.shift.numpy()) * self.scale.numpy()
+        return np.minimum(np.maximum(scaled, -NORMALIZED_LIMIT), NORMALIZED_LIMIT)
 
     def to_onnx(self, graph: OnnxGraph, observations: Sequence[str]) -> EncoderInputs[str]:
         vector = self.joined_vectors_to_onnx(graph, observations)
@@ -92,6 +107,6 @@ class Normalizer(nn.Module):
         self.scale.copy_(torch.where(std > _CONSTANT_STD, 1 / std, 1))
 
 
-def _as_floats(images: Tensor) -> Tensor:
+def as_floats(images: Tensor) -> Tensor:
     images = images.contiguous(memory_format=torch.channels_last)  # Convolutions run faster so.
     return images.float().div_(255) if images.dtype == torch.uint8 else images

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from demotools import plugins
 from demotools.errors import DemotoolsError
 from demotools.policy.backbone import Backbone
-from demotools.policy.config import PolicyConfig
+from demotools.policy.config import DEFAULT_ENCODER, PolicyConfig
 from demotools.policy.episode_start import BLANK_FLAG, guarded_state, guarded_state_to_onnx
 from demotools.policy.heads.base import Action, ActionDistribution, ActionHead
 from demotools.policy.history import ObservationHistory
@@ -46,7 +46,9 @@ class Policy(nn.Module):
         # Checksums of the episodes that it has learned from. None: unknown, so it may be any.
         self.cloned_episodes: set[int] | None = set()
 
-        self.normalizer = Normalizer(spec, config.network.normalize)
+        self.normalizer = Normalizer(
+            spec, config.network.normalize, config.encoder.type == DEFAULT_ENCODER.type
+        )
         size, self.history, encoded = spec.vector_size, None, spec
         if config.history and size:
             self.history = ObservationHistory(size, config.history)

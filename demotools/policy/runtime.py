@@ -10,12 +10,14 @@ from demotools.errors import DemotoolsError
 
 
 def choose_device(name: str | None) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         device = torch.device(name or "cpu")
     except RuntimeError:
         device = None
     if device is None or device.type not in ("cpu", "cuda"):
-        raise DemotoolsError(f"'{name}' is no supported device. Use cpu, cuda or cuda:N.")
+        raise DemotoolsError(f"'{name}' is no supported device. Use cpu, cuda, cuda:N or auto.")
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise DemotoolsError(
             f"The device '{name}' is not available to torch {torch.__version__}. "

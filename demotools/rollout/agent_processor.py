@@ -1,6 +1,8 @@
 """Joins each agent's decision with what later came of it, into transitions."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,9 @@ from demotools.envs.agent_env import DecisionSteps, Steps, TerminalSteps
 from demotools.rl.batch import Transitions
 from demotools.rollout.policy_actor import PolicyOutput
 from demotools.spec import Array
+
+_NO_ROW = -1
+_DECIDED = ("action_masks", "continuous", "discrete", "raw_continuous", "log_prob", "lstm_state")
 
 
 class EpisodeStats(NamedTuple):
@@ -20,105 +25,126 @@ class EpisodeStats(NamedTuple):
     left_mates: bool = False  # Others of its group play on.
 
 
+@dataclass(slots=True)
+class _OpenEpisode:
+    id: int
+    total: float = 0.0
+    group_total: float = 0.0
+    length: int = 0
+
+
 class AgentProcessor:
     """For one behavior, whose agents may join, leave and skip steps.
 
-    Each agent that is in an episode holds one row (its slot) of the pending columns.
+    A step only keeps its arrays, and notes which decision each outcome answers. `take` joins them
+    for a whole rollout at once.
     """
 
     def __init__(self, behavior: str, episode_ids: Iterator[int]) -> None:
         self._behavior, self._next_ids = behavior, episode_ids
-        self._slots: dict[int, int] = {}
-        self._free_slots: list[int] = []
-        self._pending: dict[str, Array] = {}
-        self._returns, self._lengths = np.zeros(0), np.zeros(0, np.int64)
-        self._episode_ids, self._group_returns = np.zeros(0, np.int64), np.zeros(0)
-        self.episodes: list[EpisodeStats] = []  # Those that have ended.
+        self._decided: list[tuple[Array, ...]] = []  # `_DECIDED`, the groups, and the sensors.
+        self._versions: list[int] = []  # Per row of those.
+        self._waiting: dict[int, int] = {}  # By agent, the row that has no outcome yet.
+        self._outcomes: list[DecisionSteps | TerminalSteps] = []
+        self._answered: list[int] = []  # Per row of the outcomes.
+        self._left_mates: set[int] = set()  # Rows of decisions.
+        self._groups: dict[int, int] = {}  # By agent, for those that are in one.
+        self._open: dict[int, _OpenEpisode] = {}  # By agent.
+        self.episodes: list[EpisodeStats] = []  # Those that had ended by the last `take`.
 
     def add_decisions(self, decisions: DecisionSteps, output: PolicyOutput, version: int) -> None:
-        groups = decisions.group_ids
-        columns = {
-            **{f"observations.{i}": rows for i, rows in enumerate(decisions.observations)},
-            "action_masks": decisions.action_masks,
-            "continuous": output.actions.continuous,
-            "discrete": output.actions.discrete.astype(np.int64),
-            "raw_continuous": output.raw_continuous,
-            "log_prob": output.log_prob,
-            "policy_version": np.full(len(decisions), version, np.int64),
-            "group_id": np.zeros(len(decisions), np.int64) if groups is None else groups,
-            "lstm_state": output.lstm_state[:, None],
-        }
-        agents = decisions.agent_ids.tolist()
-        joining = [agent for agent in agents if agent not in self._slots]
-        if len(joining) > len(self._free_slots):
-            self._grow(len(joining), columns)
-        for agent in joining:
-            slot = self._slots[agent] = self._free_slots.pop()
-            self._episode_ids[slot] = next(self._next_ids)
-        slots = np.array([self._slots[agent] for agent in agents])
-        for name, column in columns.items():
-            if column.size:
-                self._pending[name][slots] = column
+        agents, groups = decisions.agent_ids.tolist(), decisions.group_ids
+        if groups is None:
+            groups = np.zeros(len(agents), np.int64)
+        elif self._groups or groups.any():
+            self._groups.update(zip(agents, groups.tolist(), strict=True))
+        actions, raw, log_prob, lstm_state = output
+        chosen = decisions.action_masks, actions.continuous, actions.discrete, raw, log_prob
+        self._decided.append((*chosen, lstm_state, groups, *decisions.observations))
+        self._waiting.update(zip(agents, count(len(self._versions))))
+        self._versions += [version] * len(agents)
 
-    def _grow(self, needed: int, columns: dict[str, Array]) -> None:
-        old_size = len(self._returns)
-        extra = max(needed, old_size)
-
-        def grown(column: Array) -> Array:
-            return np.concatenate([column, np.zeros((extra, *column.shape[1:]), column.dtype)])
-
-        self._pending = {n: grown(self._pending.get(n, new[:0])) for n, new in columns.items()}
-        self._returns, self._lengths = grown(self._returns), grown(self._lengths)
-        self._episode_ids, self._group_returns = map(
-            grown, (self._episode_ids, self._group_returns)
-        )
-        self._free_slots += reversed(range(old_size, old_size + extra))
-
-    def complete(self, steps: Steps) -> list[Transitions]:
-        """The transitions that `steps` finishes."""
+    def add_outcomes(self, steps: Steps) -> int:
+        """Returns how many transitions they finish."""
+        finished, pop = 0, self._waiting.pop
         # Terminals first: an id in both has ended one episode, and its decision begins the next.
-        sides = (steps.terminals, steps.decisions)
-        return [part for agents in sides if agents and (part := self._complete(agents))]
+        for side in (steps.terminals, steps.decisions):
+            if not side:
+                continue
+            side.require_finite(self._behavior, "Correct it, then continue with --resume.")
+            agents = side.agent_ids.tolist()
+            rows = [pop(agent, _NO_ROW) for agent in agents]
+            finished += len(rows) - rows.count(_NO_ROW)
+            self._outcomes.append(side)
+            self._answered += rows
+            if self._groups and side is steps.terminals:
+                left = [self._groups.pop(agent, 0) for agent in agents]
+                playing = set(self._groups.values()) - {0}
+                self._left_mates |= {r for r, own in zip(rows, left, strict=True) if own in playing}
+        return finished
 
-    def _complete(self, agents: DecisionSteps | TerminalSteps) -> Transitions | None:
-        group_rewards = agents.group_rewards
-        group_rewards = np.zeros_like(agents.rewards) if group_rewards is None else group_rewards
-        rewards = agents.rewards + group_rewards
-        agents.require_finite(self._behavior, "Correct it, then continue with --resume.")
-        find = self._slots.pop if isinstance(agents, TerminalSteps) else self._slots.get
-        found = [find(agent, -1) for agent in agents.agent_ids.tolist()]
-        slots = np.array(found)
-        rows: Array | slice = slice(None)
-        if -1 in found:  # An episode's first observation completes nothing.
-            rows = np.flatnonzero(slots >= 0)
-            slots = slots[rows]
-        if not len(slots):
+    def take(self) -> Transitions | None:
+        """The transitions that were finished since the last call, in that order."""
+        outcomes, answered = self._outcomes, np.array(self._answered, np.int64)
+        self._outcomes, self._answered = [], []
+        kept = np.flatnonzero(answered != _NO_ROW)  # An episode's first observation ends nothing.
+        if not len(kept):
             return None
-        columns = {name: column.take(slots, axis=0) for name, column in self._pending.items()}
-        columns |= {f"next_observations.{i}": s[rows] for i, s in enumerate(agents.observations)}
-        columns |= {"rewards": rewards[rows], "group_reward": group_rewards[rows]}
-        columns["episode_id"] = self._episode_ids[slots]
-        self._returns[slots] += columns["rewards"]
-        self._lengths[slots] += 1
-        if agents.group_rewards is not None:
-            self._group_returns[slots] += columns["group_reward"]
-        if isinstance(agents, TerminalSteps):
-            truncated = agents.truncated[rows]
-            self._finish_episodes(slots, columns["rewards"], truncated)
-            terminated, next_masks = ~truncated, np.ones_like(columns["action_masks"])
-        else:
-            terminated = truncated = np.zeros(len(slots), bool)
-            next_masks = agents.action_masks[rows]
-        ending = {"terminated": terminated, "truncated": truncated, "next_action_masks": next_masks}
-        return Transitions.from_dict(columns | ending)
+        rows, decided = answered[kept], [*map(np.concatenate, zip(*self._decided, strict=True))]
+        chosen = [column.take(rows, axis=0) for column in decided]
+        columns = dict(zip((*_DECIDED, "group_id"), chosen, strict=False))
+        columns |= {f"observations.{i}": own for i, own in enumerate(chosen[len(columns) :])}
+        agents, *results = (
+            np.concatenate(parts).take(kept, axis=0)
+            for parts in zip(*map(self._outcome_columns, outcomes), strict=True)
+        )
+        own_rewards, group_rewards, has_ended, truncated, next_masks, *sensors = results
+        columns |= {f"next_observations.{i}": own for i, own in enumerate(sensors)}
+        columns |= {
+            "discrete": columns["discrete"].astype(np.int64),
+            "lstm_state": columns["lstm_state"][:, None],
+            "policy_version": np.array(self._versions, np.int64)[rows],
+            "rewards": (rewards := own_rewards + group_rewards),
+            "group_reward": group_rewards,
+            "terminated": has_ended & ~truncated,
+            "truncated": truncated,
+            "next_action_masks": next_masks,
+            "episode_id": self._follow(agents, rows, rewards, group_rewards, has_ended, truncated),
+        }
+        self._keep_waiting(decided)
+        return Transitions.from_dict(columns)
 
-    def _finish_episodes(self, slots: Array, rewards: Array, truncated: Array) -> None:
-        groups = self._pending["group_id"]
-        left_mates = groups[slots] != 0
-        if left_mates.any():
-            left_mates &= np.isin(groups[slots], groups[list(self._slots.values())])
-        columns = self._returns[slots], self._lengths[slots], rewards, truncated
-        of_groups = self._group_returns[slots], left_mates
-        self.episodes += map(EpisodeStats, *(each.tolist() for each in (*columns, *of_groups)))
-        self._returns[slots] = self._lengths[slots] = self._group_returns[slots] = 0
-        self._free_slots += slots.tolist()
+    def _outcome_columns(self, side: DecisionSteps | TerminalSteps) -> tuple[Array, ...]:
+        size, groups = len(side.agent_ids), side.group_rewards
+        rewards = side.rewards, np.zeros(size, np.float32) if groups is None else groups
+        if isinstance(side, TerminalSteps):
+            masks = np.ones((size, self._decided[0][0].shape[1]), bool)
+            ending = np.ones(size, bool), side.truncated, masks
+        else:
+            ending = (never := np.zeros(size, bool)), never, side.action_masks
+        return side.agent_ids, *rewards, *ending, *side.observations
+
+    def _follow(self, *columns: Array) -> Array:
+        """Adds each transition to its episode, and returns that episode's id."""
+        ids, episodes = [], self._open
+        for agent, row, reward, of_group, has_ended, truncated in zip(
+            *(column.tolist() for column in columns), strict=True
+        ):
+            if (episode := episodes.get(agent)) is None:
+                episode = episodes[agent] = _OpenEpisode(next(self._next_ids))
+            ids.append(episode.id)
+            episode.total += reward
+            episode.group_total += of_group
+            episode.length += 1
+            if has_ended:
+                del episodes[agent]
+                ending = reward, truncated, episode.group_total, row in self._left_mates
+                self.episodes.append(EpisodeStats(episode.total, episode.length, *ending))
+        self._left_mates.clear()
+        return np.array(ids, np.int64)
+
+    def _keep_waiting(self, decided: list[Array]) -> None:
+        rows = list(self._waiting.values())
+        self._decided = [tuple(column[rows] for column in decided)] if rows else []
+        self._versions = [self._versions[row] for row in rows]
+        self._waiting = dict(zip(self._waiting, count()))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from demotools.envs.agent_env import ActionsByBehavior, DecisionSteps, Stat, StepsByBehavior
@@ -13,8 +14,9 @@ from demotools.envs.factory import EnvFactory
 from demotools.envs.parameters import Distribution
 from demotools.policy.policy import Policy
 from demotools.policy.snapshot import Snapshot
-from demotools.rl.batch import GroupStep, Transitions, concatenate
+from demotools.rl.batch import GroupStep, Transitions
 from demotools.rollout.agent_processor import AgentProcessor, EpisodeStats
+from demotools.rollout.array_actor import fastest_actor
 from demotools.rollout.group_tracker import GroupTracker
 from demotools.rollout.loop import Callback, EnvironmentLoop
 from demotools.rollout.policy_actor import PolicyActor
@@ -70,10 +72,12 @@ class _Team:
         self.actor, self.processor = actor, AgentProcessor(behavior, episode_ids)
         self.groups: GroupTracker | None = None
         self._snapshot: Snapshot | None = None
+        self._weights = actor.policy.state_dict()  # Loading into these is several times as quick.
 
     def load(self, snapshot: Snapshot) -> None:
         if snapshot is not self._snapshot:
-            self.actor.policy.load_state_dict(snapshot.weights)
+            for name, own in self._weights.items():
+                own.copy_(snapshot.weights[name])
             self._snapshot = snapshot
 
     def act(self, decisions: DecisionSteps) -> ActionBuffers:
@@ -88,7 +92,6 @@ class _Team:
 class _RolloutBuilder(Callback):
     def __init__(self, request: RolloutRequest, teams: Mapping[str, _Team]) -> None:
         self._teams, self._rollout = teams, Rollout()
-        self._parts = {behavior: list[Transitions]() for behavior in request.learners}
         self._groups = {behavior: list[GroupStep]() for behavior in request.learners}
         self._steps_left, self._env_steps = dict(request.quotas), 0
 
@@ -101,11 +104,10 @@ class _RolloutBuilder(Callback):
         for behavior, own in steps.items():
             if not (team := self._teams.get(behavior)):
                 continue
-            for transitions in team.processor.complete(own):
-                self._rollout.steps[behavior] += len(transitions)
-                if behavior in self._parts:
-                    self._parts[behavior].append(transitions)
-                    self._steps_left[split_team(behavior)[0]] -= len(transitions)
+            if finished := team.processor.add_outcomes(own):
+                self._rollout.steps[behavior] += finished
+                if behavior in self._groups:
+                    self._steps_left[split_team(behavior)[0]] -= finished
             if team.groups:
                 self._groups.get(behavior, []).extend(team.groups.complete(own))
             if own.terminals:
@@ -116,10 +118,10 @@ class _RolloutBuilder(Callback):
 
     def finish(self) -> Rollout:
         rollout = self._rollout
-        rollout.transitions = {name: concatenate(own) for name, own in self._parts.items() if own}
-        for behavior, transitions in rollout.transitions.items():
-            transitions.groups = self._groups[behavior] or None
         for behavior, team in self._teams.items():
+            if (transitions := team.processor.take()) and behavior in self._groups:
+                transitions.groups = self._groups[behavior] or None
+                rollout.transitions[behavior] = transitions
             rollout.episodes[behavior], team.processor.episodes = team.processor.episodes, []
         return rollout
 
@@ -133,7 +135,11 @@ class RolloutWorker:
         self._seed, self._device = worker_seed(seed, index, restarts), device
         if device is None:
             torch.manual_seed(self._seed)
-        self._index, self._restarts = index, restarts
+        self._index, self._restarts, self._rng = (
+            index,
+            restarts,
+            np.random.default_rng([self._seed, 1]),
+        )
         # Unique in the run, so that no buffer links the steps of two episodes.
         self._episode_ids = itertools.count((restarts * 2**12 + index) * _EPISODES_PER_WORKER + 1)
         self._teams: dict[str, _Team] = {}
@@ -174,7 +180,7 @@ class RolloutWorker:
         for behavior, snapshot in request.policies.items():
             if behavior not in self._teams:
                 policy = Policy(snapshot.spec, snapshot.config).to(self._device)
-                actor = PolicyActor(policy, behavior in request.deterministic)
+                actor = fastest_actor(policy, behavior in request.deterministic, self._rng)
                 self._teams[behavior] = _Team(actor, behavior, self._episode_ids)
                 if behavior in request.in_groups:
                     self._teams[behavior].groups = GroupTracker()

@@ -53,11 +53,14 @@ class BehaviorRun:
     def wants_each_step_at_once(self) -> bool:
         return False
 
-    @property
-    def steps_until_due(self) -> int:
-        """Until something must happen, such as an update or a summary."""
-        every = self.settings.summary_freq
-        return min(self.settings.max_steps - self.steps, every - self.steps % every)
+    def steps_until_due(self, unlearned: int = 0) -> int:
+        """After so many more: until something must happen, such as an update or a summary."""
+        steps, every = self.steps + unlearned, self.settings.summary_freq
+        return min(self.settings.max_steps - steps, every - steps % every)
+
+    def steps_while_updating(self, unlearned: int) -> int:
+        """How many may be played while it learns so many. 0 if those bring no update."""
+        return 0
 
     def open(self) -> None:
         """From here on, it may write."""

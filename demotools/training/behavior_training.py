@@ -78,11 +78,21 @@ class BehaviorTraining(BehaviorRun):
     def wants_each_step_at_once(self) -> bool:
         return self._steps_until_update is None
 
-    @property
-    def steps_until_due(self) -> int:
-        intervals = self.settings.checkpoint_interval, self._evaluation.interval
-        due = min(super().steps_until_due, *(every - self.steps % every for every in intervals))
-        return min(due, self._steps_until_update or due)
+    def steps_until_due(self, unlearned: int = 0) -> int:
+        steps, intervals = (
+            self.steps + unlearned,
+            (self.settings.checkpoint_interval, self._evaluation.interval),
+        )
+        due = min(super().steps_until_due(unlearned), *(each - steps % each for each in intervals))
+        until_update = (self._steps_until_update or 0) - unlearned
+        return min(due, until_update) if until_update > 0 else due
+
+    def steps_while_updating(self, unlearned: int) -> int:
+        """For PPO, half a buffer: the other half then comes from the policy that it updates."""
+        if (until_update := self._steps_until_update) is None:
+            return 1
+        buffer_size = getattr(self.settings.hyperparameters, "buffer_size", 0)
+        return max(buffer_size // 2 - (unlearned - until_update), 0) * (unlearned >= until_update)
 
     def open(self) -> None:
         # Hides what a crashed run logged after its last checkpoint.

@@ -1,10 +1,12 @@
 """The training loop: request rollouts from the workers, and learn from them."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 
 from demotools.interrupts import stop_event
 from demotools.policy.snapshot import Snapshot
 from demotools.progress import progress_bar
+from demotools.rollout.array_actor import samples_in_numpy
 from demotools.rollout.rollout_worker import BehaviorInfo, Rollout, RolloutRequest
 from demotools.rollout.workers.pool import Pool
 from demotools.spec import require_fit, split_team
@@ -14,6 +16,7 @@ from demotools.training.self_play import SelfPlay
 
 # Steps in one worker's rollout: at most, and when each step is wanted at once but must travel.
 _LONG_ROLLOUT, _SHORT_ROLLOUT = 1024, 128
+_MOST_WHILE_UPDATING = 2048
 
 NewBehaviors = Mapping[str, BehaviorInfo]
 
@@ -27,8 +30,9 @@ class TrainingLoop:
         open_runs: Callable[[NewBehaviors], Mapping[str, BehaviorRun]],
         curriculum: Curriculum,
         self_play: SelfPlay | None,  # None when nothing learns.
+        is_unity: bool,
     ) -> None:
-        self._pool, self._open_runs = pool, open_runs
+        self._pool, self._open_runs, self._is_unity = pool, open_runs, is_unity
         self._curriculum, self._self_play = curriculum, self_play
         self._runs: dict[str, BehaviorRun] = {}  # By name.
         self._playing: dict[str, BehaviorRun] = {}  # By behavior, with its team.
@@ -36,10 +40,12 @@ class TrainingLoop:
 
     def run(self) -> None:
         """Until every behavior has its steps. One that has them goes on acting for the others."""
-        runs = self._runs.values()
+        runs, played_ahead = self._runs.values(), None
         with progress_bar("Training" if self._self_play else "Playing", 0, "step") as bar:
             while not (stop_event().is_set() or (runs and all(run.is_finished for run in runs))):
-                for rollout in self._pool.each("collect", self._request()):
+                rollouts = (played_ahead or self._play_round)()
+                played_ahead = self._play_ahead(rollouts)
+                for rollout in rollouts:
                     self._learn(rollout)
                     if rollout.new_behaviors.keys() - self._playing.keys():
                         self._add_behaviors(rollout.new_behaviors)
@@ -49,6 +55,39 @@ class TrainingLoop:
                     self._resets += self._self_play.advance() | self._advance_curriculum()
                 bar.update(sum(run.steps for run in runs) - bar.n)
 
+    def _play_round(self) -> list[Rollout]:
+        return self._pool.each("collect", self._request(self._quota))
+
+    def _play_ahead(self, unlearned: list[Rollout]) -> Callable[[], list[Rollout]] | None:
+        """Starts the next round with the present weights, if these rollouts bring an update."""
+        # A new lesson or opponent must apply from the step after the one that brought it.
+        if not self._self_play or self._self_play.is_on or self._curriculum.open_criteria:
+            return None
+        if any(each.new_behaviors for each in unlearned) or not all(
+            map(self._is_threaded, self._runs.values())
+        ):
+            return None
+        counts = Counter[BehaviorRun]()
+        for rollout in unlearned:
+            for behavior, transitions in rollout.transitions.items():
+                counts[self._playing[behavior]] += len(transitions)
+        most = {run: run.steps_while_updating(count) for run, count in counts.items()}
+        if not any(most.values()) or any(run.steps_until_due(n) <= 0 for run, n in counts.items()):
+            return None
+
+        def quota(behavior: str, run: BehaviorRun) -> int:
+            if run.wants_each_step_at_once or not most.get(run):
+                return self._quota(behavior, run, counts[run])
+            due = min(most[run], run.steps_until_due(counts[run]))
+            return min(_MOST_WHILE_UPDATING, -(-due // self._pool.size))
+
+        return self._pool.start_each("collect", self._request(quota))
+
+    def _is_threaded(self, run: BehaviorRun) -> bool:
+        if run.settings.threaded is not None:
+            return run.settings.threaded
+        return self._is_unity and (self._pool.is_remote or samples_in_numpy(run.policy))
+
     def _advance_curriculum(self) -> bool:
         lessons = dict(self._curriculum.lessons)
         needs_reset = self._curriculum.advance(self._runs)
@@ -57,7 +96,7 @@ class TrainingLoop:
                 run.begin_lesson()
         return needs_reset
 
-    def _request(self) -> RolloutRequest:
+    def _request(self, quota: Callable[[str, BehaviorRun], int]) -> RolloutRequest:
         latest = {run: Snapshot.of(run.policy, run.policy_version) for run in self._runs.values()}
         policies, learners, quotas = {}, set(), {}
         for behavior, run in self._playing.items():
@@ -65,7 +104,7 @@ class TrainingLoop:
             policies[behavior] = opponent or latest[run]
             if not (opponent or run.is_finished):
                 learners.add(behavior)
-                quotas[split_team(behavior)[0]] = self._quota(behavior, run)
+                quotas[split_team(behavior)[0]] = quota(behavior, run)
         deterministic = {
             behavior
             for behavior, run in self._playing.items()
@@ -77,13 +116,13 @@ class TrainingLoop:
             policies, learners, quotas, deterministic, parameters, self._resets, in_groups
         )
 
-    def _quota(self, behavior: str, run: BehaviorRun) -> int:
+    def _quota(self, behavior: str, run: BehaviorRun, unlearned: int = 0) -> int:
         most = _LONG_ROLLOUT
         if run.wants_each_step_at_once:
             most = _SHORT_ROLLOUT if self._pool.is_remote else 1
         elif self._curriculum.open_criteria or (self._self_play and self._self_play.is_on):
             most = _SHORT_ROLLOUT
-        due = run.steps_until_due
+        due = run.steps_until_due(unlearned)
         due = min(due, (self._self_play and self._self_play.steps_until_due(behavior)) or due)
         return min(most, -(-due // self._pool.size))
 

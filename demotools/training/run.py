@@ -18,6 +18,7 @@ from demotools.files import atomic_output
 from demotools.format.demo_file import as_paths
 from demotools.interrupts import stop_requests
 from demotools.policy.paths import CHECKPOINT_NAME, folder_name
+from demotools.policy.precision import mixed_precision
 from demotools.policy.runtime import choose_device, seeded_torch
 from demotools.rl.interfaces import OnlineTrainer, Trainer
 from demotools.rollout.rollout_worker import BehaviorInfo, RolloutWorker
@@ -64,8 +65,13 @@ class Run:
         return BehaviorBuilder(self.config, self._label, self.demos, self._rng, self.on_trainer)
 
     def execute(self, factory: EnvFactory | None, ray: str | None = None) -> dict[str, Any]:
-        # The behaviors finish inside the other two: they save torch's state, safe from Ctrl-C.
-        with seeded_torch(self.config.env_settings.seed), stop_requests() as stop, self._exits:
+        # The behaviors finish inside the others: they save torch's state, safe from Ctrl-C.
+        with (
+            seeded_torch(self.config.env_settings.seed),
+            mixed_precision(self.config.torch_settings.bfloat16),
+            stop_requests() as stop,
+            self._exits,
+        ):
             try:
                 self._clone() if factory is None else self._train_in(factory, ray)
             except Stopped as reason:
@@ -124,7 +130,7 @@ class Run:
             self._builder.pretrained = pretrain_ahead(self.config, self.demos, self._rng)
         make_worker = partial(RolloutWorker, factory, seed, None if is_remote else self._device)
         with open_pool(make_worker, env.num_envs, ray, limits) as pool:
-            TrainingLoop(pool, self._runs_for, curriculum, self_play).run()
+            TrainingLoop(pool, self._runs_for, curriculum, self_play, bool(factory.unity)).run()
 
     def _runs_for(self, behaviors: NewBehaviors) -> dict[str, BehaviorRun]:
         is_the_only_one = len(behaviors) + len(self._runs) == 1

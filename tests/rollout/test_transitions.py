@@ -10,7 +10,7 @@ from support import config
 import demotools
 from demotools import ActionBuffers, ActionSpec, BehaviorSpec, ObservationSpec
 from demotools.envs.agent_env import AgentEnv, DecisionSteps, Steps, TerminalSteps
-from demotools.rl.batch import concatenate, obs, to_batch
+from demotools.rl.batch import obs, to_batch
 from demotools.rl.ppo import PPO
 from demotools.rollout.agent_processor import AgentProcessor
 from demotools.rollout.policy_actor import PolicyOutput
@@ -27,22 +27,21 @@ def test_the_processor_follows_agents_that_skip_leave_and_return():
         """Each agent's observation is also its reward, and its action is the negative."""
         ids, observations, rewards = columns(deciding)
         decisions = DecisionSteps(ids, observations, rewards, np.ones((len(ids), 0), bool))
-        done = processor.complete(
+        processor.add_outcomes(
             Steps(decisions, ending and TerminalSteps(*columns(ending), np.array([True])))
         )
         actions = ActionBuffers(-observations[0], np.zeros((len(ids), 0), "i4"))
         nothing = actions.continuous[:, :0]
         output = PolicyOutput(actions, actions.continuous, nothing, nothing)
         processor.add_decisions(decisions, output, version=0)
-        if not done:
+        if not (done := processor.take()):
             return []
-        done = concatenate(done)
         parts = done.observations[0], done.continuous, done.next_observations[0]
         return np.column_stack([*parts, done.truncated, done.episode_id]).tolist()
 
     assert step({70: 1, 5: 2}) == []
-    assert step({5: 3, 900: 4}) == [[2, -2, 3, False, 1]]
-    assert step({70: 6, 900: 7}, ending={70: 5}) == [[1, -1, 5, True, 0], [4, -4, 7, False, 2]]
+    assert step({5: 3, 900: 4}) == [[2, -2, 3, False, 0]]
+    assert step({70: 6, 900: 7}, ending={70: 5}) == [[1, -1, 5, True, 1], [4, -4, 7, False, 2]]
     assert step({70: 8}, ending={123: 0}) == [[6, -6, 8, False, 3]]
     assert processor.episodes == [(5, 1, 5, True, 0, False)]
 

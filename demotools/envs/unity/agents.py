@@ -8,7 +8,7 @@ import numpy as np
 from demotools.envs.agent_env import DecisionSteps, Steps, TerminalSteps
 from demotools.format.generated import demo_pb2 as pb
 from demotools.format.generated.unity_pb2 import UnityRLInputProto
-from demotools.format.images import decode_frame
+from demotools.format.images import decode_frames
 from demotools.format.limits import FormatError
 from demotools.format.specs import StoredSensor, read_action_spec, read_sensors
 from demotools.spec import ActionBuffers, Array, BehaviorSpec
@@ -30,9 +30,9 @@ class UnityBehavior:
     def steps(self, infos: Infos) -> Steps:
         deciding = [info for info in infos if not info.done]
         masks = np.ones((len(deciding), self.spec.action_spec.mask_size), bool)
-        for row, info in enumerate(deciding):
-            if forbidden := info.action_mask[: masks.shape[1]]:
-                masks[row, : len(forbidden)] = np.logical_not(forbidden)
+        if masks.size:
+            free = [False] * masks.shape[1]
+            masks = np.logical_not([(info.action_mask[:] + free)[: len(free)] for info in deciding])
         decisions = DecisionSteps(**self._columns(deciding), action_masks=masks)
         if len(deciding) == len(infos):
             return Steps(decisions)
@@ -61,8 +61,7 @@ class UnityBehavior:
 def _rows(sensor: StoredSensor, messages: list[pb.ObservationProto]) -> Array:
     shape = sensor.spec.shape
     if sensor.is_png:
-        frames = [decode_frame(m.compressed_data, shape, sensor.channel_mapping) for m in messages]
-        return np.array(frames, np.uint8).reshape(len(messages), *shape)
+        return decode_frames([m.compressed_data for m in messages], shape, sensor.channel_mapping)
     if any(len(message.float_data.data) != sensor.spec.size for message in messages):
         raise FormatError(f"an agent's sensor does not have its {sensor.spec.size} values")
     # Packed floats end their message, and are far quicker to take from there than one by one.

@@ -2,10 +2,13 @@
 
 import math
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from demotools.errors import DemotoolsError
 from demotools.policy.layers import Residual, initialize, linear
+from demotools.policy.normalizer import as_floats
+from demotools.policy.precision import bfloat16, may_use_bfloat16
 
 LEAST_SIDES = {"nature_cnn": 36, "simple": 20, "resnet": 15, "match3": 5, "fully_connected": 1}
 
@@ -18,10 +21,41 @@ _CONVOLUTIONS = {
 }
 _RESNET_CHANNELS = (16, 32, 32)
 _RECTIFIER_GAIN = math.sqrt(2)
+_LEAST_BFLOAT16_PIXELS, _PATCH = 1024, 4
 
 
 class ImageTooSmallError(DemotoolsError):
     """Whoever knows which section of the config chose the encoder adds that to the message."""
+
+
+class CameraEncoder(nn.Sequential):
+    """Takes floats in [0, 1], or bytes."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.dtype != torch.uint8:
+            return super().forward(images)
+        if not may_use_bfloat16(images) or images.shape[2:].numel() < _LEAST_BFLOAT16_PIXELS:
+            return super().forward(as_floats(images))
+        first, *others = self
+        with bfloat16():
+            if isinstance(first, nn.Conv2d) and first.stride == (_PATCH, _PATCH):
+                hidden = _convolved_in_patches(first, images)
+            else:
+                hidden = first(as_floats(images))
+            for layer in others:
+                hidden = layer(hidden)
+        return hidden.float()
+
+
+def _convolved_in_patches(layer: nn.Conv2d, images: Tensor) -> Tensor:
+    """The same, with each 4x4 patch as channels: on three channels, the CPU's kernels are slow."""
+    count, channels = images.shape[:2]
+    rows, columns = (side // _PATCH for side in images.shape[2:])
+    cropped = images[:, :, : rows * _PATCH, : columns * _PATCH].contiguous()
+    words = cropped.view(torch.int32).view(count, channels, rows, _PATCH, columns)  # Move quicker.
+    patches = words.permute(0, 2, 4, 1, 3).contiguous().view(torch.uint8).flatten(3)
+    weight = nn.functional.pixel_unshuffle(layer.weight / 255, _PATCH)
+    return nn.functional.conv2d(patches.bfloat16().permute(0, 3, 1, 2), weight, layer.bias)
 
 
 def encoders_that_fit(shape: tuple[int, ...]) -> list[str]:
@@ -48,7 +82,7 @@ def image_encoder(kind: str, shape: tuple[int, ...], outputs: int) -> nn.Sequent
         layers += [_convolution(channels, width, kernel, stride), nn.LeakyReLU()]
         channels, sides = width, [(side - kernel) // stride + 1 for side in sides]
     dense = linear(channels * math.prod(sides), outputs, _RECTIFIER_GAIN)
-    return nn.Sequential(*layers, nn.Flatten(), dense, nn.LeakyReLU())
+    return CameraEncoder(*layers, nn.Flatten(), dense, nn.LeakyReLU())
 
 
 def _residual_block(channels: int) -> Residual:

@@ -4,8 +4,9 @@ import logging
 import pickle
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -52,19 +53,24 @@ class WorkerHandle(Protocol):
 
 
 class LocalWorker:
-    """A worker in this process. It runs when its result is asked for, and nothing is copied."""
+    """A worker in this process, so nothing is copied. It runs when its result is asked for."""
 
     def __init__(self, make_worker: Callable[[], Any]) -> None:
-        self._worker = make_worker()
+        self._worker, self._thread = make_worker(), ThreadPoolExecutor(1)
 
     def submit(self, method: str, arguments: tuple[Any, ...]) -> Callable[[], Any]:
         return partial(getattr(self._worker, method), *arguments)
+
+    def start(self, method: str, arguments: tuple[Any, ...]) -> Callable[[], Any]:
+        """Or at once, in a thread."""
+        return self._thread.submit(copy_context().run, self.submit(method, arguments)).result
 
     def request_close(self) -> None:
         pass
 
     def close(self) -> None:
-        self._worker.close()
+        with closing(self._worker):
+            self._thread.shutdown()
 
 
 class RemoteWorker:
@@ -87,6 +93,8 @@ class RemoteWorker:
 
         return result
 
+    start = submit
+
 
 class Pool:
     """Starts each worker on its first call. After a crash, restarts it and repeats the call."""
@@ -104,12 +112,18 @@ class Pool:
         self._workers: dict[int, LocalWorker | RemoteWorker] = {}
         self._restart_times: list[list[float]] = [[] for _ in range(size)]
 
-    def submit(self, index: int, method: str, *arguments: Any) -> Callable[[], Any]:
-        """Start a call. The function that is returned waits for its result."""
+    def submit(
+        self, index: int, method: str, *arguments: Any, in_background: bool = False
+    ) -> Callable[[], Any]:
+        """Start a call. The function that is returned waits for its result.
+
+        With `in_background`, even a worker in this process gets on with it meanwhile.
+        """
         if index not in self._workers:
             restarts = len(self._restart_times[index])
             self._workers[index] = self._start(partial(self._make_worker, index, restarts))
-        pending = self._workers[index].submit(method, arguments)
+        worker = self._workers[index]
+        pending = (worker.start if in_background else worker.submit)(method, arguments)
 
         def result() -> Any:
             try:
@@ -122,8 +136,16 @@ class Pool:
 
     def each(self, method: str, *arguments: Any) -> list[Any]:
         """Call a method of every worker, and wait for all the results."""
-        pending = [self.submit(index, method, *arguments) for index in range(self.size)]
-        return [result() for result in pending]
+        return self.start_each(method, *arguments, in_background=False)()
+
+    def start_each(
+        self, method: str, *arguments: Any, in_background: bool = True
+    ) -> Callable[[], list[Any]]:
+        pending = [
+            self.submit(index, method, *arguments, in_background=in_background)
+            for index in range(self.size)
+        ]
+        return lambda: [result() for result in pending]
 
     def _handle_crash(self, index: int, error: EnvironmentLostError) -> None:
         self._workers.pop(index).close()

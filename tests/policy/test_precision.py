@@ -1,0 +1,48 @@
+"""bfloat16 changes results by no more than its rounding, and only where it is asked for."""
+
+import pytest
+import torch
+
+from demotools.policy import precision
+from demotools.policy.encoders.vision import LEAST_SIDES, image_encoder
+from demotools.policy.layers import Dropout, ResidualMLP
+
+
+@pytest.fixture(autouse=True)
+def on_any_cpu(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    torch.manual_seed(0)
+
+
+def assert_only_rounding_differs(module, inputs):
+    def results(is_mixed):
+        with precision.mixed_precision(is_mixed):
+            outputs = module(inputs)
+        return outputs, *torch.autograd.grad(outputs.square().sum(), list(module.parameters()))
+
+    for mixed, exact in zip(results(True), results(False), strict=True):
+        assert mixed.dtype == torch.float32 and (mixed - exact).norm() < 0.1 * exact.norm()
+    assert not torch.equal(results(True)[0], module(inputs))
+
+
+@pytest.mark.parametrize("shape", [(3, 84, 84), (1, 39, 46)])
+@pytest.mark.parametrize("kind", LEAST_SIDES)
+def test_cameras(kind, shape):
+    images = torch.randint(256, (3, *shape), dtype=torch.uint8)
+    assert_only_rounding_differs(image_encoder(kind, shape, 8), images)
+
+
+def test_large_residual_blocks_and_only_in_training():
+    module, inputs = ResidualMLP(5, 256, 2, "swish", 0), torch.randn(256, 5)
+    assert_only_rounding_differs(module, inputs)
+    exact = module.eval()(inputs)
+    with precision.mixed_precision(True):
+        assert torch.equal(module(inputs), exact)
+
+
+def test_dropout_keeps_its_share_and_the_mean():
+    dropout, ones = Dropout(0.3), torch.ones(301, 333)
+    dropped = dropout(ones)
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.7])
+    assert (dropped == 0).float().mean().item() == pytest.approx(0.3, abs=0.005)
+    assert not torch.equal(dropped, dropout(ones)) and torch.equal(dropout.eval()(ones), ones)

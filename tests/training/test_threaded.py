@@ -1,0 +1,84 @@
+"""Acting while the trainer updates."""
+
+import threading
+
+import gymnasium as gym
+import pytest
+import standin
+import torch
+from support import config, flat_tensors, free_port, saved_state
+
+import demotools
+from demotools import DemotoolsError
+from demotools.rl.ppo import PPO
+
+
+def lags(monkeypatch, env="Goal1DHybrid-v0", options=None, **settings):
+    """For each of PPO's buffers, how many of its steps are 0 and 1 policy versions old."""
+    seen, update = [], PPO.update
+
+    def watched(ppo):
+        behind = (ppo.policy_version - ppo.rollout.columns.policy_version).tolist()
+        assert set(behind) <= {0, 1}
+        seen.append((behind.count(0), behind.count(1)))
+        update(ppo)
+
+    monkeypatch.setattr(PPO, "update", watched)
+    run = demotools.train(config(max_steps=1600, **settings), env, "r", seed=0, **options or {})
+    assert run["behaviors"]["Task"]["steps"] == 1600
+    return seen
+
+
+@pytest.mark.parametrize(("threaded", "later"), [(None, (512, 0)), (True, (256, 256))])
+def test_half_of_each_buffer_is_played_during_the_update(monkeypatch, threaded, later):
+    assert lags(monkeypatch, threaded=threaded) == [(512, 0), later, later]
+
+
+@pytest.mark.parametrize(("threaded", "later"), [(None, (256, 256)), (False, (512, 0))])
+def test_that_is_the_default_for_unity(monkeypatch, threaded, later):
+    player, options = standin.build("Game.x86_64"), {"unity": {"base_port": free_port()}}
+    assert lags(monkeypatch, player, options, threaded=threaded)[1:] == [later, later]
+
+
+def test_the_environment_steps_while_the_update_is_under_way(monkeypatch):
+    stepped, update, waits = threading.Event(), PPO.update, []
+
+    class Watched(gym.Wrapper):
+        def step(self, action):
+            self.count = getattr(self, "count", 0) + 1
+            if self.count > 512 // 16:
+                stepped.set()
+            return super().step(action)
+
+    monkeypatch.setattr(PPO, "update", lambda ppo: (waits.append(stepped.wait(30)), update(ppo)))
+    settings = config(max_steps=600, threaded=True)
+    demotools.train(settings, lambda: Watched(gym.make("CartPole-v1")), "r")
+    assert waits == [True]
+
+
+@pytest.mark.parametrize(
+    ("trainer", "env", "network"),
+    [
+        ("ppo", "Salvage-v0", {}),
+        ("ppo", "Goal1DCamera-v0", {"memory": {}}),
+        ("sac", "Salvage-v0", {}),
+    ],
+)
+def test_a_seed_repeats_exactly(trainer, env, network):
+    settings = config(trainer, max_steps=1100, threaded=True, network_settings=network)
+    first, second = (
+        flat_tensors(saved_state(demotools.train(settings, env, name, seed=3))) for name in "ab"
+    )
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+def test_a_fault_in_the_thread_is_reported_and_the_run_is_saved():
+    class Breaking(gym.Wrapper):
+        def step(self, action):
+            self.count = getattr(self, "count", 0) + 1
+            seen, *rest = super().step(action)
+            return seen * (float("nan") if self.count == 40 else 1), *rest
+
+    with pytest.raises(DemotoolsError, match="NaN"):
+        demotools.train(config(threaded=True), lambda: Breaking(gym.make("CartPole-v1")), "r")
+    assert saved_state({"folder": "results/r"})["_extra_state"]["updates"] == 1
