@@ -115,7 +115,7 @@ class GailReward(RewardSignal):
         if not self.updates:
             return torch.zeros_like(batch.rewards)
         absorbing = self._absorbing_logit() + self.ending_bonus
-        living = self.discriminator(self.inputs(batch)) - self.policy_logit
+        living = (self.fused or self.discriminator)(self.inputs(batch)) - self.policy_logit
         return living + batch.terminated * (self._absorbing_steps * absorbing)
 
     def _absorbing_logit(self) -> Tensor:

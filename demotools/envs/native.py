@@ -24,7 +24,10 @@ class NativeBehavior:
         self._ended: list[tuple[int, Any, float, bool]] = []
 
     def decide(self, agent: int, observation: Any, reward: Any, info: Mapping[str, Any]) -> None:
-        self._deciding.append((agent, observation, _scalar(reward), mask_holder(observation, info)))
+        holder = info if type(observation) is np.ndarray else mask_holder(observation, info)
+        self._deciding.append(
+            (agent, observation, reward if type(reward) is float else _scalar(reward), holder)
+        )
 
     def end(self, agent: int, observation: Any, reward: Any, truncated: bool) -> None:
         # Copied, since some environments reuse one array for every observation.

@@ -60,14 +60,6 @@ class Normalizer(nn.Module):
         ]
         return EncoderInputs(vector, images, [observations[index] for index in self._entities])
 
-    def vector_in_numpy(self, observations: Sequence[Array]) -> Array:
-        parts = [observations[index].reshape(len(observations[0]), -1) for index in self._vectors]
-        vector = parts[0] if len(parts) == 1 else np.hstack(parts)
-        if not self.normalize:
-            return vector
-        scaled = (vector - self.shift.numpy()) * self.scale.numpy()
-        return np.minimum(np.maximum(scaled, -NORMALIZED_LIMIT), NORMALIZED_LIMIT)
-
     def to_onnx(self, graph: OnnxGraph, observations: Sequence[str]) -> EncoderInputs[str]:
         vector = self.joined_vectors_to_onnx(graph, observations)
         if self.normalize:
@@ -105,6 +97,22 @@ class Normalizer(nn.Module):
         self.shift.copy_(self.mean)
         # A value that has never changed keeps its scale, or its first change would saturate.
         self.scale.copy_(torch.where(std > _CONSTANT_STD, 1 / std, 1))
+
+
+class ArrayNormalizer:
+    """A CPU normalizer's vector in NumPy. It holds views, so it follows the statistics."""
+
+    def __init__(self, normalizer: Normalizer) -> None:
+        self._sensors, self._normalize = normalizer._vectors, normalizer.normalize
+        self._shift, self._scale = normalizer.shift.numpy(), normalizer.scale.numpy()
+
+    def __call__(self, observations: Sequence[Array]) -> Array:
+        parts = [observations[index].reshape(len(observations[0]), -1) for index in self._sensors]
+        vector = parts[0] if len(parts) == 1 else np.hstack(parts)
+        if not self._normalize:
+            return vector
+        scaled = (vector - self._shift) * self._scale
+        return np.minimum(np.maximum(scaled, -NORMALIZED_LIMIT), NORMALIZED_LIMIT)
 
 
 def as_floats(images: Tensor) -> Tensor:

@@ -111,7 +111,9 @@ def in_episode_order(episode_ids: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def to_batch(transitions: Transitions, device: torch.device, lengths: Array | None = None) -> Batch:
-    batch = transitions.map(lambda column: torch.from_numpy(column).to(device))
+    batch = transitions.map(torch.from_numpy)
+    if device.type != "cpu":
+        batch = batch.map(lambda column: column.to(device))
     if lengths is not None:
         batch.lengths = torch.from_numpy(lengths).to(device)
     return batch

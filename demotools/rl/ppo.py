@@ -98,8 +98,14 @@ class PPO(ActorCritic):
             }
         )
 
-        for block in self._blocks() if self.policy.normalizer.normalize else ():
-            self.policy.update_normalizer(block.observations)
+        sensors = (column[: len(self.rollout)] for column in self.rollout.columns.observations)
+        # Of a camera it needs only the number of rows.
+        self.policy.update_normalizer(
+            [
+                torch.from_numpy(each[:, :0] if each.ndim == 4 else each).to(self.device)
+                for each in sensors
+            ]
+        )
         self._update_signals(novelty=False)  # They must have seen the policy that they judge.
         with evaluating(self):
             advantages, targets = self._advantages_and_targets(is_warming_up)

@@ -6,6 +6,7 @@ import torch
 from demotools.envs.agent_env import DecisionSteps
 from demotools.policy.heads.gaussian import GaussianHead
 from demotools.policy.heads.squashing import Clip
+from demotools.policy.normalizer import ArrayNormalizer
 from demotools.policy.policy import Policy
 from demotools.policy.recurrent import RecurrentState
 from demotools.rl.fused.distribution import ArrayHead, plain_head
@@ -36,6 +37,7 @@ class ArrayActor(PolicyActor):
         super().__init__(policy, deterministic)
         self._rng, self._head, self._clips = rng, ArrayHead(head), isinstance(head.squash, Clip)
         self._weight, self._bias = _arrays(head.output)
+        self._normalizer = ArrayNormalizer(policy.normalizer)
         mlp = plain_mlp(policy.backbone)
         self._layers = None if mlp is None else [_arrays(layer) for layer in mlp.layers]
         self._is_relu = mlp is not None and isinstance(mlp.activation, torch.nn.ReLU)
@@ -45,10 +47,10 @@ class ArrayActor(PolicyActor):
         if self._layers is None:
             features = self._torch_features(decisions, states)
         else:
-            features = self.policy.normalizer.vector_in_numpy(decisions.observations)
+            features = self._normalizer(decisions.observations)
             for weight, bias in self._layers:
-                features = self._activated(features @ weight.T + bias)
-        outputs = self._weight @ features.T + self._bias[:, None]
+                features = self._activated(weight @ features.T + bias).T
+        outputs = self._weight @ features.T + self._bias
         distribution = head.distribution(outputs, features, decisions.action_masks)
 
         raw, scores = distribution.mean, distribution.log_probs
@@ -90,4 +92,4 @@ class ArrayActor(PolicyActor):
 
 def _arrays(layer: torch.nn.Module) -> tuple[Array, Array]:
     weight, bias = (each.detach().numpy() for each in layer.parameters())
-    return weight, bias
+    return weight, bias[:, None]

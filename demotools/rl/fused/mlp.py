@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,12 +12,18 @@ from demotools.policy.layers import MLP
 from demotools.rl.optimizer import Gradients
 from demotools.spec import Array
 
-_silu_backward = torch.ops.aten.silu_backward.default
-_threshold_backward = torch.ops.aten.threshold_backward.default
+_NARROW = 16
+# They overwrite the gradient, so that fewer arrays compete for the cache.
+_silu_backward = torch.ops.aten.silu_backward.grad_input
+_threshold_backward = torch.ops.aten.threshold_backward.grad_input
+
+
+def silu_backward(gradient: Tensor, summed: Tensor) -> Tensor:
+    return _silu_backward(gradient, summed, grad_input=gradient)
 
 
 def relu_backward(gradient: Tensor, output: Tensor) -> Tensor:
-    return _threshold_backward(gradient, output, 0)
+    return _threshold_backward(gradient, output, 0, grad_input=gradient)
 
 
 def plain_mlp(network: Backbone | nn.Module | None) -> MLP | None:
@@ -30,41 +37,49 @@ def plain_mlp(network: Backbone | nn.Module | None) -> MLP | None:
     return mlp if is_plain and all(each.is_cpu for each in mlp.parameters()) else None  # type: ignore[return-value]
 
 
+def outer_sum(gradient: Tensor, inputs: Tensor) -> Tensor:
+    """`gradient.T @ inputs`. NumPy is several times as quick where a side is narrow."""
+    if min(gradient.shape[1], inputs.shape[1]) < _NARROW:
+        return torch.from_numpy(gradient.numpy().T @ inputs.numpy())
+    return gradient.T @ inputs
+
+
 class FusedMLP:
-    """An MLP under a linear head. Call it without gradients; `backward` follows the last call."""
+    """An MLP under a linear head. The other methods follow the last call.
+
+    It holds views of the parameters, which need no `no_grad` and follow their updates.
+    """
 
     def __init__(self, mlp: MLP, head: nn.Linear) -> None:
         layers: Any = mlp.layers
-        self._layers = [(layer.weight, layer.bias) for layer in layers]
-        self._weight, self._bias = head.weight, head.bias
+        self._parameters = [(layer.weight, layer.bias) for layer in layers]
+        self._layers = [(w.detach(), w.detach().T, b.detach()) for w, b in self._parameters]
+        self._head = head.weight, head.bias
+        self._weight, self._bias = head.weight.detach().numpy(), head.bias.detach().numpy()[:, None]
         self._is_relu = isinstance(mlp.activation, nn.ReLU)
         self._kept: list[tuple[Tensor, Tensor]] = []  # Each layer's input and pre-activation.
-        self.features = torch.empty(0)
+        self.features: Array = np.empty(0)
 
     def __call__(self, inputs: Array) -> Array:
         """From [N, inputs] to [outputs, N]."""
         hidden, self._kept = torch.from_numpy(inputs), []
-        for weight, bias in self._layers:
-            self._kept.append((hidden, summed := nn.functional.linear(hidden, weight, bias)))
+        for _, transposed, bias in self._layers:
+            self._kept.append((hidden, summed := torch.addmm(bias, hidden, transposed)))
             hidden = summed.relu_() if self._is_relu else nn.functional.silu(summed)
-        self.features = hidden
-        return nn.functional.linear(hidden, self._weight, self._bias).numpy().T.copy()
+        self.features = hidden.numpy()
+        return self._weight @ self.features.T + self._bias
 
-    def backward(self, of_outputs: Array, of_features: Tensor | None = None) -> Gradients:
+    def backward(self, of_outputs: Array, of_features: Array | None = None) -> Gradients:
         """From the loss's gradient by the outputs, and by any other use of the features."""
-        gradient = torch.from_numpy(of_outputs)
-        gradients: Gradients = {
-            self._weight: gradient @ self.features,
-            self._bias: torch.from_numpy(of_outputs.sum(axis=1)),
-        }
-        gradient, above = gradient.T, self._weight
-        for (weight, bias), (inputs, summed) in zip(
-            reversed(self._layers), reversed(self._kept), strict=True
-        ):
-            gradient = gradient @ above
-            if of_features is not None:
-                gradient, of_features = gradient + of_features, None
-            gradient = (relu_backward if self._is_relu else _silu_backward)(gradient, summed)
-            gradients[weight], gradients[bias] = gradient.T @ inputs, gradient.sum(dim=0)
-            above = weight
+        of_head = of_outputs @ self.features, of_outputs.sum(axis=1)
+        gradients = Gradients(zip(self._head, map(torch.from_numpy, of_head), strict=True))
+        # With one output NumPy's `@` leaves BLAS, and `dot` does not.
+        own = np.dot(of_outputs.T, self._weight)
+        gradient = torch.from_numpy(own if of_features is None else own + of_features)
+        for index in reversed(range(len(self._layers))):
+            (weight, bias), (inputs, summed) = self._parameters[index], self._kept[index]
+            gradient = (relu_backward if self._is_relu else silu_backward)(gradient, summed)
+            gradients[weight], gradients[bias] = outer_sum(gradient, inputs), gradient.sum(dim=0)
+            if index:
+                gradient = gradient @ self._layers[index][0]
         return gradients

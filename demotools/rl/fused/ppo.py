@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from demotools.policy.heads.gaussian import HALF_LOG_TWO_PI
@@ -59,7 +58,6 @@ class FusedPPO:
             targets.numpy(),
         )
 
-    @torch.no_grad()
     def gradients(
         self, rows: Rows, coefficients: Coefficients, trains_policy: bool
     ) -> tuple[Gradients, dict[str, float]]:

@@ -25,6 +25,9 @@ class _SoftAction(NamedTuple):
 
 
 def _soft_action(distribution: ArrayDistribution) -> _SoftAction:
+    if not len(distribution.mean):  # This only saves time.
+        zeros = np.zeros((1, distribution.mean.shape[1]), np.float32)
+        return _SoftAction(zeros[:0], zeros[:0], np.concatenate([zeros, distribution.entropies()]))
     noise = torch.randn(distribution.mean.shape[::-1]).numpy().T
     raw = distribution.mean + distribution.std * noise
     log_slope = 2 * (math.log(2) - raw - np.logaddexp(0, -2 * raw))  # Of tanh.
@@ -48,7 +51,6 @@ class FusedSAC:
             return None
         return cls(own, anchor, FusedTwinQ(critic), FusedTwinQ(target))
 
-    @torch.no_grad()
     def critic_gradients(
         self, batch: Batch, rewards: Tensor, discounts: Tensor, entropy_coefficients: Tensor
     ) -> tuple[Gradients, Tensor, dict[str, float]]:
@@ -73,7 +75,6 @@ class FusedSAC:
         gradients = self._critic.backward(errors / targets.size)
         return gradients, torch.from_numpy(q.mean(axis=(0, 2))), metrics
 
-    @torch.no_grad()
     def actor_gradients(
         self,
         batch: Batch,

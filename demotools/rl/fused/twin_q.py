@@ -11,10 +11,11 @@ from demotools.spec import Array
 
 
 class FusedTwinQ:
-    """Call it without gradients. The other methods follow the last call."""
+    """The other methods follow the last call."""
 
     def __init__(self, twins: TwinQ) -> None:
-        self._layers = list(zip(twins.weights, twins.biases, strict=True))
+        self._parameters = list(zip(twins.weights, twins.biases, strict=True))
+        self._layers = [(weight.detach(), bias.detach()) for weight, bias in self._parameters]
         self._output_shape = twins.output_shape
         self._inputs: list[Tensor] = []
 
@@ -36,11 +37,11 @@ class FusedTwinQ:
     def backward(self, of_q: Array) -> Gradients:
         gradient, gradients = self._of_outputs(of_q), Gradients()
         for index in reversed(range(len(self._layers))):
-            (weight, bias), inputs = self._layers[index], self._inputs[index]
+            (weight, bias), inputs = self._parameters[index], self._inputs[index]
             gradients[weight] = torch.bmm(inputs.mT, gradient)
             gradients[bias] = gradient.sum(dim=1, keepdim=True)
             if index:
-                gradient = relu_backward(torch.bmm(gradient, weight.mT), inputs)
+                gradient = relu_backward(torch.bmm(gradient, self._layers[index][0].mT), inputs)
         return gradients
 
     def action_gradients(self, of_q: Array, continuous_size: int) -> tuple[Array, Array]:
