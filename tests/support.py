@@ -30,7 +30,7 @@ def run_cli(*words):
 
 def run_python(code, *words, **options):
     command = [sys.executable, "-c", textwrap.dedent(code), *map(str, words)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    return subprocess.run(command, capture_output=True, text=True, **{"timeout": 120} | options)
 
 
 def start_cli(*words):

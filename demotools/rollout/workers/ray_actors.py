@@ -1,5 +1,6 @@
 """A worker as a Ray actor."""
 
+import itertools
 import logging
 import os
 import signal
@@ -46,8 +47,15 @@ def ray_launcher(address: str, workers: int) -> Iterator[Callable[[bytes], "RayH
             )
         home = {name: os.environ[name] for name in _HOME_VARIABLES if name in os.environ}
         variables = home if address == LOCAL else {}
-        actor = ray.remote(num_cpus=1)(_RayHost)
-        yield lambda packed: RayHandle(ray, actor.remote(packed, variables))
+        actor, launches = ray.remote(num_cpus=1)(_RayHost), itertools.count(1)
+
+        def launch(packed: bytes) -> RayHandle:
+            # A replacement claims no CPU, or it would wait for a node that may never come back.
+            is_replacement = next(launches) > workers
+            options = {"num_cpus": 0, "scheduling_strategy": "SPREAD"} if is_replacement else {}
+            return RayHandle(ray, actor.options(**options).remote(packed, variables))
+
+        yield launch
 
 
 class _RayHost(WorkerHost):
