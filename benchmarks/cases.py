@@ -11,6 +11,8 @@ import yaml
 import demotools
 
 CONFIGS = Path(__file__).resolve().parents[1] / "configs"
+SPEED_CONFIGS = Path(__file__).resolve().with_name("configs")
+DATA = Path("results/data")  # Where fetch_data.py writes by default.
 DEMO = "expert.demo"  # The name that the configs use.
 EVALUATION: dict[str, Any] = {"episodes": 50, "seed": 10_000, "agents": 10}  # An unseen seed.
 
@@ -33,14 +35,14 @@ class Task:
         variant = self.script.__name__ if self.script else self.flaw
         return self.env.rpartition("-")[0] + (f", {variant}" if variant else "")
 
-    def expert(self, shared: Path) -> Any:
+    def expert(self, data: Path) -> Any:
         if self.env.endswith("-v5"):
-            return demonstrators.mujoco_expert(shared / "experts" / f"{self.name}.npz")
+            return demonstrators.mujoco_expert(data / "experts" / f"{self.name}.npz")
         return self.script or demonstrators.SCRIPTS.get(self.env, "expert")
 
-    def record(self, path: Path, shared: Path, seed: int) -> dict[str, Any]:
+    def record(self, path: Path, data: Path, seed: int) -> dict[str, Any]:
         env: Any = self.env
-        policy = demonstrators.noisy_salvager(seed) if self.flaw == "noisy" else self.expert(shared)
+        policy = demonstrators.noisy_salvager(seed) if self.flaw == "noisy" else self.expert(data)
         if self.flaw == "falls":
             env = demonstrators.Clocked()
             policy = env.fall

@@ -3,14 +3,13 @@
 import argparse
 import json
 import logging
-import sys
 import tempfile
 import time
 from contextlib import chdir
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cases import CONFIGS, DEMO, only_behavior
+from cases import CONFIGS, DATA, DEMO, only_behavior
 from peers import Peers
 from people import ENVIRONMENTS, mean_return
 
@@ -93,17 +92,17 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", default=list(ROWS))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS)[:3])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--shared", type=Path, default="../shared", help="has human/ and peers/")
+    parser.add_argument("--data", type=Path, default=DATA, help="what fetch_data.py wrote")
     parser.add_argument("--mlagents", type=Path, help="a Python with mlagents 1.1.0")
     args = parser.parse_args()
-    shared = args.shared.absolute()
-    peers = Peers(shared, args.mlagents and args.mlagents.absolute(), None)
-    sys.path.append(str(shared / "human"))
+    peers = Peers(args.data.absolute(), args.mlagents and args.mlagents.absolute(), None)
     logging.disable(logging.WARNING)
     for name in args.rows:
         for method in args.methods:
             for seed in args.seeds:
-                print(json.dumps(trial(name, method, seed, shared / "human", peers)), flush=True)
+                print(
+                    json.dumps(trial(name, method, seed, peers.data / "human", peers)), flush=True
+                )
 
 
 if __name__ == "__main__":

@@ -36,11 +36,11 @@ class Trial:
             return self.key | self._measure()
 
     def _measure(self) -> dict[str, Any]:
-        task, shared, demo = self.case.task, self.peers.shared, Path(DEMO)
-        recorded = task.record(demo, shared, self.seed)
+        task, data, demo = self.case.task, self.peers.data, Path(DEMO)
+        recorded = task.record(demo, data, self.seed)
         scale = {
             "demonstrator": recorded["mean_return"],
-            "expert": task.evaluate(task.expert(shared))["mean_return"],
+            "expert": task.evaluate(task.expert(data))["mean_return"],
             "random": task.evaluate("random")["mean_return"],
         }
         if self.trainer != OURS:

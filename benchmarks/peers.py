@@ -1,4 +1,4 @@
-"""Runs ML-Agents and `imitation`, each under its own Python and on one thread."""
+"""Runs ML-Agents and `imitation`, each under its own Python."""
 
 import json
 import os
@@ -15,16 +15,16 @@ import demotools
 AGENTS = 16
 
 
-def output_of(command: list[Any]) -> str:
-    variables = os.environ | {"OMP_NUM_THREADS": "1"}
+def output_of(command: list[Any], threads: int = 1) -> str:
+    variables = os.environ | {"OMP_NUM_THREADS": str(threads)}
     done = subprocess.run(list(map(str, command)), env=variables, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{command[1]} failed:\n{done.stderr}")
     return done.stdout
 
 
-def last_object(command: list[Any]) -> dict[str, Any]:
-    return json.loads(output_of(command).splitlines()[-1])
+def last_object(command: list[Any], threads: int = 1) -> dict[str, Any]:
+    return json.loads(output_of(command, threads).splitlines()[-1])
 
 
 def write_config(settings: dict[str, Any], path: str, behavior: str = "Task") -> str:
@@ -50,14 +50,9 @@ def write_transitions(demo: Path) -> Path:
 class Peers:
     """They write into the current folder."""
 
-    shared: Path
+    data: Path  # What fetch_data.py wrote.
     mlagents: Path | None
     imitation: Path | None
-
-    def mlagents_command(self, settings: dict[str, Any], env: str, seed: int = 0) -> list[Any]:
-        config = write_config(settings, "peer.yaml")
-        runner = self.shared / "peers" / "mlagents_train.py"
-        return [self.mlagents, runner, config, env, "--agents", AGENTS, "--seed", seed]
 
     def train_mlagents(
         self, settings: dict[str, Any], env: str, demo: Path, seed: int
@@ -65,8 +60,11 @@ class Peers:
         """Its best case: the demo is rewritten so that it reads the right action for each step."""
         demotools.convert(demo, "converted.demo", to="mlagents", force=True)
         Path("converted.demo").replace(demo)
-        result = last_object(self.mlagents_command(settings, env, seed))
-        return {"return": result["final_return"], "curve": result["curve"]}
+        runner, config = (
+            Path(__file__).with_name("peer_mlagents.py"),
+            write_config(settings, "peer.yaml"),
+        )
+        return last_object([self.mlagents, runner, config, env, AGENTS, seed, 1])
 
     def train_imitation(
         self, settings: dict[str, Any], env: str, demo: Path, seed: int

@@ -3,12 +3,13 @@
 import argparse
 import logging
 import statistics
-import sys
 import tempfile
 import time
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
+
+from cases import DATA
 
 import demotools
 
@@ -16,7 +17,7 @@ ENVIRONMENTS = {
     "lander_skilled": "LunarLander-v3",
     "lander_study": "LunarLanderContinuous-v3",
     "adroit_door": "gymnasium_robotics:AdroitHandDoor-v1",
-    "pusht": "human_tasks:PushT-v0",
+    "pusht": "push_t:BestCoveragePushT-v0",
 }
 EPISODES, UNSEEN_SEED = 100, 10_000
 DEMO = "people.demo"
@@ -46,12 +47,11 @@ def trial(name: str, seed: int, with_onnx: bool, **options: Any) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(ENVIRONMENTS))
-    parser.add_argument("--data", type=Path, default="../shared/human", help="has NAME.npz")
+    parser.add_argument("--data", type=Path, default=DATA, help="what fetch_data.py wrote")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--head", help="in place of the default, such as gaussian")
     args = parser.parse_args()
-    data, options = args.data.absolute(), {"head": args.head} if args.head else {}
-    sys.path.append(str(data))
+    data, options = args.data.absolute() / "human", {"head": args.head} if args.head else {}
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for name in args.names:

@@ -16,6 +16,12 @@ import demotools
 
 PEER_SCRIPT = Path(__file__).with_name("peer_reading.py")
 SMALL_FILE = Path(__file__).parents[1] / "demos" / "1DTestHybrid.demo"
+FIRST_CALL = """
+import sys, time, demotools
+began = time.perf_counter()
+demotools.demo_to_buffer(sys.argv[1], 1)
+print(time.perf_counter() - began)
+"""
 
 
 def seconds(job: Callable[[], Any]) -> float:
@@ -54,6 +60,12 @@ def main() -> None:
         ]
         ours, theirs = map(statistics.median, zip(*rounds, strict=True))
         print(f"{path.name}: {ours:.4f} s beside {theirs:.2f} s: {theirs / ours:.1f} times as fast")
+        first = statistics.median(
+            float(output_of(sys.executable, "-c", FIRST_CALL, path)) for _ in range(args.rounds)
+        )
+        print(
+            f"  as the first call of a process: {first:.4f} s: {theirs / first:.1f} times as fast"
+        )
 
     inspect = partial(output_of, sys.executable, "-m", "demotools", "inspect", SMALL_FILE)
     imports = partial(output_of, sys.executable, "-c", "import numpy, click, google.protobuf")

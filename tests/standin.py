@@ -55,6 +55,7 @@ def parse():
     parser.add_argument("--extras", nargs="*", choices=["goal", "buffer"], default=[])
     parser.add_argument("--dungeon", action="store_true", help="pairs play toys.Dungeon instead")
     parser.add_argument("--sparse-memory", action="store_true", help="a brief cue, and far ends")
+    parser.add_argument("--step-ms", type=float, default=0, help="that the game's engine takes")
     parser.add_argument("--package", default="3.0.0")
     parser.add_argument("--crowd", action="store_true", help="agents skip, leave and come late")
     parser.add_argument("--version", default="1.5.0")
@@ -151,6 +152,8 @@ class Player:
         request, asking = self.exchange(pb.UnityMessageProto()).rl_input, []
         for step in range(1, 2**62):
             self.obey(request, asking)
+            if self.options.step_ms:
+                time.sleep(self.options.step_ms / 1000)
             if step == self.options.hang_after:
                 time.sleep(600)
             if self.options.crowd and step == 20:
