@@ -10,10 +10,16 @@ from torch import Tensor
 _is_on = ContextVar("bfloat16", default=False)
 
 
+def cpu_has_bfloat16() -> bool:
+    """An older torch cannot tell."""
+    can_tell = hasattr(torch.cpu, "get_capabilities")
+    return can_tell and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 @contextmanager
 def mixed_precision(is_wanted: bool) -> Iterator[None]:
     """Only where the CPU has such instructions. Elsewhere they are emulated, which is slower."""
-    token = _is_on.set(is_wanted and torch.cpu._is_avx512_bf16_supported())
+    token = _is_on.set(is_wanted and cpu_has_bfloat16())
     try:
         yield
     finally:

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 State = dict[str, dict[str, Tensor]]  # By parameter name.
 Gradients = dict[Tensor, Tensor]  # By parameter.
 
 
 class Optimizer(nn.Module):
-    """It calls the fused kernel itself: `torch.optim` takes three times as long as that kernel."""
+    """It calls the functional form, since the class costs more than a small network's step."""
 
     def __init__(self, trained: Mapping[str, nn.Module | Tensor], weight_decay: float = 0) -> None:
         """`trained` must already be on its device."""
@@ -23,7 +24,6 @@ class Optimizer(nn.Module):
         self._trained = {name: p for name, p in named.items() if p.numel() and p.requires_grad}
         self._weight_decay = weight_decay
         self._state: State = {}
-        self._one = torch.ones((), device=next((p.device for p in named.values()), None))
 
     def gradients(self, loss: Tensor) -> Gradients:
         parameters = list(self._trained.values())
@@ -44,14 +44,14 @@ class Optimizer(nn.Module):
                 state = self._state.get(name) or self._state.setdefault(name, _blank(parameter))
                 rows.append((parameter, _laid_out_like(parameter, gradient), *state.values()))
         parameters, own, means, squares, steps = map(list, zip(*rows, strict=True))
-        torch._foreach_add_(steps, self._one, alpha=1.0)
-        torch._fused_adamw_(
+        adamw(
             parameters,
             own,
             means,
             squares,
             [],
             steps,
+            fused=True,
             lr=learning_rate,
             beta1=0.9,
             beta2=0.999,

@@ -10,7 +10,7 @@ from demotools.policy.layers import Dropout, ResidualMLP
 
 @pytest.fixture(autouse=True)
 def on_any_cpu(monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: True)
     torch.manual_seed(0)
 
 

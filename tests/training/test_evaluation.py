@@ -70,7 +70,9 @@ def test_a_new_lesson_has_its_own_best():
     settings = config(**WORSENING, evaluation={"interval": 512})
     settings["environment_parameters"] = {"length_of_day": {"curriculum": lessons}}
     report = demotools.train(settings, Echo, "r", seed=0)["behaviors"]["Task"]
-    assert report["best"]["steps"] == 1024
+    first, *later = report["evaluations"]
+    assert report["best"] == max(later, key=lambda each: each["mean_return"])
+    assert report["best"]["mean_return"] < first["mean_return"]
 
 
 def test_the_command_names_the_best_model():
