@@ -42,7 +42,9 @@ class LSTMMemory(nn.Module):
             for name, parameter in self.lstm.named_parameters():
                 for gate in parameter.chunk(4):
                     nn.init.xavier_uniform_(gate) if "weight" in name else gate.zero_()
-            self.lstm.get_parameter("bias_hh_l0")[units : 2 * units] = 2  # Forget little at first.
+            _, forget_gate, _, output_gate = self.lstm.get_parameter("bias_hh_l0").chunk(4)
+            forget_gate.fill_(3.5)  # At first, a cue lasts for about 30 steps, and shows in full.
+            output_gate.fill_(2)
         self.output_size = inputs + units
 
     def forward(self, features: Tensor, recurrent: RecurrentState) -> tuple[Tensor, Tensor]:
