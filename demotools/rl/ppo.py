@@ -26,7 +26,7 @@ from demotools.rl.batch import (
     split,
     to_batch,
 )
-from demotools.rl.buffers import NO_ROW, ReplayBuffer, split_sequences
+from demotools.rl.buffers import NO_ROW, ReplayBuffer, in_blocks, split_sequences
 from demotools.rl.critics import ValueNetwork, critic_backbone
 from demotools.rl.fused.ppo import FusedPPO
 from demotools.rl.interfaces import TrainingContext
@@ -36,6 +36,7 @@ from demotools.rl.schedules import quadratic_decay, scheduled
 from demotools.spec import Array, SensorKind
 
 _ROWS_AT_ONCE = 4096
+_MOST_WEIGHT = 2.0
 
 
 class Estimates(NamedTuple):
@@ -98,6 +99,7 @@ class PPO(ActorCritic):
             }
         )
 
+        weights = self._correct_stale_steps()
         sensors = (column[: len(self.rollout)] for column in self.rollout.columns.observations)
         # Of a camera it needs only the number of rows.
         self.policy.update_normalizer(
@@ -114,7 +116,7 @@ class PPO(ActorCritic):
         epochs = max(settings.num_epoch, settings.critic_warmup_epochs * is_warming_up)
         trains_policy = self.signals.is_any_on and not is_warming_up
         for gradients, logged in self._gradients(
-            epochs, advantages, targets, coefficients, trains_policy
+            epochs, weights * advantages, targets, coefficients, trains_policy
         ):
             self.optimizer.step(gradients, rate)
             metrics.add(logged)
@@ -122,6 +124,22 @@ class PPO(ActorCritic):
         if self.cloning:
             metrics.add(self.cloning.update(step))
         self.updates += 1
+
+    def _correct_stale_steps(self) -> Tensor:
+        """Decoupled PPO (Hilton et al. 2021). Returns each step's importance weight.
+
+        A step of the policy before would have used up its clipping range in the last update. So its
+        ratio is measured from the present policy, and its weight makes up for the difference.
+        """
+        columns, weights = self.rollout.columns, torch.ones(len(self.rollout), device=self.device)
+        stale = np.flatnonzero(columns.policy_version[: len(self.rollout)] < self.policy_version)
+        with evaluating(self.policy):
+            for rows in in_blocks(stale):
+                batch = to_batch(self.rollout.take(rows, with_next=False), self.device)
+                present = self.policy(*obs(batch)).log_prob(batch.raw_continuous, batch.discrete)
+                weights[rows] = (present - batch.log_prob).sum(dim=1).exp().clamp_max(_MOST_WEIGHT)
+                columns.log_prob[rows] = present.cpu().numpy()
+        return weights
 
     def _gradients(
         self,

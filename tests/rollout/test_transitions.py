@@ -97,3 +97,23 @@ def test_transitions_carry_their_group_and_its_reward(buffers):
     assert batch.group_id[:7].tolist() == [5, 6, 5, 6, 5, 6, 5]
     assert batch.group_reward.tolist() == batch.group_id.tolist()
     assert (batch.rewards - batch.group_reward).unique().tolist() == [1]
+
+
+def test_a_stale_step_is_weighted_and_its_ratio_starts_at_one(monkeypatch):
+    seen, correct = [], PPO._correct_stale_steps
+
+    def watched(ppo):
+        before = to_batch(ppo.rollout.take(np.arange(40)), ppo.device)
+        present = ppo.policy(*obs(before)).log_prob(before.raw_continuous, before.discrete).detach()
+        weights = correct(ppo)
+        torch.testing.assert_close(torch.tensor(ppo.rollout.columns.log_prob), present)
+        seen.append((weights, (present - before.log_prob).sum(dim=1).exp().clamp_max(2)))
+        return weights
+
+    monkeypatch.setattr(PPO, "_correct_stale_steps", watched)
+    sizes = {"buffer_size": 40, "batch_size": 20, "learning_rate": 0.05}
+    demotools.train(
+        config(max_steps=84, hyperparameters=sizes, threaded=True), Squad(), "r", seed=0
+    )
+    torch.testing.assert_close(*seen[1])
+    assert (seen[1][0] != 1).sum() == 23  # 2 that overflowed, and 3 steps of 7 agents.

@@ -71,7 +71,7 @@ def test_a_new_lesson_has_its_own_best():
     settings["environment_parameters"] = {"length_of_day": {"curriculum": lessons}}
     report = demotools.train(settings, Echo, "r", seed=0)["behaviors"]["Task"]
     first, *later = report["evaluations"]
-    assert report["best"] == max(later, key=lambda each: each["mean_return"])
+    assert report["best"]["mean_return"] == max(each["mean_return"] for each in later)
     assert report["best"]["mean_return"] < first["mean_return"]
 
 
