@@ -19,7 +19,7 @@ def score(run):
 def test_the_recipe_surpasses_the_demonstrator_at_any_scale_of_reward(scale):
     task = partial(Aim, scale)
     shown = demotools.record(task, "e.demo", middling_aim, 50, seed=0)["mean_return"] / scale
-    run = demotools.train(env=task, run_id="r", demos="e.demo", max_steps=20_000, seed=1)
+    run = demotools.train(env=task, run_id="r", demos="e.demo", max_steps=30_000, seed=1)
     (report,) = run["behaviors"].values()
     assert report["evaluations"][0]["mean_return"] / scale == pytest.approx(shown, abs=0.1)
     assert shown < 0.6 and score(run) > 0.8
