@@ -17,9 +17,10 @@ import demotools
 PEER_SCRIPT = Path(__file__).with_name("peer_reading.py")
 SMALL_FILE = Path(__file__).parents[1] / "demos" / "1DTestHybrid.demo"
 FIRST_CALL = """
-import sys, time, demotools
+import sys, time, demotools, numpy
 began = time.perf_counter()
-demotools.demo_to_buffer(sys.argv[1], 1)
+_, buffer = demotools.demo_to_buffer(sys.argv[1], 1)
+[numpy.asarray(column) for name, column in buffer.items() if name.startswith("obs_")]
 print(time.perf_counter() - began)
 """
 
