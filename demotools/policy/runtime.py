@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from os import environ
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from demotools.errors import DemotoolsError
 
@@ -28,14 +29,15 @@ def choose_device(name: str | None) -> torch.device:
 
 @contextmanager
 def seeded_torch(seed: int) -> Iterator[None]:
-    """Seed torch and give it one thread, then leave it as the caller had it.
+    """Seed torch and give it and NumPy one thread, then leave them as the caller had them.
 
     Networks this small are slower on more threads, and results would vary with their number.
     """
     threads = torch.get_num_threads()
-    with torch.random.fork_rng(devices=[]):
+    limit = None if "OMP_NUM_THREADS" in environ else 1
+    with torch.random.fork_rng(devices=[]), threadpool_limits(limit, "blas"):
         torch.manual_seed(seed)
-        torch.set_num_threads(threads if "OMP_NUM_THREADS" in environ else 1)
+        torch.set_num_threads(limit or threads)
         try:
             yield
         finally:

@@ -7,6 +7,7 @@ import pytest
 import standin
 import torch
 from support import config, flat_tensors, free_port, saved_state
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import demotools
 from demotools import DemotoolsError
@@ -82,3 +83,16 @@ def test_a_fault_in_the_thread_is_reported_and_the_run_is_saved():
     with pytest.raises(DemotoolsError, match="NaN"):
         demotools.train(config(threaded=True), lambda: Breaking(gym.make("CartPole-v1")), "r")
     assert saved_state({"folder": "results/r"})["_extra_state"]["updates"] == 1
+
+
+def test_numpy_has_one_thread_while_training(monkeypatch):
+    def most_threads():
+        pools = [each for each in threadpool_info() if each["user_api"] == "blas"]
+        return max(each["num_threads"] for each in pools)
+
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    seen = []
+    with threadpool_limits(2, "blas"):
+        callbacks = [lambda _: seen.append(most_threads())]
+        demotools.train(config(max_steps=600), "CartPole-v1", "r", callbacks=callbacks)
+        assert (set(seen), most_threads()) == ({1}, 2)
