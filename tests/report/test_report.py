@@ -126,7 +126,7 @@ def test_real_recordings(browser, name):
     demotools.write_report(REAL_DEMOS / f"{name}.demo", "r.html")
     with opened(browser) as page:
         page.click("#play")
-        page.locator("#step", has_text="step 4").wait_for()
+        page.locator("#step", has_text=re.compile(r"step ([4-9]|\d\d)")).wait_for()
 
 
 def test_powershell_quoting():
