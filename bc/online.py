@@ -3,18 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from bc.batches import BatchMaker
-from bc.loss import cloning_loss
 from bc.samplers import sampler_for
 from bc.trainer import BCTrainer
 from demotools.config.trainers import CloningSettings, OfflineCloningSettings
 from demotools.rl.demo_replay import residual_inputs_of
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.metrics import Metrics
-from demotools.rl.optimizer import Optimizer
+from demotools.rl.optimizer import Gradients, Optimizer
 
 
 class CloningUpdate(nn.Module):
@@ -53,20 +51,21 @@ class CloningUpdate(nn.Module):
         if (rate := self._rate * remaining) <= 0:
             return {}
         losses = []
-        for loss in self._losses(minibatches):
-            self.optimizer.minimize(loss, rate)
-            losses.append(loss.detach())
-        return {"Losses/Pretraining Loss": torch.stack(losses).mean()}
+        for gradients, loss in self._gradients(minibatches):
+            self.optimizer.step(gradients, rate)
+            losses.append(loss)
+        return {"Losses/Pretraining Loss": sum(losses) / len(losses)}
 
-    def _losses(self, minibatches: int | None) -> Iterator[Tensor]:
+    def _gradients(self, minibatches: int | None) -> Iterator[tuple[Gradients, Tensor | float]]:
+        """With the loss, at the weights of the moment when they are asked for."""
         steps, size = self._demos.steps, self._batch_size
         samples = min(self._settings.samples_per_update or len(steps), len(steps))
         per_epoch = min(minibatches or len(steps), max(samples // size, 1))
-        policy = self._context.policy
         for _ in range(self._epochs):
-            if not (actor := policy.residual):
-                yield from (cloning_loss(policy, b) for b in self._sampler.sample(size, per_epoch))
+            if not (actor := self._context.policy.residual):
+                yield from map(self.bc.gradients, self._sampler.sample(size, per_epoch))
                 continue
             for rows in self._context.rng.integers(len(steps), size=(per_epoch, size)):
                 seen = [column[rows] for column in self._residual_inputs]
-                yield actor(*seen).divergence(actor.uncorrected(*seen)).mean()
+                loss = actor(*seen).divergence(actor.uncorrected(*seen)).mean()
+                yield self.optimizer.gradients(loss), loss.detach()

@@ -10,9 +10,11 @@ That ratio fades as the rates approach, and leaves a policy that dawdles. So und
 is also summed over time, like a Lagrange multiplier, into a bonus for ending.
 """
 
+import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,12 +23,12 @@ from demotools.config.trainers import PPOSettings
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
 from demotools.policy.categorical import NO_LABEL, Branches
-from demotools.policy.normalizer import EncoderInputs, Normalizer
+from demotools.policy.normalizer import ArrayNormalizer, EncoderInputs, Normalizer
 from demotools.rl.batch import Batch
 from demotools.rl.demonstrations import return_weights
 from demotools.rl.interfaces import RewardSignal, TrainingContext
 from demotools.rl.metrics import Metrics
-from demotools.rl.optimizer import Optimizer
+from demotools.rl.optimizer import Gradients, Optimizer
 from demotools.rl.rewards.networks import reward_encoder
 from demotools.spec import Array, ObservationSpec
 from gail.discriminator import Discriminator
@@ -35,6 +37,10 @@ from gail.key_rounding import KeyRounding
 from gail.losses import discriminator_loss, gradient_penalty
 
 _ENDING_RATE_FLOOR = 1e-3  # Keeps the ratio finite for a side that never ends.
+_PENALTY = "Policy/GAIL Grad Mag Loss"
+
+# With the mean logit of the policy's steps, and metrics.
+_Gradients = tuple[Gradients, float, dict[str, Any]]
 
 
 def _absorbing_steps(gamma: float, ending_rate: float, short_episode: float) -> float:
@@ -88,6 +94,8 @@ class GailReward(RewardSignal):
         self.to(context.policy.device)
         self.optimizer = Optimizer({"discriminator": self.discriminator})
         self.fused = FusedDiscriminator.of(self.discriminator)
+        if self.fused:
+            self._array_normalizer = ArrayNormalizer(self.normalizer)
 
         for batch in self._demos.batches(self._steps) if self.normalizer.normalize else ():
             self.normalizer.update(batch.observations)
@@ -111,16 +119,32 @@ class GailReward(RewardSignal):
         actions = continuous, self.branches.one_hot(batch.discrete)
         return inputs._replace(vector=torch.cat([inputs.vector, *actions], dim=1))
 
+    def _array_inputs(self, sensors: list[Array], continuous: Array, discrete: Array) -> Array:
+        """The same, for the fused discriminator."""
+        vector = self._array_normalizer(sensors)
+        if not self._settings.use_actions:
+            return vector
+        if self._settings.round_to_keys:
+            continuous = self._rounding(torch.from_numpy(continuous)).numpy()
+        return np.concatenate([vector.T, continuous.T, self.branches.one_hot_columns(discrete)]).T
+
+    def _array_inputs_of(self, batch: Batch) -> Array:
+        sensors = [each.numpy() for each in batch.observations]
+        return self._array_inputs(sensors, batch.continuous.numpy(), batch.discrete.numpy())
+
     def rewards(self, batch: Batch) -> Tensor:
         if not self.updates:
             return torch.zeros_like(batch.rewards)
-        absorbing = self._absorbing_logit() + self.ending_bonus
-        living = (self.fused or self.discriminator)(self.inputs(batch)) - self.policy_logit
-        return living + batch.terminated * (self._absorbing_steps * absorbing)
+        if self.fused:
+            logits = self.fused(self._array_inputs_of(batch))
+        else:
+            logits = self.discriminator(self.inputs(batch))
+        ending = self._absorbing_steps * (self._absorbing_logit() + float(self.ending_bonus))
+        return (logits - self.policy_logit).add_(batch.terminated, alpha=ending)
 
-    def _absorbing_logit(self) -> Tensor:
+    def _absorbing_logit(self) -> float:
         expert_rate = self._expert_ending_rate + _ENDING_RATE_FLOOR
-        return (expert_rate / (self.policy_ending_rate + _ENDING_RATE_FLOOR)).log()
+        return math.log(expert_rate / (float(self.policy_ending_rate) + _ENDING_RATE_FLOOR))
 
     def _sample_steps(self, count: int) -> Array:
         if not self._settings.return_weight:
@@ -129,36 +153,47 @@ class GailReward(RewardSignal):
         return self._steps[self._cumulative_weights.searchsorted(drawn)]
 
     def update(self, batch: Batch) -> Metrics:
-        expert = self._demos.batch(self._sample_steps(len(batch)))
-        settings, updates = self._settings, int(self.updates)
-        sides = self.inputs(expert), self.inputs(batch)
-        metrics: dict[str, Any]
-        if self.fused:
-            gradients, policy_logits, metrics = self.fused.gradients(*(s.vector for s in sides))
-        else:
-            loss, policy_logits, metrics = discriminator_loss(self.discriminator, *sides)
-            gradients = self.optimizer.gradients(loss)
-        if settings.gradient_penalty and updates % settings.gradient_penalty_interval == 0:
-            rows = settings.gradient_penalty_batch_size
-            penalty = gradient_penalty(self.discriminator, *sides, rows)
-            weight = settings.gradient_penalty * settings.gradient_penalty_interval
-            for parameter, own in self.optimizer.gradients(weight * penalty).items():
-                gradients[parameter] = gradients[parameter] + own
-            metrics["Policy/GAIL Grad Mag Loss"] = penalty
+        settings, updates, steps = self._settings, int(self.updates), self._sample_steps(len(batch))
+        is_penalized = updates % settings.gradient_penalty_interval == 0
+        penalty = is_penalized * settings.gradient_penalty * settings.gradient_penalty_interval
+        gradients_of = self._fused_gradients if self.fused else self._gradients
+        gradients, logit, metrics = gradients_of(steps, batch, penalty)
         self.optimizer.step(gradients, settings.learning_rate)
         if bottleneck := self.discriminator.bottleneck:
             excess = metrics["Losses/GAIL KL Loss"].detach() - settings.vail_information
             bottleneck.beta = (bottleneck.beta + settings.vail_beta_rate * excess).clamp_min(0)
 
-        self.updates += 1
-        for mean, values, window in [
-            (self.policy_logit, policy_logits, settings.logit_window),
-            (self.policy_ending_rate, batch.terminated.float(), settings.termination_window),
+        self.updates.fill_(updates + 1)
+        ending_rate = int(batch.terminated.count_nonzero()) / len(steps)
+        for mean, newest, window in [
+            (self.policy_logit, logit, settings.logit_window),
+            (self.policy_ending_rate, ending_rate, settings.termination_window),
         ]:
-            mean.lerp_(values.mean(), min(max(1 / (updates + 1), len(batch) / window), 1))
+            share = min(max(1 / (updates + 1), len(steps) / window), 1)
+            mean.fill_((1 - share) * float(mean) + share * newest)
         if self._has_bonus:
-            step = settings.ending_bonus_rate * len(batch) / settings.termination_window
-            self.ending_bonus.add_(step * self._absorbing_logit()).clamp_(
-                0, settings.max_ending_bonus
-            )
+            step = settings.ending_bonus_rate * len(steps) / settings.termination_window
+            bonus = float(self.ending_bonus) + step * self._absorbing_logit()
+            self.ending_bonus.fill_(min(max(bonus, 0), settings.max_ending_bonus))
         return metrics
+
+    def _gradients(self, steps: Array, batch: Batch, penalty_weight: float) -> _Gradients:
+        sides = self.inputs(self._demos.batch(steps)), self.inputs(batch)
+        loss, policy_logits, metrics = discriminator_loss(self.discriminator, *sides)
+        if penalty_weight:
+            rows = self._settings.gradient_penalty_batch_size
+            metrics[_PENALTY] = gradient_penalty(self.discriminator, *sides, rows)
+            loss = loss + penalty_weight * metrics[_PENALTY]
+        return self.optimizer.gradients(loss), float(policy_logits.mean()), metrics
+
+    def _fused_gradients(self, steps: Array, batch: Batch, penalty_weight: float) -> _Gradients:
+        assert self.fused is not None
+        demos, rows = self._demos, self._settings.gradient_penalty_batch_size
+        expert = self._array_inputs(
+            demos.sensors(steps), demos.continuous[steps], demos.discrete[steps]
+        )
+        sides = expert, self._array_inputs_of(batch)
+        gradients, logit, metrics = self.fused.gradients(*sides)
+        if penalty_weight:
+            metrics[_PENALTY] = self.fused.add_penalty(gradients, *sides, rows, penalty_weight)
+        return gradients, logit, metrics

@@ -8,7 +8,7 @@ import numpy as np
 
 from demotools.data.idle import LONG_IDLE, equal_to_next, idle_steps, stretches
 from demotools.data.layout_evidence import suggests_other_layout
-from demotools.data.text import counted
+from demotools.data.text import counted, index_ranges
 from demotools.episode import Demonstrations
 from demotools.format.demo_file import ActionLayout, DemoFile
 from demotools.format.images import PngFrames
@@ -57,7 +57,7 @@ class StepChecks:
         episodes = np.unique(np.searchsorted(firsts, records, "right") - 1).tolist()
         if len(episodes) > _MOST_LISTED or len(episodes) == len(firsts):
             return "correct the agent's code, and record again"
-        return f"leave them out with `demotools select --drop {','.join(map(str, episodes))}`"
+        return f"leave them out with `demotools select --drop {index_ranges(episodes, ',')}`"
 
     def _not_finite(self) -> Iterator[Finding]:
         demos = self._demos

@@ -49,29 +49,45 @@ def validate(
     require_layout(actions)
     sets = [find_demo_files(each) for each in as_paths(path)]
     behaviors = [] if env is None else _behaviors_of(env, env_kwargs)
-    findings, digests = [], list[Digest]()
+    findings, checked = [], []
     for files in sets:
-        checker = _Checker(actions, behaviors, digests)
+        checker = _Checker(actions, behaviors)
         for file in files:
             findings += [{"file": str(file), **asdict(each)} for each in checker.findings(file)]
+        checked.append({str(file): checker.digests.get(file) for file in files})
     errors = sum(finding["severity"] == "error" for finding in findings)
     return {
         "files": [str(file) for files in sets for file in files],
         "errors": errors,
         "warnings": len(findings) - errors,
         "findings": findings,
-        "assessments": _assessments(digests, findings),
+        "assessments": _assessments(checked, findings),
     }
 
 
-def _assessments(digests: list[Digest], findings: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _assessments(
+    sets: list[dict[str, Digest | None]], findings: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """A file without steps counts against the agents beside it, or if there are none, all."""
     by_agent: dict[Any, list[Digest]] = {}
-    for digest in digests:
-        spec = digest.demos.spec
-        key = tuple((each.shape, each.kind) for each in spec.observation_specs), spec.action_spec
-        by_agent.setdefault(key, []).append(digest)
-    errors = sum(finding["severity"] == "error" for finding in findings)
-    return [assess(Digest.joined(parts), errors) for parts in by_agent.values()]
+    owners: dict[str, set[Any]] = {}
+    for digests in sets:
+        agents = {file: _agent_of(digest) for file, digest in digests.items() if digest}
+        beside = set(agents.values())
+        for file, digest in digests.items():
+            owners[file] = {agents[file]} if digest else beside
+            if digest:
+                by_agent.setdefault(agents[file], []).append(digest)
+    errors = [owners[finding["file"]] for finding in findings if finding["severity"] == "error"]
+    return [
+        assess(Digest.joined(parts), sum(agent in each or not each for each in errors))
+        for agent, parts in by_agent.items()
+    ]
+
+
+def _agent_of(digest: Digest) -> Any:
+    spec = digest.demos.spec
+    return tuple((each.shape, each.kind) for each in spec.observation_specs), spec.action_spec
 
 
 def _behaviors_of(source: "EnvSource", kwargs: Mapping[str, Any] | None) -> _Behaviors:
@@ -87,11 +103,9 @@ def _behaviors_of(source: "EnvSource", kwargs: Mapping[str, Any] | None) -> _Beh
 class _Checker:
     """For the files of one set. The first with steps is what the others must fit."""
 
-    def __init__(
-        self, actions: ActionLayout | None, behaviors: _Behaviors, digests: list[Digest]
-    ) -> None:
-        """Each file with steps adds to `digests`."""
-        self._actions, self._behaviors, self._digests = actions, behaviors, digests
+    def __init__(self, actions: ActionLayout | None, behaviors: _Behaviors) -> None:
+        self._actions, self._behaviors = actions, behaviors
+        self.digests: dict[Path, Digest] = {}  # Of each file with steps.
         self._first: tuple[BehaviorSpec, str] | None = None
 
     def findings(self, path: Path) -> Iterator[Finding]:
@@ -113,7 +127,7 @@ class _Checker:
             return
         yield from self._misfits(file, demos.action_bounds)
         yield from StepChecks(file, self._actions or file.layout, demos, starts_step).findings()
-        self._digests.append(Digest.of(demos))
+        self.digests[path] = Digest.of(demos)
 
     def _misfits(self, file: DemoFile, recorded: ActionBounds | None) -> Iterator[Finding]:
         spec, owner = self._first = self._first or (file.spec, str(file.path))

@@ -90,6 +90,14 @@ class EnvFactory:
         """It is the caller's own object, so it cannot be copied and is not ours to close."""
         return not (isinstance(self.source, str | EnvSpec) or callable(self.source))
 
+    @property
+    def is_importable(self) -> bool:
+        """It is Python, and another process makes the same from its name and plain arguments."""
+        name = self.source.entry_point if isinstance(self.source, EnvSpec) else self.source
+        kwargs = {**getattr(self.source, "kwargs", {}), **self.kwargs}
+        is_named = isinstance(name, str) and not name.startswith("__main__")
+        return is_named and not self.unity and all(map(_is_plain, kwargs.values()))
+
     def require_repeatable(self) -> None:
         """Raise unless each of several workers can have its own."""
         if self.unity and not self.unity.player:
@@ -152,6 +160,12 @@ class EnvFactory:
                 "Gymnasium id (`module:Id` if your module registers it), a PettingZoo module, a "
                 "Unity player's path or `editor`, and check --env-kwargs."
             ) from error
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple | dict):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str | int | float | Path | None)
 
 
 def _player_named(name: str) -> Path | None:

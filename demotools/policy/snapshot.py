@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
+import torch
 from torch import Tensor
 
 from demotools.policy.config import PolicyConfig
 from demotools.policy.policy import Policy, copy_of_weights
-from demotools.spec import BehaviorSpec
+from demotools.spec import Array, BehaviorSpec
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,3 +22,14 @@ class Snapshot:
     @staticmethod
     def of(policy: Policy, version: int = 0) -> "Snapshot":
         return Snapshot(policy.spec, policy.config, copy_of_weights(policy), version)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As arrays, which pickle many times as fast as tensors."""
+        arrays = {name: weight.numpy() for name, weight in self.weights.items()}
+        return _from_arrays, (self.spec, self.config, arrays, self.version)
+
+
+def _from_arrays(
+    spec: BehaviorSpec, config: PolicyConfig, arrays: Mapping[str, Array], version: int
+) -> Snapshot:
+    return Snapshot(spec, config, {n: torch.from_numpy(own) for n, own in arrays.items()}, version)

@@ -126,8 +126,13 @@ class Trainer(Stateful):
 class OnlineTrainer(Trainer):
     @property
     def steps_until_update(self) -> int | None:
-        """How many steps it can wait for. None: it learns all the time, and wants each at once."""
+        """How many steps it can wait for. None: it learns all the time."""
         return None
+
+    @property
+    def max_stale_steps(self) -> int:
+        """How many steps in a row may come from weights that it has since updated."""
+        return 1
 
     def learn(self, transitions: Transitions) -> None:
         """Take in the policy's newest steps, and update if that is due."""

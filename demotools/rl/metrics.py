@@ -10,7 +10,7 @@ Metrics = Mapping[str, Tensor | float]
 
 
 class MetricsLogger:
-    """By TensorBoard tag. Tensors stay on their device until `take`."""
+    """By TensorBoard tag. Tensors stay on a GPU until `take`."""
 
     def __init__(self) -> None:
         self._totals: dict[str, tuple[Tensor | float, int]] = {}
@@ -20,10 +20,9 @@ class MetricsLogger:
         """Add the sums of `count` values each, to be averaged."""
         for tag, value in metrics.items():
             total, seen = self._totals.get(tag, (0.0, 0))
-            self._totals[tag] = (
-                total + (value.detach() if isinstance(value, Tensor) else value),
-                seen + count,
-            )
+            if isinstance(value, Tensor):
+                value = value.item() if value.is_cpu else value.detach()
+            self._totals[tag] = total + value, seen + count
 
     def add_stat(self, stat: Stat) -> None:
         if stat.aggregation == "latest":

@@ -77,6 +77,11 @@ class PPO(ActorCritic):
     def steps_until_update(self) -> int:
         return self.rollout.capacity - len(self.rollout)
 
+    @property
+    def max_stale_steps(self) -> int:
+        """The buffer's other half then comes from the policy that it updates."""
+        return self.rollout.capacity // 2
+
     def add_transitions(self, transitions: Transitions) -> None:
         """Steps past a full buffer start the next one. Their stored `log_prob` keeps that sound."""
         while len(transitions) >= (room := self.steps_until_update):
@@ -100,14 +105,7 @@ class PPO(ActorCritic):
         )
 
         weights = self._correct_stale_steps()
-        sensors = (column[: len(self.rollout)] for column in self.rollout.columns.observations)
-        # Of a camera it needs only the number of rows.
-        self.policy.update_normalizer(
-            [
-                torch.from_numpy(each[:, :0] if each.ndim == 4 else each).to(self.device)
-                for each in sensors
-            ]
-        )
+        self._update_normalizer()
         self._update_signals(novelty=False)  # They must have seen the policy that they judge.
         with evaluating(self):
             advantages, targets = self._advantages_and_targets(is_warming_up)
@@ -124,6 +122,12 @@ class PPO(ActorCritic):
         if self.cloning:
             metrics.add(self.cloning.update(step))
         self.updates += 1
+
+    def _update_normalizer(self) -> None:
+        if self.policy.normalizer.normalize:
+            steps = self.rollout.columns[: len(self.rollout)]
+            sensors = (each[:, :0] if each.ndim == 4 else each for each in steps.observations)
+            self.policy.update_normalizer([torch.from_numpy(s).to(self.device) for s in sensors])
 
     def _correct_stale_steps(self) -> Tensor:
         """Decoupled PPO (Hilton et al. 2021). Returns each step's importance weight.

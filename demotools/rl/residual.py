@@ -63,6 +63,10 @@ class ResidualTD3(ActorCritic):
     def steps_until_update(self) -> int:
         return self.settings.update_interval
 
+    @property
+    def max_stale_steps(self) -> int:
+        return self.settings.update_interval
+
     def _demo_buffer(self) -> NStepBuffer | None:
         if not ((replayed := self.context.settings.demo_replay) and replayed.fraction):
             return None

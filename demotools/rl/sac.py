@@ -26,6 +26,8 @@ from demotools.rl.metrics import Metrics
 from demotools.rl.optimizer import Optimizer
 from demotools.rl.schedules import quadratic_decay
 
+_UPDATES_PER_ROLLOUT = 4  # Fetching each step by itself would cost about as much as learning it.
+
 
 class SAC(ActorCritic):
     squash = "tanh"
@@ -71,6 +73,10 @@ class SAC(ActorCritic):
     @property
     def critic_backbone(self) -> Backbone:
         return self.critic.backbone
+
+    @property
+    def max_stale_steps(self) -> int:
+        return math.ceil(_UPDATES_PER_ROLLOUT * self.settings.steps_per_update)
 
     def add_transitions(self, transitions: Transitions) -> None:
         settings, metrics = self.settings, self.context.metrics

@@ -43,28 +43,25 @@ class ArrayActor(PolicyActor):
         self._is_relu = mlp is not None and isinstance(mlp.activation, torch.nn.ReLU)
 
     def step(self, decisions: DecisionSteps) -> PolicyOutput:
-        states, head = self.states.get(decisions.agent_ids), self._head
+        states, head, count = self.states.get(decisions.agent_ids), self._head, len(decisions)
         if self._layers is None:
-            features = self._torch_features(decisions, states)
+            features = self._torch_features(decisions, states).T
         else:
-            features = self._normalizer(decisions.observations)
+            features = self._normalizer(decisions.observations).T
             for weight, bias in self._layers:
-                features = self._activated(weight @ features.T + bias).T
-        outputs = self._weight @ features.T + self._bias
+                features = self._activated(weight @ features + bias)
+        outputs = self._weight @ features + self._bias
         distribution = head.distribution(outputs, features, decisions.action_masks)
 
         raw, scores = distribution.mean, distribution.log_probs
-        log_prob = np.empty((head.size + len(head.slices), len(features)), np.float32)
+        log_prob = np.empty((head.size + len(head.slices), count), np.float32)
         if head.size and not self._deterministic:
             noise = self._rng.standard_normal(raw.shape, np.float32)
             raw = raw + distribution.std * noise
             log_prob[: head.size] = distribution.continuous_log_prob(noise)
         if not self._deterministic:  # Gumbel noise makes each branch's argmax a sample.
             scores = scores + self._rng.gumbel(size=scores.shape)
-        discrete, agents = (
-            np.empty((len(features), len(head.slices)), np.int32),
-            np.arange(len(features)),
-        )
+        discrete, agents = np.empty((count, len(head.slices)), np.int32), np.arange(count)
         for branch, rows in enumerate(head.slices):
             discrete[:, branch] = chosen = scores[rows].argmax(axis=0)
             log_prob[head.size + branch] = distribution.log_probs[rows][chosen, agents]

@@ -1,7 +1,7 @@
 """The worker of a training run: an environment, and copies of the policies that act in it."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -91,8 +91,8 @@ class _Team:
 
 class _RolloutBuilder(Callback):
     def __init__(self, request: RolloutRequest, teams: Mapping[str, _Team]) -> None:
-        self._teams, self._rollout = teams, Rollout()
-        self._groups = {behavior: list[GroupStep]() for behavior in request.learners}
+        self._teams, self._learners, self._rollout = teams, request.learners, Rollout()
+        self._groups = defaultdict[str, list[GroupStep]](list)
         self._steps_left, self._env_steps = dict(request.quotas), 0
 
     @property
@@ -106,10 +106,10 @@ class _RolloutBuilder(Callback):
                 continue
             if finished := team.processor.add_outcomes(own):
                 self._rollout.steps[behavior] += finished
-                if behavior in self._groups:
+                if behavior in self._learners:
                     self._steps_left[split_team(behavior)[0]] -= finished
             if team.groups:
-                self._groups.get(behavior, []).extend(team.groups.complete(own))
+                self._groups[behavior] += team.groups.complete(own)
             if own.terminals:
                 team.actor.states.reset(own.terminals.agent_ids)
 
@@ -119,7 +119,7 @@ class _RolloutBuilder(Callback):
     def finish(self) -> Rollout:
         rollout = self._rollout
         for behavior, team in self._teams.items():
-            if (transitions := team.processor.take()) and behavior in self._groups:
+            if (transitions := team.processor.take()) and behavior in self._learners:
                 transitions.groups = self._groups[behavior] or None
                 rollout.transitions[behavior] = transitions
             rollout.episodes[behavior], team.processor.episodes = team.processor.episodes, []
@@ -135,11 +135,8 @@ class RolloutWorker:
         self._seed, self._device = worker_seed(seed, index, restarts), device
         if device is None:
             torch.manual_seed(self._seed)
-        self._index, self._restarts, self._rng = (
-            index,
-            restarts,
-            np.random.default_rng([self._seed, 1]),
-        )
+        self._index, self._restarts = index, restarts
+        self._rng = np.random.default_rng([self._seed, 1])
         # Unique in the run, so that no buffer links the steps of two episodes.
         self._episode_ids = itertools.count((restarts * 2**12 + index) * _EPISODES_PER_WORKER + 1)
         self._teams: dict[str, _Team] = {}

@@ -50,17 +50,18 @@ class BehaviorRun:
         return 0
 
     @property
-    def wants_each_step_at_once(self) -> bool:
-        return False
+    def rollout_steps(self) -> int | None:
+        """If it learns all the time, how many steps it wants at once."""
+        return None
 
     def steps_until_due(self, unlearned: int = 0) -> int:
         """After so many more: until something must happen, such as an update or a summary."""
         steps, every = self.steps + unlearned, self.settings.summary_freq
         return min(self.settings.max_steps - steps, every - steps % every)
 
-    def steps_while_updating(self, unlearned: int) -> int:
-        """How many may be played while it learns so many. 0 if those bring no update."""
-        return 0
+    def steps_while_updating(self, unlearned: int) -> int | None:
+        """How many may be played while it learns so many. None: as many as at any other time."""
+        return None
 
     def open(self) -> None:
         """From here on, it may write."""

@@ -71,28 +71,25 @@ class BehaviorTraining(BehaviorRun):
         return self.trainer.policy_version
 
     @property
-    def _steps_until_update(self) -> int | None:
-        return self.trainer.steps_until_update if isinstance(self.trainer, OnlineTrainer) else None
+    def _online(self) -> OnlineTrainer:
+        assert isinstance(self.trainer, OnlineTrainer)
+        return self.trainer
 
     @property
-    def wants_each_step_at_once(self) -> bool:
-        return self._steps_until_update is None
+    def rollout_steps(self) -> int | None:
+        return self._online.max_stale_steps if self._online.steps_until_update is None else None
 
     def steps_until_due(self, unlearned: int = 0) -> int:
-        steps, intervals = (
-            self.steps + unlearned,
-            (self.settings.checkpoint_interval, self._evaluation.interval),
-        )
+        steps = self.steps + unlearned
+        intervals = self.settings.checkpoint_interval, self._evaluation.interval
         due = min(super().steps_until_due(unlearned), *(each - steps % each for each in intervals))
-        until_update = (self._steps_until_update or 0) - unlearned
+        until_update = (self._online.steps_until_update or 0) - unlearned
         return min(due, until_update) if until_update > 0 else due
 
-    def steps_while_updating(self, unlearned: int) -> int:
-        """For PPO, half a buffer: the other half then comes from the policy that it updates."""
-        if (until_update := self._steps_until_update) is None:
-            return 1
-        buffer_size = getattr(self.settings.hyperparameters, "buffer_size", 0)
-        return max(buffer_size // 2 - (unlearned - until_update), 0) * (unlearned >= until_update)
+    def steps_while_updating(self, unlearned: int) -> int | None:
+        if (until_update := self._online.steps_until_update) is None or unlearned < until_update:
+            return None
+        return self._online.max_stale_steps - (unlearned - until_update)
 
     def open(self) -> None:
         # Hides what a crashed run logged after its last checkpoint.
@@ -124,8 +121,7 @@ class BehaviorTraining(BehaviorRun):
         self._summarize()
 
     def learn(self, transitions: Transitions) -> None:
-        assert isinstance(self.trainer, OnlineTrainer)
-        self.trainer.learn(transitions)
+        self._online.learn(transitions)
         steps, every = self.trainer.steps, self._evaluation.interval
         if steps // every > self.steps // every or steps >= self.settings.max_steps:
             self._evaluate()

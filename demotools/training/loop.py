@@ -14,7 +14,7 @@ from demotools.training.behavior_run import BehaviorRun
 from demotools.training.curriculum import Curriculum
 from demotools.training.self_play import SelfPlay
 
-# Steps in one worker's rollout: at most, and when each step is wanted at once but must travel.
+# Steps in one worker's rollout: at most, and when a trainer or a lesson is waiting for them.
 _LONG_ROLLOUT, _SHORT_ROLLOUT = 1024, 128
 _MOST_WHILE_UPDATING = 2048
 
@@ -56,10 +56,10 @@ class TrainingLoop:
                 bar.update(sum(run.steps for run in runs) - bar.n)
 
     def _play_round(self) -> list[Rollout]:
-        return self._pool.each("collect", self._request(self._quota))
+        return self._pool.submit_all("collect", self._request(self._quota))()
 
     def _play_ahead(self, unlearned: list[Rollout]) -> Callable[[], list[Rollout]] | None:
-        """Starts the next round with the present weights, if these rollouts bring an update."""
+        """Starts the next round with the present weights, before these rollouts are learned."""
         # A new lesson or opponent must apply from the step after the one that brought it.
         if not self._self_play or self._self_play.is_on or self._curriculum.open_criteria:
             return None
@@ -72,16 +72,18 @@ class TrainingLoop:
             for behavior, transitions in rollout.transitions.items():
                 counts[self._playing[behavior]] += len(transitions)
         most = {run: run.steps_while_updating(count) for run, count in counts.items()}
-        if not any(most.values()) or any(run.steps_until_due(n) <= 0 for run, n in counts.items()):
+        limits = [run.steps_until_due(count) for run, count in counts.items()]
+        limits += [steps for steps in most.values() if steps is not None]
+        if min(limits, default=0) <= 0:
             return None
 
         def quota(behavior: str, run: BehaviorRun) -> int:
-            if run.wants_each_step_at_once or not most.get(run):
+            if (steps := most.get(run)) is None:
                 return self._quota(behavior, run, counts[run])
-            due = min(most[run], run.steps_until_due(counts[run]))
+            due = min(steps, run.steps_until_due(counts[run]))
             return min(_MOST_WHILE_UPDATING, -(-due // self._pool.size))
 
-        return self._pool.start_each("collect", self._request(quota))
+        return self._pool.submit_all("collect", self._request(quota), in_background=True)
 
     def _is_threaded(self, run: BehaviorRun) -> bool:
         if run.settings.threaded is not None:
@@ -118,8 +120,8 @@ class TrainingLoop:
 
     def _quota(self, behavior: str, run: BehaviorRun, unlearned: int = 0) -> int:
         most = _LONG_ROLLOUT
-        if run.wants_each_step_at_once:
-            most = _SHORT_ROLLOUT if self._pool.is_remote else 1
+        if wanted := run.rollout_steps:
+            most = _SHORT_ROLLOUT if self._pool.is_remote else min(wanted, _SHORT_ROLLOUT)
         elif self._curriculum.open_criteria or (self._self_play and self._self_play.is_on):
             most = _SHORT_ROLLOUT
         due = run.steps_until_due(unlearned)

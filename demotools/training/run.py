@@ -128,8 +128,11 @@ class Run:
             self._builder.evaluation_factory = factory
         if factory.unity and not factory.unity.player:
             self._builder.pretrained = pretrain_ahead(self.config, self.demos, self._rng)
+        # In a thread, a Python environment and the trainer would take turns at the GIL.
+        is_threaded = any(each.threaded for each in self.config.behavior_sections.values())
+        is_remote |= is_threaded and factory.is_importable
         make_worker = partial(RolloutWorker, factory, seed, None if is_remote else self._device)
-        with open_pool(make_worker, env.num_envs, ray, limits) as pool:
+        with open_pool(make_worker, env.num_envs, ray, limits, in_subprocess=is_remote) as pool:
             TrainingLoop(pool, self._runs_for, curriculum, self_play, bool(factory.unity)).run()
 
     def _runs_for(self, behaviors: NewBehaviors) -> dict[str, BehaviorRun]:

@@ -6,6 +6,7 @@ import torch
 from support import config, trainer_for
 
 import demotools
+from bc.fused import FusedCloning
 from demotools.rl.fused.ppo import FusedPPO
 from demotools.rl.fused.sac import FusedSAC
 from demotools.rl.optimizer import Optimizer
@@ -56,7 +57,7 @@ def test_gradients_and_metrics_are_autograds(trainer, env, imitates, layers, mon
     demotools.record(env, "e.demo", "random", 2, seed=0)
     own = settings(trainer, imitates, network_settings={"num_layers": layers})
     with monkeypatch.context() as patch:
-        for fused in (FUSED[trainer], FusedDiscriminator):
+        for fused in (FUSED[trainer], FusedDiscriminator, FusedCloning):
             patch.setattr(fused, "of", lambda *_: None)
         expected, expected_metrics = trained(own, env, monkeypatch)
     actual, metrics = trained(own, env, monkeypatch, expected)

@@ -1,6 +1,7 @@
 """The encoders of cameras and grids, in the sizes that ML-Agents gives their names."""
 
 import math
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -43,8 +44,15 @@ class CameraEncoder(nn.Sequential):
             else:
                 hidden = first(as_floats(images))
             for layer in others:
+                # Or the activation before it would get a gradient in another layout, which is slow.
+                if isinstance(layer, nn.Flatten) and hidden.requires_grad:
+                    hidden.register_hook(_channels_last)
                 hidden = layer(hidden)
         return hidden.float()
+
+
+def _channels_last(gradient: Tensor) -> Tensor:
+    return gradient.contiguous(memory_format=torch.channels_last)
 
 
 def _convolved_in_patches(layer: nn.Conv2d, images: Tensor) -> Tensor:
@@ -52,10 +60,17 @@ def _convolved_in_patches(layer: nn.Conv2d, images: Tensor) -> Tensor:
     count, channels = images.shape[:2]
     rows, columns = (side // _PATCH for side in images.shape[2:])
     cropped = images[:, :, : rows * _PATCH, : columns * _PATCH].contiguous()
-    words = cropped.view(torch.int32).view(count, channels, rows, _PATCH, columns)  # Move quicker.
-    patches = words.permute(0, 2, 4, 1, 3).contiguous().view(torch.uint8).flatten(3)
+    words = cropped.view(count, -1).view(torch.float32)  # Each row of a patch moves as one.
+    patches = words.index_select(1, _patch_order(channels, rows, columns)).view(torch.uint8)
+    patches = patches.view(count, rows, columns, -1)
     weight = nn.functional.pixel_unshuffle(layer.weight / 255, _PATCH)
     return nn.functional.conv2d(patches.bfloat16().permute(0, 3, 1, 2), weight, layer.bias)
+
+
+@cache
+def _patch_order(channels: int, rows: int, columns: int) -> Tensor:
+    places = torch.arange(channels * rows * _PATCH * columns).view(channels, rows, _PATCH, columns)
+    return places.permute(1, 3, 0, 2).flatten()
 
 
 def encoders_that_fit(shape: tuple[int, ...]) -> list[str]:

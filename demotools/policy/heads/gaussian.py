@@ -86,7 +86,7 @@ class GaussianHead(DistributionHead):
         super().__init__(settings, spec, input_size)
         self.spec, self.squash = spec, SQUASHES[settings.squash]
         self.converts_mean = settings.mean_squash not in (None, settings.squash)
-        self._squared_error_weight = settings.squared_error_weight
+        self.squared_error_weight = settings.squared_error_weight
         size = spec.continuous_size
         self.branches = Branches(spec)
         self.output = linear(input_size, size + spec.mask_size, gain=0.1)
@@ -149,7 +149,7 @@ class GaussianHead(DistributionHead):
     def _continuous_loss(self, distribution: HybridDistribution, targets: Tensor) -> Tensor:
         """It fits the mean and not a sample, so it leaves the spread to RL."""
         errors = self.squash.errors(distribution.mean, targets)
-        return self._squared_error_weight * errors.square().sum(dim=1)
+        return self.squared_error_weight * errors.square().sum(dim=1)
 
     @property
     def action_noise(self) -> Tensor | None:

@@ -21,24 +21,18 @@ class ArrayHead:
     def __init__(self, head: GaussianHead) -> None:
         self.size, self.slices = head.spec.continuous_size, head.branches.slices
         self.membership = head.branches.membership.numpy()  # [choices, branches]
-        self.first_rows = head.branches.first_columns.numpy()[:, None]
+        self.one_hot = head.branches.one_hot_columns
         self._log_std = head.log_std.detach().numpy()[:, None]
         self._log_std_weights = None
         if head.log_std_weights is not None and self.size:
             self._log_std_weights = head.log_std_weights.detach().numpy().T
 
     def distribution(self, outputs: Array, features: Array, masks: Array) -> "ArrayDistribution":
-        """`features` and `masks` have a row per step."""
+        """`masks` has a row per step."""
         log_std = self._log_std
         if self._log_std_weights is not None:
-            log_std = (log_std + self._log_std_weights @ features.T).clip(*LOG_STD_RANGE)
+            log_std = (log_std + self._log_std_weights @ features).clip(*LOG_STD_RANGE)
         return ArrayDistribution(self, outputs, log_std, masks.T)
-
-    def one_hot(self, discrete: Array) -> Array:
-        """From [N, branches]."""
-        rows = np.zeros((len(self.membership), len(discrete)), np.float32)
-        rows[discrete.T + self.first_rows, np.arange(len(discrete))] = 1
-        return rows
 
 
 class ArrayDistribution:

@@ -12,7 +12,6 @@ from demotools.policy.layers import MLP
 from demotools.rl.optimizer import Gradients
 from demotools.spec import Array
 
-_NARROW = 16
 # They overwrite the gradient, so that fewer arrays compete for the cache.
 _silu_backward = torch.ops.aten.silu_backward.grad_input
 _threshold_backward = torch.ops.aten.threshold_backward.grad_input
@@ -37,13 +36,6 @@ def plain_mlp(network: Backbone | nn.Module | None) -> MLP | None:
     return mlp if is_plain and all(each.is_cpu for each in mlp.parameters()) else None  # type: ignore[return-value]
 
 
-def outer_sum(gradient: Tensor, inputs: Tensor) -> Tensor:
-    """`gradient.T @ inputs`. NumPy is several times as quick where a side is narrow."""
-    if min(gradient.shape[1], inputs.shape[1]) < _NARROW:
-        return torch.from_numpy(gradient.numpy().T @ inputs.numpy())
-    return gradient.T @ inputs
-
-
 class FusedMLP:
     """An MLP under a linear head. The other methods follow the last call.
 
@@ -51,35 +43,43 @@ class FusedMLP:
     """
 
     def __init__(self, mlp: MLP, head: nn.Linear) -> None:
-        layers: Any = mlp.layers
-        self._parameters = [(layer.weight, layer.bias) for layer in layers]
-        self._layers = [(w.detach(), w.detach().T, b.detach()) for w, b in self._parameters]
-        self._head = head.weight, head.bias
-        self._weight, self._bias = head.weight.detach().numpy(), head.bias.detach().numpy()[:, None]
+        layers: Any = [*mlp.layers, head]
+        self.parameters = [(layer.weight, layer.bias) for layer in layers]
+        self.weights = [weight.detach() for weight, _ in self.parameters]
+        self._transposed = [weight.T for weight in self.weights]
+        self._biases = [bias.detach()[:, None] for _, bias in self.parameters]
         self._is_relu = isinstance(mlp.activation, nn.ReLU)
-        self._kept: list[tuple[Tensor, Tensor]] = []  # Each layer's input and pre-activation.
-        self.features: Array = np.empty(0)
+        self.inputs: list[Tensor] = []  # Of each layer, and of the head.
+        self.summed: list[Tensor] = []  # Each layer's pre-activation.
+
+    @property
+    def features(self) -> Array:
+        return self.inputs[-1].numpy()
 
     def __call__(self, inputs: Array) -> Array:
         """From [N, inputs] to [outputs, N]."""
-        hidden, self._kept = torch.from_numpy(inputs), []
-        for _, transposed, bias in self._layers:
-            self._kept.append((hidden, summed := torch.addmm(bias, hidden, transposed)))
-            hidden = summed.relu_() if self._is_relu else nn.functional.silu(summed)
-        self.features = hidden.numpy()
-        return self._weight @ self.features.T + self._bias
+        hidden = torch.from_numpy(inputs.T)
+        self.inputs, self.summed = [hidden], []
+        for weight, bias in zip(self.weights[:-1], self._biases, strict=False):
+            self.summed.append(summed := torch.addmm(bias, weight, hidden))
+            self.inputs.append(
+                hidden := summed.relu_() if self._is_relu else nn.functional.silu(summed)
+            )
+        return torch.addmm(self._biases[-1], self.weights[-1], hidden).numpy()
 
     def backward(self, of_outputs: Array, of_features: Array | None = None) -> Gradients:
         """From the loss's gradient by the outputs, and by any other use of the features."""
-        of_head = of_outputs @ self.features, of_outputs.sum(axis=1)
-        gradients = Gradients(zip(self._head, map(torch.from_numpy, of_head), strict=True))
-        # With one output NumPy's `@` leaves BLAS, and `dot` does not.
-        own = np.dot(of_outputs.T, self._weight)
-        gradient = torch.from_numpy(own if of_features is None else own + of_features)
-        for index in reversed(range(len(self._layers))):
-            (weight, bias), (inputs, summed) = self._parameters[index], self._kept[index]
-            gradient = (relu_backward if self._is_relu else silu_backward)(gradient, summed)
-            gradients[weight], gradients[bias] = outer_sum(gradient, inputs), gradient.sum(dim=0)
+        gradient = torch.from_numpy(np.ascontiguousarray(of_outputs))
+        gradients, last = Gradients(), len(self.summed)
+        for index in range(last, -1, -1):
+            weight, bias = self.parameters[index]
+            gradients[weight] = torch.mm(gradient, self.inputs[index].T)
+            gradients[bias] = gradient.sum(dim=1)
             if index:
-                gradient = gradient @ self._layers[index][0]
+                gradient = torch.mm(self._transposed[index], gradient)
+                if index == last and of_features is not None:
+                    gradient += torch.from_numpy(of_features)
+                (relu_backward if self._is_relu else silu_backward)(
+                    gradient, self.summed[index - 1]
+                )
         return gradients

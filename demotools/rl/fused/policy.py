@@ -35,17 +35,17 @@ class FusedPolicy:
         return self.head.distribution(outputs, self._mlp.features, masks)
 
     def backward(
-        self, last: ArrayDistribution, of_mean: Array, of_log_std: Array, of_logits: Array
+        self, last: ArrayDistribution, of_mean: Array, of_log_std: Array | None, of_logits: Array
     ) -> Gradients:
         """`last` is what the last call gave. Each gradient has a column per step."""
         gradients: Gradients = {}
         of_features = None
-        if self.head.size:
+        if self.head.size and of_log_std is not None:
             if (weights := self._log_std_weights) is not None:
                 low, high = LOG_STD_RANGE
                 of_log_std = of_log_std * ((last.log_std > low) & (last.log_std < high))
-                gradients[weights] = torch.from_numpy(self._mlp.features.T @ of_log_std.T)
-                of_features = np.dot(of_log_std.T, weights.detach().numpy().T)
+                gradients[weights] = torch.from_numpy(self._mlp.features @ of_log_std.T)
+                of_features = np.dot(weights.detach().numpy(), of_log_std)
             gradients[self._log_std] = torch.from_numpy(of_log_std.sum(axis=1))
         of_outputs = np.concatenate([of_mean, of_logits * last.masks])
         return gradients | self._mlp.backward(of_outputs, of_features)

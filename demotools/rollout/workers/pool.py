@@ -53,17 +53,17 @@ class WorkerHandle(Protocol):
 
 
 class LocalWorker:
-    """A worker in this process, so nothing is copied. It runs when its result is asked for."""
+    """A worker in this process, so nothing is copied."""
 
     def __init__(self, make_worker: Callable[[], Any]) -> None:
         self._worker, self._thread = make_worker(), ThreadPoolExecutor(1)
 
-    def submit(self, method: str, arguments: tuple[Any, ...]) -> Callable[[], Any]:
-        return partial(getattr(self._worker, method), *arguments)
-
-    def start(self, method: str, arguments: tuple[Any, ...]) -> Callable[[], Any]:
-        """Or at once, in a thread."""
-        return self._thread.submit(copy_context().run, self.submit(method, arguments)).result
+    def submit(
+        self, method: str, arguments: tuple[Any, ...], in_background: bool
+    ) -> Callable[[], Any]:
+        """It runs in a thread, or else when its result is asked for."""
+        call = partial(getattr(self._worker, method), *arguments)
+        return self._thread.submit(copy_context().run, call).result if in_background else call
 
     def request_close(self) -> None:
         pass
@@ -82,7 +82,9 @@ class RemoteWorker:
         self._handle = launch(pack(make_worker))
         self.request_close, self.close = self._handle.request_close, self._handle.close
 
-    def submit(self, method: str, arguments: tuple[Any, ...]) -> Callable[[], Any]:
+    def submit(
+        self, method: str, arguments: tuple[Any, ...], in_background: bool
+    ) -> Callable[[], Any]:
         response = self._handle.call(pickle.dumps((method, arguments)))
 
         def result() -> Any:
@@ -92,8 +94,6 @@ class RemoteWorker:
             return unpack_response(response.result())
 
         return result
-
-    start = submit
 
 
 class Pool:
@@ -122,8 +122,7 @@ class Pool:
         if index not in self._workers:
             restarts = len(self._restart_times[index])
             self._workers[index] = self._start(partial(self._make_worker, index, restarts))
-        worker = self._workers[index]
-        pending = (worker.start if in_background else worker.submit)(method, arguments)
+        pending = self._workers[index].submit(method, arguments, in_background)
 
         def result() -> Any:
             try:
@@ -134,12 +133,8 @@ class Pool:
 
         return result
 
-    def each(self, method: str, *arguments: Any) -> list[Any]:
-        """Call a method of every worker, and wait for all the results."""
-        return self.start_each(method, *arguments, in_background=False)()
-
-    def start_each(
-        self, method: str, *arguments: Any, in_background: bool = True
+    def submit_all(
+        self, method: str, *arguments: Any, in_background: bool = False
     ) -> Callable[[], list[Any]]:
         pending = [
             self.submit(index, method, *arguments, in_background=in_background)
@@ -166,13 +161,19 @@ class Pool:
 
 @contextmanager
 def open_pool(
-    make_worker: MakeWorker, size: int, ray: str | None, limits: RestartLimits
+    make_worker: MakeWorker,
+    size: int,
+    ray: str | None,
+    limits: RestartLimits,
+    in_subprocess: bool = False,
 ) -> Iterator[Pool]:
-    """Without `ray`, one worker runs in-process and several run in subprocesses."""
+    """Without `ray`, several workers run in subprocesses, and one does only if asked to."""
     if size < 1:
         raise DemotoolsError(f"There must be at least one environment, not {size}.")
     with ExitStack() as exits:
-        launch: Callable[[bytes], WorkerHandle] | None = SubprocessHandle if size > 1 else None
+        launch: Callable[[bytes], WorkerHandle] | None = None
+        if size > 1 or in_subprocess:
+            launch = SubprocessHandle
         if ray:
             launch = exits.enter_context(ray_launcher(ray, size))
         yield exits.enter_context(closing(Pool(make_worker, size, launch, limits)))
