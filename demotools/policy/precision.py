@@ -1,5 +1,6 @@
-"""bfloat16 for the few layers that gain from it. Weights and gradients stay float32."""
+"""Precision that training gives up for speed. Weights and gradients stay float32."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -24,6 +25,20 @@ def mixed_precision(is_wanted: bool) -> Iterator[None]:
         yield
     finally:
         _is_on.reset(token)
+
+
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """In this thread, numbers under 1e-38 are 0.
+
+    A confident policy's gradients get that small, and then slow a CPU's products up to 50 times.
+    """
+    was_on = not sys.float_info.min / 2
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_on)
 
 
 def may_use_bfloat16(inputs: Tensor) -> bool:

@@ -19,6 +19,7 @@ from demotools.interrupts import stop_event
 from demotools.policy.archive import write_archive
 from demotools.policy.io import policy_content
 from demotools.policy.paths import CHECKPOINT_NAME
+from demotools.policy.precision import flushing_denormals
 from demotools.progress import progress_bar
 from demotools.rl.batch import Transitions
 from demotools.rl.interfaces import OnlineTrainer, Trainer
@@ -115,13 +116,15 @@ class BehaviorTraining(BehaviorRun):
         trainer = self.trainer
         with progress_bar(f"Cloning {self.name}", trainer.offline_updates_left, "update") as bar:
             while trainer.offline_updates_left and not stop_event().is_set():
-                trainer.update_offline()
+                with flushing_denormals():
+                    trainer.update_offline()
                 self._advance_to(trainer.steps)
                 bar.update()
         self._summarize()
 
     def learn(self, transitions: Transitions) -> None:
-        self._online.learn(transitions)
+        with flushing_denormals():
+            self._online.learn(transitions)
         steps, every = self.trainer.steps, self._evaluation.interval
         if steps // every > self.steps // every or steps >= self.settings.max_steps:
             self._evaluate()
