@@ -1,4 +1,4 @@
-"""Whether acting during updates costs any learning: the mean training return over a whole run."""
+"""Whether acting during updates costs any learning: mean returns over a whole run."""
 
 import argparse
 import logging
@@ -6,38 +6,50 @@ import statistics
 import tempfile
 from typing import Any
 
+import gymnasium as gym
 from cases import SPEED_CONFIGS, only_behavior
 
 import demotools
 
-STEPS = {"CartPole-v1": 100_000, "InvertedPendulum-v5": 100_000, "Goal1DHybrid-v0": 50_000}
+STEPS = {"CartPole-v1": 60_000, "InvertedPendulum-v5": 60_000, "Goal1DHybrid-v0": 40_000}
+TAGS = {"training": "Environment/Cumulative Reward", "evaluation": "Evaluation/Cumulative Reward"}
 
 
-def mean_over_run(env: str, threaded: bool, seed: int) -> float:
-    returns = []
-
-    def note(progress: demotools.Progress) -> None:
-        if "Environment/Cumulative Reward" in progress.metrics:
-            returns.append(progress.metrics["Environment/Cumulative Reward"])
-
-    settings: dict[str, Any] = only_behavior(SPEED_CONFIGS / "ppo.yaml") | {"threaded": threaded}
-    settings |= {"max_steps": STEPS[env], "summary_freq": 10_000, "evaluation": {"episodes": 0}}
+def means_over_run(env: str, threaded: bool, seed: int) -> dict[str, float]:
+    logged: list[demotools.Progress] = []
+    settings: dict[str, Any] = only_behavior(SPEED_CONFIGS / "ppo.yaml") | {
+        "threaded": threaded,
+        "max_steps": STEPS[env],
+        "summary_freq": 10_000,
+        "evaluation": {"episodes": 8, "interval": 10_000},
+    }
     with tempfile.TemporaryDirectory() as folder:
-        config = {"behaviors": {"Task": settings}}
-        demotools.train(config, env, results_dir=folder, seed=seed, callbacks=[note])
-    return statistics.mean(returns)
+        # As a function, it stays in this process, which starts sooner and learns the same.
+        demotools.train(
+            {"behaviors": {"Task": settings}},
+            lambda: gym.make(env),
+            results_dir=folder,
+            seed=seed,
+            callbacks=[logged.append],
+        )
+    return {
+        name: statistics.mean(each.metrics[tag] for each in logged if tag in each.metrics)
+        for name, tag in TAGS.items()
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=10)
     seeds = range(parser.parse_args().seeds)
     logging.disable(logging.WARNING)
     for env in STEPS:
         for threaded in (False, True):
-            scores = [mean_over_run(env, threaded, seed) for seed in seeds]
-            mean, std = statistics.mean(scores), statistics.stdev(scores)
-            print(f"{env}, threaded {threaded}: {mean:.4g}, std {std:.2g}", flush=True)
+            runs = [means_over_run(env, threaded, seed) for seed in seeds]
+            for name in TAGS:
+                scores = [run[name] for run in runs]
+                mean, error = statistics.mean(scores), statistics.stdev(scores) / len(runs) ** 0.5
+                print(f"{env}, threaded {threaded}, {name}: {mean:.4g} ± {error:.2g}", flush=True)
 
 
 if __name__ == "__main__":

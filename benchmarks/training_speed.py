@@ -53,10 +53,17 @@ def ours(case: Case, **changes: Any) -> Result:
     if case.player is not None:
         return player_speed.measure(case.settings | changes, None, 1)
     options = ["--env", TASK.env, "--agents", AGENTS, "--run-id", "run", "--seed", 0, "--force"]
-    config = write_config(case.settings, "ours.yaml")
+    config = write_config(case.settings | changes, "ours.yaml")
     output_of([sys.executable, "-m", "demotools", "train", config, *options])
     report = json.loads(Path("results/run/Task/report.json").read_text())
     return {"steps_per_second": report["steps_per_second"], "return": report["mean_return"]}
+
+
+def our_modes(case: Case) -> dict[str, dict[str, Any]]:
+    """The defaults, and the other choice of `threaded`. The peers play no evaluation episodes."""
+    if case.player is not None:
+        return {"defaults": {}, "not threaded": {"threaded": False}}
+    return {"defaults": {}, "threaded": {"threaded": True, "evaluation": {"episodes": 0}}}
 
 
 def on_cartpole(python: Any, script: str, case: Case, threads: int) -> Result:
@@ -69,7 +76,6 @@ def rivals(case: Case, peers: Peers) -> Iterator[tuple[str, dict[str, Callable[[
     python, counts = peers.mlagents, {"1 thread": 1, "2 threads": 2}
     variants: dict[str, Callable[[], Result]]
     if case.player is not None:
-        yield "ourselves, not threaded", {"": partial(ours, case, threaded=False)}
         variants = {
             name: partial(player_speed.measure, case.settings, python, n)
             for name, n in counts.items()
@@ -106,16 +112,21 @@ def compare(peers: Peers, rounds: int, pattern: str) -> None:
     TASK.record(Path(DEMO), peers.data, seed=0)
     for name in filter(re.compile(pattern).search, CASES):
         print(name, flush=True)
-        case, ratios = CASES[name], dict[str, list[float]]()
+        case, ratios = CASES[name], dict[tuple[str, str], list[float]]()
         player_speed.standin_player(*case.player or ())
         settings = dict(rivals(case, peers))
         for _ in range(rounds):  # Alternating, so that a drifting machine slows all.
-            own = rate("demotools", partial(ours, case))
+            own = {
+                mode: rate(f"demotools, {mode}", partial(ours, case, **changes))
+                for mode, changes in our_modes(case).items()
+            }
             for rival, variants in settings.items():
                 rates = {each: rate(f"{rival} {each}", run) for each, run in variants.items()}
                 best = max(rates, key=rates.__getitem__)
                 settings[rival] = {best: variants[best]}
-                ratios.setdefault(rival, []).append(own / rates[best])
-        for rival, each in ratios.items():
+                for mode, speed in own.items():
+                    ratios.setdefault((mode, rival), []).append(speed / rates[best])
+        for (mode, rival), each in ratios.items():
             listed = ", ".join(f"{ratio:.2f}" for ratio in each)
-            print(f"{name}: {statistics.median(each):.2f} times {rival} ({listed})", flush=True)
+            median = statistics.median(each)
+            print(f"{name}, {mode}: {median:.2f} times {rival} ({listed})", flush=True)

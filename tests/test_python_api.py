@@ -181,3 +181,12 @@ def test_a_callback_logs_plays_and_stops_a_run():
     assert seen == [(160, (1,)), (320, (1,))] and run["saved"] and run["interrupted"]
     demotools.clone(recorded(Echo), "c", updates=5, callbacks=[seen.append])
     assert "Losses/Pretraining Loss" in seen[-1].metrics
+
+
+def test_a_batch_as_long_as_a_one_hot_needs_the_environment():
+    run = demotools.train(config(max_steps=100), "FrozenLake-v1", "r", seed=0)["folder"]
+    states = np.arange(16)
+    with pytest.raises(DemotoolsError, match="may be one observation, or a batch"):
+        demotools.load_policy(run).act(states)
+    told = demotools.load_policy(run, gym.make("FrozenLake-v1")).act(states)
+    assert told.tolist() == [demotools.load_policy(run).act(state) for state in states]

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
+from demotools import plugins
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.loading import ConfigSource, config_label, dump_config, load_config
 from demotools.config.run import RunConfig
@@ -67,6 +68,13 @@ def check_config(source: ConfigSource) -> str:
             for path in as_paths(paths):
                 if not path.exists():
                     missing.setdefault(path, f"{section}.{place}")
+        for key, group in [("encoder", plugins.ENCODERS), ("action_head", plugins.ACTION_HEADS)]:
+            chosen, known = getattr(settings.policy, key), plugins.names(group)
+            if chosen and chosen.type not in known:  # A program may yet register it.
+                logger.warning(
+                    f"{label}: {section}.policy.{key}: '{chosen.type}' is not installed; there "
+                    f"are {', '.join(known)}."
+                )
         options = config.checkpoint_settings
         if start := settings.init_path or options.initialize_from:
             path = options.locate(start, section.removeprefix("behaviors."))

@@ -47,6 +47,9 @@ def _rows(sensor: ObservationSpec, values: Array) -> tuple[Array, bool]:
         return (values.reshape(-1, 1) == np.arange(sensor.size)).astype(
             np.float32
         ), values.ndim == 1
+    could_be_choices = values.dtype == np.int64 and values.shape == (sensor.size,) != (1,)
+    if could_be_choices and ((values >= 0) & (values < sensor.size)).all():
+        raise ValueError(f"{values} may be one observation, or a batch of a Discrete's values")
     is_batch = values.size != sensor.size or (values.ndim > len(sensor.shape) and len(values) == 1)
     rows = values if is_batch else values[None]
     if len(sensor.shape) == 3 and rows.shape[1:] != sensor.shape and rows.ndim >= 4:

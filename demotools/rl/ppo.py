@@ -79,8 +79,8 @@ class PPO(ActorCritic):
 
     @property
     def max_stale_steps(self) -> int:
-        """The buffer's other half then comes from the policy that it updates."""
-        return self.rollout.capacity // 2
+        """Never a whole buffer: the steps past its end would be two updates old."""
+        return int(self.rollout.capacity * (15 / 16 if self.context.settings.threaded else 1 / 2))
 
     def add_transitions(self, transitions: Transitions) -> None:
         """Steps past a full buffer start the next one. Their stored `log_prob` keeps that sound."""

@@ -94,6 +94,7 @@ class BehaviorRun:
 
     def _summarize(self) -> dict[str, float]:
         metrics, self._summarized_at = self.metrics.take(), self.steps
+        self._log_histograms(self.metrics.take_histograms())
         if RETURN in metrics:
             self.mean_return = metrics[RETURN]
             seconds = time.perf_counter() - self._began
@@ -105,6 +106,9 @@ class BehaviorRun:
             )
         self._call_back(self.steps, metrics)
         return metrics
+
+    def _log_histograms(self, histograms: dict[str, list[float]]) -> None:
+        """Only a run that writes has a place for them."""
 
     def _call_back(self, steps: int, metrics: dict[str, float]) -> None:
         for callback in self.callbacks if metrics else ():

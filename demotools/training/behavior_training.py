@@ -181,10 +181,12 @@ class BehaviorTraining(BehaviorRun):
             self._board.add_scalar(tag, value, self.steps)
             if tag in _LOSSES:
                 self._plot(tag, value)
-        for tag, values in self.metrics.take_histograms().items():
+        return metrics
+
+    def _log_histograms(self, histograms: dict[str, list[float]]) -> None:
+        for tag, values in histograms.items():
             if finite := list(filter(math.isfinite, values)):
                 self._board.add_histogram(f"{tag}_hist", np.array(finite), self.steps)
-        return metrics
 
     def _save(self) -> None:
         self._saved_at = self.trainer.steps

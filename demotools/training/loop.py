@@ -16,7 +16,7 @@ from demotools.training.self_play import SelfPlay
 
 # Steps in one worker's rollout: at most, and when a trainer or a lesson is waiting for them.
 _LONG_ROLLOUT, _SHORT_ROLLOUT = 1024, 128
-_MOST_WHILE_UPDATING = 2048
+_MOST_WHILE_UPDATING = 4096
 
 NewBehaviors = Mapping[str, BehaviorInfo]
 

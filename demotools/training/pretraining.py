@@ -7,6 +7,7 @@ from demotools.config.run import RunConfig
 from demotools.errors import Stopped
 from demotools.interrupts import stop_event
 from demotools.policy.encoders.vision import ImageTooSmallError
+from demotools.policy.precision import flushing_denormals
 from demotools.progress import progress_bar
 from demotools.rl.interfaces import Trainer
 from demotools.training.builder import build_trainer
@@ -18,7 +19,8 @@ def train_offline(trainer: Trainer) -> None:
         while trainer.offline_updates_left:
             if stop_event().is_set():
                 raise Stopped
-            trainer.update_offline()
+            with flushing_denormals():
+                trainer.update_offline()
             bar.update()
 
 

@@ -243,6 +243,7 @@ def test_a_file_that_is_no_config(content, message):
 
 def test_check_prints_a_config_that_resolves_to_itself_and_only_warns():
     extra = "      pretrain: true\n      samples_per_update: 0.2\n"
+    extra += "    policy: {encoder: defualt}\n"
     extra += "    network_settings: {deterministic: true}\n    max_steps"
     parse(CLEAN.replace("    max_steps", extra))
     result = run_cli("train", "c.yaml", "--check")
@@ -251,6 +252,7 @@ def test_check_prints_a_config_that_resolves_to_itself_and_only_warns():
     for warning in [
         "pretrain: unknown key",
         "0.2 is cut",
+        "policy.encoder: 'defualt' is not installed; there are ",
         "no effect here: behaviors.Task.network_settings.deterministic",
         "does not exist",
     ]:

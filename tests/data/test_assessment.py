@@ -114,3 +114,17 @@ def test_each_agents_files_are_assessed_apart():
     demotools.record("CartPole-v1", "b.demo", "random", 1, seed=0)
     lines = run_cli("validate", "a.demo", "b.demo").stdout.splitlines()
     assert lines[0].startswith("a.demo: Ready") and lines[2].startswith("b.demo: 1 thing")
+
+
+def test_a_broken_file_counts_only_against_its_own_agent():
+    for folder, env in [("pole", "CartPole-v1"), ("pendulum", "Pendulum-v1")]:
+        demotools.record(env, f"{folder}/a.demo", "random", 2, seed=0)
+
+    def blamed(*paths):
+        assessments = demotools.validate(list(paths))["assessments"]
+        return ["1 error" in each["headline"] for each in assessments]
+
+    assert blamed("pole", "pendulum") == [False, False]
+    Path("pole/b.demo").write_bytes(b"junk")
+    assert blamed("pole", "pendulum") == [True, False]
+    assert blamed("pole/b.demo", "pendulum") == [True]

@@ -46,3 +46,12 @@ def test_dropout_keeps_its_share_and_the_mean():
     assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.7])
     assert (dropped == 0).float().mean().item() == pytest.approx(0.3, abs=0.005)
     assert not torch.equal(dropped, dropout(ones)) and torch.equal(dropout.eval()(ones), ones)
+
+
+def test_denormals_are_zero_only_inside_the_block():
+    tiny = torch.tensor(1e-30)
+    with precision.flushing_denormals():
+        with precision.flushing_denormals():
+            pass
+        inside = tiny * 1e-10
+    assert inside == 0 < tiny * 1e-10

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import config, trainer_for
+from support import config, pair, trainer_for, write_pairs
 
 import demotools
 from bc.fused import FusedCloning
@@ -70,6 +70,19 @@ def test_gradients_and_metrics_are_autograds(trainer, env, imitates, layers, mon
         for ours, reference in zip(actual, expected, strict=True)
         for name in ours
     ), "autograd ran both times"
+
+
+def test_cloning_leaves_out_the_labels_that_autograd_does(monkeypatch):
+    choices = [(step % 2, step % 5) for step in range(40)]  # The second branch lacks 3 and 4.
+    pairs = [pair([step / 40, 1], [0.5], own) for step, own in enumerate(choices)]
+    write_pairs("e.demo", pairs, 1, (2, 3))
+    own = config("bc", max_steps=20, behavioral_cloning={"demo_path": "e.demo"})
+    with monkeypatch.context() as patch:
+        patch.setattr(FusedCloning, "of", lambda *_: None)
+        expected, _ = trained(own, None, monkeypatch)
+    actual, _ = trained(own, None, monkeypatch, expected)
+    assert len(actual) > 10
+    torch.testing.assert_close(actual, expected, rtol=1e-3, atol=2e-6)
 
 
 @pytest.mark.parametrize("trainer", FUSED)

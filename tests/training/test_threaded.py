@@ -3,15 +3,18 @@
 import threading
 
 import gymnasium as gym
+import numpy as np
 import pytest
 import standin
 import torch
+from gymnasium.envs.classic_control import CartPoleEnv
 from support import config, flat_tensors, free_port, saved_state
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import demotools
 from demotools import DemotoolsError
 from demotools.rl.ppo import PPO
+from demotools.rl.sac import SAC
 
 
 def lags(monkeypatch, env="Goal1DHybrid-v0", options=None, **settings):
@@ -30,13 +33,13 @@ def lags(monkeypatch, env="Goal1DHybrid-v0", options=None, **settings):
     return seen
 
 
-@pytest.mark.parametrize(("threaded", "later"), [(None, (512, 0)), (True, (256, 256))])
-def test_half_of_each_buffer_is_played_during_the_update(monkeypatch, threaded, later):
+@pytest.mark.parametrize(("threaded", "later"), [(None, (512, 0)), (True, (32, 480))])
+def test_most_of_each_buffer_is_played_during_the_update(monkeypatch, threaded, later):
     assert lags(monkeypatch, threaded=threaded) == [(512, 0), later, later]
 
 
 @pytest.mark.parametrize(("threaded", "later"), [(None, (256, 256)), (False, (512, 0))])
-def test_that_is_the_default_for_unity(monkeypatch, threaded, later):
+def test_under_unity_half_is_by_default(monkeypatch, threaded, later):
     player, options = standin.build("Game.x86_64"), {"unity": {"base_port": free_port()}}
     assert lags(monkeypatch, player, options, threaded=threaded)[1:] == [later, later]
 
@@ -71,6 +74,28 @@ def test_a_seed_repeats_exactly(trainer, env, network):
         flat_tensors(saved_state(demotools.train(settings, env, name, seed=3))) for name in "ab"
     )
     torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("env", "kwargs", "is_here"),
+    [
+        ("CartPole-v1", {"sutton_barto_reward": False}, False),
+        ("CartPole-v1", {"sutton_barto_reward": np.False_}, True),
+        (lambda: gym.make("CartPole-v1"), {}, True),
+    ],
+)
+def test_only_a_named_environment_moves_to_a_subprocess(env, kwargs, is_here, monkeypatch):
+    stepped, step = [], CartPoleEnv.step
+    monkeypatch.setattr(CartPoleEnv, "step", lambda *given: (stepped.append(1), step(*given))[1])
+    run = demotools.train(config(max_steps=600, threaded=True), env, "r", env_kwargs=kwargs)
+    assert run["behaviors"]["Task"]["steps"] >= 600 and bool(stepped) == is_here
+
+
+def test_sac_takes_the_steps_of_four_updates_at_once(monkeypatch):
+    sizes, add = [], SAC.add_transitions
+    monkeypatch.setattr(SAC, "add_transitions", lambda *a: (sizes.append(len(a[1])), add(*a)))
+    demotools.train(config("sac", max_steps=320), "CartPole-v1", "r", agents=1)
+    assert set(sizes) == {4 * 4}
 
 
 def test_a_fault_in_the_thread_is_reported_and_the_run_is_saved():
