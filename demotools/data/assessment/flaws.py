@@ -1,4 +1,4 @@
-"""The flaws of a set of recordings, in words. docs/toolbox.md states each rule."""
+"""The flaws of a set of recordings, in words. docs/report.md states each rule."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
@@ -26,9 +26,7 @@ class Flaw:
     code: str
     message: str
     remedy: str
-    episodes: list[int] = field(
-        default_factory=list
-    )  # Counted from 0 over the set, as `select` does.
+    episodes: list[int] = field(default_factory=list)  # Counted from 0, as in `select`.
     places: list[dict[str, int]] = field(default_factory=list)  # Examples. Steps count from 1.
 
 

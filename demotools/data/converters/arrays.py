@@ -197,9 +197,8 @@ def _episodes(
         if f"final_{name}" in arrays:
             final = arrays[f"final_{name}"][index : index + 1]
         else:
-            final = arrays[f"next_{name}" if f"next_{name}" in arrays else name][
-                rows.stop - 1 : rows.stop
-            ]
+            following: Any = arrays.get(f"next_{name}", column)
+            final = following[rows.stop - 1 : rows.stop]
         final = final.reshape(1, *shape).astype(column.dtype)
         return LazyRows(column, range(rows.start, rows.stop), decode, final, origin)
 

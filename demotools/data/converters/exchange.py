@@ -277,9 +277,8 @@ def foreign_sensor(name: str, column: Any) -> tuple[ObservationSpec, Callable[[A
     shape, scale = tuple(column.shape[1:]), _picture_scale(column)
     if scale is None:
         size = math.prod(shape)
-        return ObservationSpec((size,), name), lambda rows: rows.reshape(len(rows), size).astype(
-            np.float32
-        )
+        vector = ObservationSpec((size,), name)
+        return vector, lambda rows: rows.reshape(len(rows), size).astype(np.float32)
     is_channel_last = shape[2] <= 4 or shape[2] < shape[0]
 
     def decode(rows: Array) -> Array:

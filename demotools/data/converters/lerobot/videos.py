@@ -18,11 +18,8 @@ class VideoWriter:
 
     def __init__(self, path: Path, fps: int, height: int, width: int) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._file, self._fps, self._count = (
-            av.open(str(path.absolute()), "w", format="mp4"),
-            fps,
-            0,
-        )
+        self._file = av.open(str(path.absolute()), "w", format="mp4")
+        self._fps, self._count = fps, 0
         # Trainers seek to single frames, so key frames are close.
         options = {"qp": "0", "g": "8", "preset": "veryfast"}
         self._stream: Any = self._file.add_stream("libx264rgb", fps, options)
