@@ -21,7 +21,7 @@ _CHUNK_CORRELATION, _MOST_ACTION_STEPS = 0.6, 8
 _POSITION_CONTROL = 0.5  # Of the actions' variance, explained linearly.
 _MANY_EPISODES = 100
 _STEPS_PER_EPISODE = 300  # A longer episode counts as several.
-_CHUNK_EPOCHS, _CHUNK_UPDATES, _BATCH_SIZE = 80, (1000, 6000), 256
+_CHUNK_EPOCHS, _CHUNK_UPDATES, _BATCH_SIZE = 80, (1000, 4800), 256
 
 # Held-out loss ranks these policies badly, so they never stop early.
 _FOR_PEOPLE = {"early_stopping": False, "validation_checks": 10, "warmup_fraction": 0.03}

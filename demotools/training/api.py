@@ -59,7 +59,7 @@ def train(
     """
     cache = DemoCache(choose_device(device))
     if demos is not None and config is None:
-        config = _recipe(demos, reward, env, agents, env_kwargs, cache)
+        config = _recipe(demos, reward, max_steps, env, agents, env_kwargs, cache)
     elif config is None or demos is not None or reward is not None:
         raise DemotoolsError(
             "Give either a config, or --demos. A config names its own demos and rewards."
@@ -88,6 +88,7 @@ def train(
 def _recipe(
     demos: Paths,
     reward: Reward | None,
+    max_steps: int | None,
     env: EnvSource | None,
     agents: int | None,
     env_kwargs: Mapping[str, Any] | None,
@@ -100,7 +101,7 @@ def _recipe(
         )
     copies = EnvFactory.of(env, agents, env_kwargs, DEFAULT_AGENTS).copies
     paths = [str(each) for each in as_paths(demos)]
-    return recipe_for(cache.get(paths), paths, reward, plays_evaluations=copies > 1)
+    return recipe_for(cache.get(paths), paths, reward, max_steps, plays_evaluations=copies > 1)
 
 
 def _set_max_steps(config: RunConfig, max_steps: int) -> None:

@@ -3,6 +3,7 @@
 import logging
 from typing import Any, Literal
 
+from demotools.config.trainers import ResidualSettings
 from demotools.errors import DemotoolsError
 from demotools.rl.demonstrations import DemoDataset
 
@@ -29,8 +30,18 @@ def _gail_on_ppo(source: dict[str, Any], prefers_better_episodes: bool) -> dict[
     }
 
 
+def _steps_per_update(max_steps: int | None) -> float:
+    """A shorter run updates up to twice as often, so as to get more from its few steps."""
+    share = (max_steps or _MAX_STEPS) / _MAX_STEPS
+    return ResidualSettings().steps_per_update * min(max(share, 0.5), 1)
+
+
 def recipe_for(
-    demos: DemoDataset, paths: list[str], reward: Reward | None, plays_evaluations: bool
+    demos: DemoDataset,
+    paths: list[str],
+    reward: Reward | None,
+    max_steps: int | None,
+    plays_evaluations: bool,
 ) -> dict[str, Any]:
     if reward not in (None, "task", "gail"):
         raise DemotoolsError(f"reward is 'task' or 'gail', not '{reward}'.")
@@ -50,8 +61,10 @@ def recipe_for(
     }
     if reward == "gail" or (reward is None and not has_rewards):
         section |= _gail_on_ppo(source, demos.has_mixed_returns)
-    elif has_rewards:
-        section["demo_replay"] = source
+    else:
+        section["hyperparameters"] = {"steps_per_update": _steps_per_update(max_steps)}
+        if has_rewards:
+            section["demo_replay"] = source
     if plays_evaluations:
         section["evaluation"] = {"episodes": _EVALUATION_EPISODES}
     return {"behaviors": {demos.demos.behavior or "Behavior": section}}

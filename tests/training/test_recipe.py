@@ -46,10 +46,18 @@ def test_demos_need_no_config_and_the_one_that_is_written_resumes():
 )
 def test_the_reward_is_gails_if_asked_or_if_none_was_recorded(scale, reward, signal):
     demotools.record(partial(Aim, scale), "e.demo", middling_aim, 2, seed=0)
-    recipe = recipe_for(DemoCache("cpu").get("e.demo"), ["e.demo"], reward, True)
+    recipe = recipe_for(DemoCache("cpu").get("e.demo"), ["e.demo"], reward, None, True)
     (own,) = recipe["behaviors"].values()
     assert list(own.get("reward_signals", ["extrinsic"])) == [signal]
     assert "demo_replay" not in own
+
+
+@pytest.mark.parametrize(("steps", "every"), [(None, 6), (10**6, 6), (200_000, 4), (1000, 3)])
+def test_a_shorter_run_updates_more_often(steps, every):
+    demotools.record(Aim, "e.demo", middling_aim, 2, seed=0)
+    recipe = recipe_for(DemoCache("cpu").get("e.demo"), ["e.demo"], None, steps, True)
+    (own,) = recipe["behaviors"].values()
+    assert own["hyperparameters"]["steps_per_update"] == pytest.approx(every)
 
 
 @pytest.mark.parametrize(
