@@ -116,4 +116,4 @@ def test_a_stale_step_is_weighted_and_its_ratio_starts_at_one(monkeypatch):
         config(max_steps=84, hyperparameters=sizes, threaded=True), Squad(), "r", seed=0
     )
     torch.testing.assert_close(*seen[1])
-    assert (seen[1][0] != 1).sum() == 23  # 2 that overflowed, and 3 steps of 7 agents.
+    assert (seen[1][0] != 1).sum() == 37  # 2 that overflowed, and 5 steps of 7 agents.
