@@ -79,7 +79,7 @@ class PPO(ActorCritic):
 
     @property
     def max_stale_steps(self) -> int:
-        """Never a whole buffer: the steps past its end would be two updates old."""
+        """Less than a buffer, since steps that ran past its end would be two updates old."""
         return int(self.rollout.capacity * (15 / 16 if self.context.settings.threaded else 1 / 2))
 
     def add_transitions(self, transitions: Transitions) -> None:

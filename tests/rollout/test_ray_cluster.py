@@ -3,12 +3,14 @@
 import os
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import yaml
 from support import ROOT, config, run_python, saved_state
 
 import demotools
+from demotools.rollout.workers.ray_actors import _started
 
 # In a process of its own, since Ray reads its variables on import.
 TRAIN_AND_KILL_A_NODE = """
@@ -51,3 +53,17 @@ def test_a_run_learns_although_a_node_dies_and_no_cpu_is_spare():
     assert len(list(Path("pids").iterdir())) == 3
     assert saved_state({"folder": "results/r"})["_extra_state"]["steps"] >= 30_000
     assert demotools.evaluate("results/r", "Goal1DHybrid-v0", 100, seed=0)["mean_return"] >= 0.9
+
+
+def test_an_actor_that_is_placed_on_a_dead_node_is_placed_again():
+    class Lost(Exception):
+        pass
+
+    def get(node):
+        if node == "dead":
+            raise Lost
+
+    killed = []
+    actors = [Mock(**{"ping.remote.return_value": node}) for node in ("dead", "live")]
+    ray = Mock(get=get, kill=killed.append, **{"exceptions.RayActorError": Lost})
+    assert _started(ray, iter(actors).__next__) is actors[1] and killed == actors[:1]

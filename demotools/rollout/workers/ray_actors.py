@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 LOCAL = "local"
 _CLOSE_TIMEOUT_S = 5
+_PLACEMENT_RETRIES = 3
 _HOME_VARIABLES = ("HOME", "USERPROFILE")
 
 
@@ -50,10 +51,11 @@ def ray_launcher(address: str, workers: int) -> Iterator[Callable[[bytes], "RayH
         actor, launches = ray.remote(num_cpus=1)(_RayHost), itertools.count(1)
 
         def launch(packed: bytes) -> RayHandle:
+            if next(launches) <= workers:
+                return RayHandle(ray, actor.remote(packed, variables))
             # A replacement claims no CPU, or it would wait for a node that may never come back.
-            is_replacement = next(launches) > workers
-            options = {"num_cpus": 0, "scheduling_strategy": "SPREAD"} if is_replacement else {}
-            return RayHandle(ray, actor.options(**options).remote(packed, variables))
+            replacement = actor.options(num_cpus=0, scheduling_strategy="SPREAD")
+            return RayHandle(ray, _started(ray, lambda: replacement.remote(packed, variables)))
 
         yield launch
 
@@ -62,6 +64,21 @@ class _RayHost(WorkerHost):
     def __init__(self, packed: bytes, variables: dict[str, str]) -> None:
         super().__init__(packed)
         os.environ.update(variables)
+
+    def ping(self) -> None:
+        pass
+
+
+def _started(ray: Any, create: Callable[[], Any]) -> Any:
+    """For some seconds Ray still places actors on a dead node, and that is no second crash."""
+    for _ in range(_PLACEMENT_RETRIES):
+        actor = create()
+        try:
+            ray.get(actor.ping.remote())
+            return actor
+        except ray.exceptions.RayActorError:
+            ray.kill(actor)
+    return create()
 
 
 def _start_local(ray: Any, workers: int, scratch: str) -> None:
