@@ -11,6 +11,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
+import torch
 from cases import DEMO, SPEED_CONFIGS, Task, only_behavior
 from gymnasium.wrappers import TimeLimit
 from player_speed import CAMERA, standin_player
@@ -20,16 +21,20 @@ from bc.online import CloningUpdate
 from demotools.envs.gym_env import GymAgentEnv
 from demotools.envs.unity.env import UnityEnv
 from demotools.envs.unity.link import Link
+from demotools.rl.fused import mlp
+from demotools.rl.optimizer import Optimizer
 from demotools.rl.ppo import PPO
 from demotools.rl.sac import SAC
 from demotools.rollout.array_actor import ArrayActor
 from demotools.training.evaluation import Evaluation
 from gail.reward import GailReward
 
-PARTS: dict[str, list[tuple[type, str]]] = {
+PARTS: dict[str, list[tuple[Any, str]]] = {
     "environment": [(TimeLimit, "step"), (Link, "receive")],
     "adapter": [(GymAgentEnv, "step"), (UnityEnv, "step")],
     "acting": [(ArrayActor, "step")],
+    "dense products": [(torch, name) for name in ("mm", "addmm", "bmm", "baddbmm")],
+    "Swish and AdamW": [(torch.nn.functional, "silu"), (mlp, "silu_backward"), (Optimizer, "step")],
     "update": [(PPO, "update"), (SAC, "update")],
     "GAIL and BC": [(GailReward, "update"), (CloningUpdate, "update")],
     "evaluation": [(Evaluation, "evaluate")],
@@ -45,13 +50,13 @@ open_parts: list[str] = []
 
 def timed(part: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
-    def measuring(*arguments: Any) -> Any:
+    def measuring(*arguments: Any, **options: Any) -> Any:
         if "evaluation" in open_parts:
-            return function(*arguments)
+            return function(*arguments, **options)
         open_parts.append(part)
         began = time.perf_counter()
         try:
-            return function(*arguments)
+            return function(*arguments, **options)
         finally:
             spent: Any = time.perf_counter() - began
             seconds[open_parts.pop()] += spent

@@ -34,18 +34,13 @@ def _summaries(count: int, every: int) -> dict[str, int]:
     return {"summary_freq": every, "max_steps": count * every}
 
 
-_SLOW = ["--step-ms", "5"]
 CASES = {
     "ppo.yaml": Case("ppo"),
     "ppo_gail_bc.yaml": Case("ppo_gail_bc"),
     "sac_gail.yaml": Case("sac_gail"),
     "player": Case("ppo", [], _summaries(3, 9000)),
     "camera": Case("ppo", player_speed.CAMERA, _summaries(3, 4800)),
-    "player of 5 ms": Case("ppo", _SLOW, _summaries(3, 9000)),
-    "camera of 5 ms": Case("ppo", player_speed.CAMERA + _SLOW, _summaries(3, 4800)),
-    "SAC, player of 5 ms": Case(
-        "sac_gail", _SLOW, {"reward_signals": {"extrinsic": {}}} | _summaries(3, 2000)
-    ),
+    "player of 5 ms": Case("ppo", ["--step-ms", "5"], _summaries(3, 9000)),
 }
 
 
