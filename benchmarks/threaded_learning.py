@@ -5,17 +5,20 @@ import logging
 import statistics
 import tempfile
 from typing import Any
+from unittest.mock import patch
 
 import gymnasium as gym
 from cases import SPEED_CONFIGS, only_behavior
 
 import demotools
+from demotools.training.loop import TrainingLoop
 
 STEPS = {"CartPole-v1": 60_000, "InvertedPendulum-v5": 60_000, "Goal1DHybrid-v0": 40_000}
 TAGS = {"training": "Environment/Cumulative Reward", "evaluation": "Evaluation/Cumulative Reward"}
 
 
-def means_over_run(env: str, threaded: bool, seed: int) -> dict[str, float]:
+def means_over_run(env: str, threaded: bool | None, seed: int) -> dict[str, float]:
+    """None is the default under Unity, which is forced on this environment."""
     logged: list[demotools.Progress] = []
     settings: dict[str, Any] = only_behavior(SPEED_CONFIGS / "ppo.yaml") | {
         "threaded": threaded,
@@ -23,7 +26,8 @@ def means_over_run(env: str, threaded: bool, seed: int) -> dict[str, float]:
         "summary_freq": 10_000,
         "evaluation": {"episodes": 8, "interval": 10_000},
     }
-    with tempfile.TemporaryDirectory() as folder:
+    forced = patch.object(TrainingLoop, "_is_threaded", lambda *_: threaded is not False)
+    with tempfile.TemporaryDirectory() as folder, forced:
         # As a function, it stays in this process, which starts sooner and learns the same.
         demotools.train(
             {"behaviors": {"Task": settings}},
@@ -40,11 +44,11 @@ def means_over_run(env: str, threaded: bool, seed: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=8)
     seeds = range(parser.parse_args().seeds)
     logging.disable(logging.WARNING)
     for env in STEPS:
-        for threaded in (False, True):
+        for threaded in (False, None, True):
             runs = [means_over_run(env, threaded, seed) for seed in seeds]
             for name in TAGS:
                 scores = [run[name] for run in runs]
