@@ -93,6 +93,9 @@ class BehaviorTraining(BehaviorRun):
         return self._online.max_stale_steps - (unlearned - until_update)
 
     def open(self) -> None:
+        # TensorBoard reads files in order of name, which tells their age only to the second.
+        while any(self.folder.glob(f"events.out.tfevents.{int(time.time())}.*")):
+            time.sleep(0.05)
         # Hides what a crashed run logged after its last checkpoint.
         purge_step = self.steps + 1 if self.steps else None
         self._board = SummaryWriter(str(self.folder), purge_step=purge_step)

@@ -2,7 +2,6 @@
 
 import signal
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -133,7 +132,6 @@ def test_a_run_logs_and_saves_all_its_state_and_resumes_with_it(everything, trai
     assert same(
         before, tensors(demotools.train(everything(trainer), TASK, "r", resume=True, seed=5))
     )
-    time.sleep(1)  # TensorBoard request a run's files by the second in their names.
     longer = demotools.train(everything(trainer, max_steps=2080), TASK, "r", resume=True)
     assert [step for step, _ in scalars(longer)["Environment/Episode Length"]] == [
         528,
@@ -293,3 +291,11 @@ def test_the_loop_trains_several_behaviors_of_any_agent_env():
     assert reports["Agree"]["mean_return"] > 0.85
     assert reports["Oppose"]["mean_return"] > 0.85
     assert 1500 <= reports["Oppose"]["steps"] < 1510
+
+
+def test_runs_that_resume_at_once_are_read_by_tensorboard_in_order():
+    for steps in (512, 1024, 1536, 2048):
+        run = demotools.train(config(max_steps=steps), TASK, "r", seed=0, resume=steps > 512)
+    files = Path(run["folder"]).glob("*/events.out.tfevents.*")
+    assert len({file.name.split(".")[3] for file in files}) == 4  # The second that each began in.
+    assert [step for step, _ in scalars(run)["Is Training"]] == [512, 1024, 1536, 2048]
