@@ -105,7 +105,7 @@ class BCTrainer(Stateful):
 
     def update(self) -> Metrics:
         policy, first_phase = self._policy, self.first_phase
-        if not policy.normalizer.count and policy.normalizer.normalize:
+        if policy.normalizer.lacks_statistics:
             self._fit_normalizer()
         if not self.updates and policy.cloned_episodes == set():
             self._fit_history_and_head()
@@ -144,8 +144,9 @@ class BCTrainer(Stateful):
     def _fit_normalizer(self) -> None:
         # The demonstrations count as many observations, so that RL shifts their statistics slowly.
         weight = max(self._settings.normalizer_weight / len(self._demos.steps), 1)
+        is_fitted = bool(self._policy.normalizer.count)
         for batch in self._demos.batches(self._demos.steps):
-            self._policy.normalizer.update(batch.observations, weight)
+            self._policy.normalizer.update(batch.observations, weight, only_new_values=is_fitted)
 
     def _fit_history_and_head(self) -> None:
         policy, steps = self._policy, self._training_steps.steps

@@ -44,6 +44,8 @@ if TYPE_CHECKING:
     from demotools.training.callbacks import Progress
     from demotools.training.export import export
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Action",
     "ActionBuffers",

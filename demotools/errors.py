@@ -9,6 +9,10 @@ class EnvironmentLostError(DemotoolsError):
     """A player or a worker has died. A new one may well work."""
 
 
+class EditorStoppedError(EnvironmentLostError):
+    """The user left Play mode in the Editor, and may press Play again as often as they like."""
+
+
 class NotExportableError(Exception):
     """A part of a policy has no ONNX form. The message names it."""
 

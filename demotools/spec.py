@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demotools.errors import DemotoolsError
+from demotools.sensor_names import is_placeholder
 
 Array = NDArray[Any]
 # [low, high] of each continuous action, in the environment's own units.
@@ -54,6 +55,14 @@ class ObservationSpec:
     name: str = ""
     is_goal: bool = False
     variable_length: bool = False
+    # A PNG grid of one tag fills only red, so recordings and the link, which average the three
+    # colors, hold a third of the value that the model gets in the game.
+    is_dimmed: bool = False
+
+    @property
+    def game_scale(self) -> int:
+        """A value that the game gives the model, divided by that value in a recording."""
+        return 3 if self.is_dimmed else 1
 
     @property
     def size(self) -> int:
@@ -66,9 +75,10 @@ class ObservationSpec:
         is_buffer = self.variable_length and len(self.shape) == 2
         return SensorKind.BUFFER if is_buffer else SensorKind.VECTOR
 
-    def describe(self) -> str:
+    def describe(self, with_name: bool = False) -> str:
         shape = "x".join(map(str, self.shape))
-        return f"{'goal ' if self.is_goal else ''}{self.kind} {shape}"
+        name = f" '{self.name}'" if with_name and not is_placeholder(self.name) else ""
+        return f"{'goal ' if self.is_goal else ''}{self.kind} {shape}{name}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,18 +196,21 @@ def require_fit(
     spec: BehaviorSpec, label: str, other: BehaviorSpec, other_label: str, remedy: str
 ) -> None:
     """Raise, with both specs side by side, unless they fit."""
-    if spec.fits(other):
-        return
+    if not spec.fits(other):
+        table = side_by_side(spec, label, other, other_label)
+        raise DemotoolsError(f"{label} does not fit {other_label}:\n{table}\n{remedy}")
+
+
+def side_by_side(spec: BehaviorSpec, label: str, other: BehaviorSpec, other_label: str) -> str:
     rows = [("", label, other_label, "")]
     for index, pair in enumerate(zip_longest(spec.observation_specs, other.observation_specs)):
-        left, right = (sensor.describe() if sensor else "-" for sensor in pair)
+        left, right = (sensor.describe(with_name=True) if sensor else "-" for sensor in pair)
         differs = len({sensor and sensor.shape for sensor in pair}) > 1
         rows.append((f"sensor {index}", left, right, "<- differs" * differs))
     actions = spec.action_spec.describe(), other.action_spec.describe()
     rows.append(("actions", *actions, "<- differs" * (spec.action_spec != other.action_spec)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    raise DemotoolsError("\n".join([f"{label} does not fit {other_label}:", *lines, remedy]))
+    return "\n".join("  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def find_sensor(behavior: BehaviorSpec, sensor: int | str, label: str) -> int:

@@ -50,7 +50,9 @@ def parse():
     parser.add_argument("--mlagents-port", type=int, default=5004)
     parser.add_argument("--agents", type=int, default=16, help="per area")
     parser.add_argument("--teams", type=int, default=1)
-    parser.add_argument("--camera", choices=["hwc", "chw", "hwc-floats"])
+    parser.add_argument("--camera", choices=["hwc", "chw", "hwc-floats", "floats"])
+    parser.add_argument("--camera-name", default="")
+    parser.add_argument("--blank", type=int, help="the only color of the camera")
     parser.add_argument("--size", type=int, default=20, help="of the camera")
     parser.add_argument("--extras", nargs="*", choices=["goal", "buffer"], default=[])
     parser.add_argument("--dungeon", action="store_true", help="pairs play toys.Dungeon instead")
@@ -60,6 +62,7 @@ def parse():
     parser.add_argument("--crowd", action="store_true", help="agents skip, leave and come late")
     parser.add_argument("--version", default="1.5.0")
     parser.add_argument("--stop-after", type=int, help="steps, as the Editor's Play button does")
+    parser.add_argument("--pause-after", type=int, help="steps, until the file `go` exists")
     parser.add_argument("--hang-after", type=int, help="steps; 0 never connects")
     parser.add_argument("--reports", type=Path, help="a folder for what the trainer has told us")
     return parser.parse_known_args()[0]
@@ -70,7 +73,7 @@ class Agent:
         self.number, self.behavior, self.camera = number, behavior, options.camera
         self.task = Goal1D(cameras=int(bool(self.camera)), size=options.size)
         self.task._memory = options.sparse_memory  # With the short stride of the plain task.
-        self.extras = options.extras
+        self.extras, self.options = options.extras, options
         self.task.reset(seed=rng.randrange(2**31))
         self.begin()
 
@@ -103,12 +106,17 @@ class Agent:
             sensor = info.observations.add(shape=[3], dimension_properties=[1], name="vector")
             sensor.float_data.data.extend(self.seen.tolist())
             return
-        picture, is_chw = self.seen, self.camera == "chw"
+        picture, is_chw = self.seen, self.camera in ("chw", "floats")
+        if self.options.blank is not None:
+            picture = np.full_like(picture, self.options.blank)
         sensor = info.observations.add(
             shape=[3, *picture.shape[:2]] if is_chw else picture.shape,
             dimension_properties=[1, 2, 2] if is_chw else [2, 2, 1],
+            name=self.options.camera_name,
         )
-        if self.camera == "hwc-floats":
+        if self.camera == "floats" and self.options.package > "4.0.0":
+            picture = picture.transpose(2, 0, 1)  # Earlier packages declare this, and send HWC.
+        if self.camera.endswith("floats"):
             sensor.float_data.data.extend((np.ravel(picture) / 255).tolist())
         else:
             Image.fromarray(picture).save(png := io.BytesIO(), "PNG")
@@ -156,6 +164,10 @@ class Player:
                 time.sleep(self.options.step_ms / 1000)
             if step == self.options.hang_after:
                 time.sleep(600)
+            if step == self.options.pause_after:
+                Path("paused").touch()
+                while not Path("go").exists():
+                    time.sleep(0.05)
             if self.options.crowd and step == 20:
                 for _ in range(4):
                     self.spawn("Late?team=0")

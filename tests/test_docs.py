@@ -20,7 +20,7 @@ from demotools.config.loading import load_config
 from demotools.rollout.human.console import Console
 from demotools.training.run import Run
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from demotools import __version__
 from demotools.cli import (
     clone,
     convert,
@@ -31,7 +32,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="demotools")
+@click.version_option(__version__)
 def main() -> None:
     """Turn demonstrations into agents: record, inspect and learn from .demo files."""
 

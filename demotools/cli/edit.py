@@ -59,6 +59,11 @@ def _by_sensor(
 @click.option(
     "--branches", metavar="LIST", help="The new branches, with any new size: 1,0:5,pad:2."
 )
+@click.option(
+    "--image-order",
+    type=click.Choice(["chw", "hwc"], case_sensitive=False),
+    help="How PATH stores uncompressed images; ML-Agents 3.0.0 to 4.0.0 write hwc.",
+)
 @options.actions
 @options.force
 @options.as_json

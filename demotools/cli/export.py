@@ -3,7 +3,8 @@ from typing import Any
 import click
 
 import demotools
-from demotools.cli import options, output
+from demotools.cli import options
+from demotools.cli.model_text import render_model
 
 
 @click.command("export")
@@ -12,7 +13,7 @@ from demotools.cli import options, output
 @click.option(
     "--runtime",
     type=click.Choice(["sentis", "barracuda"]),
-    help="Write for this one only. Package 2.x has Barracuda.",
+    help="Package 2.x has Barracuda [default: that of the training, or else both].",
 )
 @options.force
 def command(**arguments: Any) -> None:
@@ -22,4 +23,4 @@ def command(**arguments: Any) -> None:
     """
     exported = demotools.export(**arguments)
     click.echo(f"Saved to {exported['model']}")
-    output.print_runtimes(exported)
+    click.echo(render_model(exported))

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from demotools.cli.model_text import render_model
 from demotools.data.text import printable, spread
 from demotools.report.verdict_text import render_verdict
 
@@ -51,7 +52,7 @@ def print_run(result: dict[str, Any], command: str = "demotools train") -> None:
             click.echo(f"{printable(name)}: {pace}{outcome}")
         if report["model"]:
             click.echo(f"Model for Unity: {report['model']}")
-            print_runtimes(report)
+            click.echo(render_model(report))
         if (best := report.get("best")) and best["steps"] < report["steps"]:
             click.echo(
                 f"The best score, {best['mean_return']:.3f} over {best['episodes']:,} episodes, "
@@ -61,17 +62,6 @@ def print_run(result: dict[str, Any], command: str = "demotools train") -> None:
         click.echo(f"Saved to {result['folder']}")
     if result["saved"] and result["interrupted"]:
         click.echo(f"Stopped early. `{command}` continues the run with --resume.")
-
-
-def print_runtimes(exported: dict[str, Any]) -> None:
-    if "models" not in exported:
-        return
-    packages = {"barracuda": "2.x (Barracuda)", "sentis": "3.0 or later (Sentis)"}
-    if runtime := exported["runtime"]:
-        click.echo(f"It suits your package, {packages[runtime]}.")
-    click.echo("Its sensors need their own file for each version of com.unity.ml-agents:")
-    for name, package in packages.items():
-        click.echo(f"  {package}: {exported['models'][name]}")
 
 
 def _print_clone(name: str, report: dict[str, Any]) -> None:

@@ -20,6 +20,7 @@ from demotools.format.demo_file import (
     find_demo_files,
     require_layout,
 )
+from demotools.format.image_order import ImageOrders
 from demotools.format.limits import FormatError
 from demotools.format.reader import KEEP_APART, read_steps
 from demotools.spec import ActionBounds, BehaviorSpec, differing_bounds, require_fit
@@ -51,7 +52,7 @@ def validate(
     behaviors = [] if env is None else _behaviors_of(env, env_kwargs)
     findings, checked = [], []
     for files in sets:
-        checker = _Checker(actions, behaviors)
+        checker = _Checker(actions, behaviors, ImageOrders(files))
         for file in files:
             findings += [{"file": str(file), **asdict(each)} for each in checker.findings(file)]
         checked.append({str(file): checker.digests.get(file) for file in files})
@@ -103,14 +104,16 @@ def _behaviors_of(source: "EnvSource", kwargs: Mapping[str, Any] | None) -> _Beh
 class _Checker:
     """For the files of one set. The first with steps is what the others must fit."""
 
-    def __init__(self, actions: ActionLayout | None, behaviors: _Behaviors) -> None:
-        self._actions, self._behaviors = actions, behaviors
+    def __init__(
+        self, actions: ActionLayout | None, behaviors: _Behaviors, orders: ImageOrders
+    ) -> None:
+        self._actions, self._behaviors, self._orders = actions, behaviors, orders
         self.digests: dict[Path, Digest] = {}  # Of each file with steps.
         self._first: tuple[BehaviorSpec, str] | None = None
 
     def findings(self, path: Path) -> Iterator[Finding]:
         try:
-            file = DemoFile.open(path)
+            file = self._orders.settled(DemoFile.open(path))
             demos, starts_step = read_steps(file, self._actions)
         except DemotoolsError as error:
             if isinstance(cause := error.__cause__, FormatError):

@@ -147,12 +147,31 @@ class DemoFile:
         return read_provenance(self.header.brain)
 
     @property
+    def is_unitys(self) -> bool:
+        """Whether its header is from Unity's recorder, which names the team where we do not."""
+        return "?team=" in self.header.brain.brain_name
+
+    @property
     def unity_runtime(self) -> Runtime | None:
-        """Unity's own files name no package, but only 2.x puts an image's channels last."""
+        """Unity's own files name no package, but one with CHW images is past 2.x.
+
+        HWC images tell nothing, since recordings outlive an upgrade of the package.
+        """
         if self.provenance:
             return runtime_of_package(self.provenance.get("unity_package"))
         images = [sensor for sensor in self.sensors if len(sensor.spec.shape) == 3]
-        return None if not images else "barracuda" if images[0].channels_last else "sentis"
+        return "sentis" if self.is_unitys and images and not images[0].channels_last else None
+
+    def require_image_order(self) -> None:
+        """`ImageOrders` settles it where it can."""
+        for index, sensor in enumerate(self.sensors):
+            if sensor.is_order_unknown:
+                raise DemotoolsError(
+                    f"{self.path}: sensor {index} ({sensor.spec.describe()}) is uncompressed, and "
+                    "its frames do not show whether they are stored as CHW or HWC. Write a copy "
+                    "with `demotools edit FILE -o COPY --image-order hwc` if com.unity.ml-agents "
+                    "3.0.0-exp.1 to 4.0.0 recorded it, or with `--image-order chw` for a later one."
+                )
 
     def pair(self, index: int) -> AgentInfoActionPairProto:
         record = self.data[self.frames.starts[index] : self.frames.ends[index]]

@@ -22,10 +22,7 @@ def decode_floats(observations: Spans, sensor: StoredSensor, index: int) -> Arra
     )
     if (is_wrong := floats.counts != size).any():
         raise FormatError(f"sensor {index} does not have its {size} values", int(is_wrong.argmax()))
-    count, shape = observations.count, sensor.spec.shape
-    if sensor.channels_last:
-        return floats.values.reshape(count, *shape[1:], shape[0]).transpose(0, 3, 1, 2)
-    return floats.values.reshape(count, *shape)
+    return sensor.frames(floats.values.reshape(observations.count, size))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

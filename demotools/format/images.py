@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from itertools import groupby, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,12 @@ def png_size(png: bytes) -> tuple[int, int]:
         raise FormatError("a camera frame is no PNG")
     width, height = struct.unpack_from(">II", png, 16)
     return height, width
+
+
+def newest_png_size(pngs: bytes) -> tuple[int, int]:
+    """That of the last of concatenated PNGs, which is never a stack's stand-in for a frame."""
+    png_size(pngs)
+    return png_size(pngs[max(pngs.rfind(_SIGNATURE + b"\0\0\0\rIHDR"), 0) :])
 
 
 def default_mapping(channels: int) -> list[int]:
@@ -59,12 +65,28 @@ def decode_frame(data: bytes, shape: tuple[int, ...], mapping: Sequence[int]) ->
 
 
 def _decode_pngs(data: bytes, shape: tuple[int, ...], mapping: Sequence[int]) -> bytes:
-    """The RGB pixels of as many PNGs as the mapping covers, end to end."""
-    needed = -(-(len(mapping) or shape[0]) // 3)
-    decoded = [_decode_rgb(png, shape[1:]) for png in islice(_split(data), needed)]
-    if len(decoded) < needed:
-        raise FormatError(f"a camera frame has too few PNGs for its {shape[0]} channels")
-    return b"".join(decoded)
+    """The RGB pixels of as many PNGs as the mapping covers, end to end.
+
+    Early in an episode, Unity's StackingSensor stands in for each frame that it lacks with one
+    black PNG of the declared size, though a grid's frame may be several PNGs, and transposed.
+    """
+    needed, size = -(-(len(mapping) or shape[0]) // 3), shape[1:]
+    decoded: list[bytes] = []
+    for png in islice(_split(data), needed):
+        is_transposed = bool(mapping) and size != png_size(png) == size[::-1]
+        decoded.append(_decode_rgb(png, size[::-1] if is_transposed else size))
+        if is_transposed and not _is_black(decoded[-1]):
+            raise FormatError(f"a camera frame has the size {size[::-1]}, not {size}")
+    if missing := needed - len(decoded):
+        black = len(list(takewhile(_is_black, decoded))) if mapping else 0
+        pngs_per_frame = (count for count in range(2, needed) if needed % count == 0)
+        if not any(missing in range(n - 1, black * (n - 1) + 1, n - 1) for n in pngs_per_frame):
+            raise FormatError(f"a camera frame has too few PNGs for its {shape[0]} channels")
+    return bytes(3 * size[0] * size[1] * missing) + b"".join(decoded)
+
+
+def _is_black(pixels: bytes) -> bool:
+    return pixels.count(0) == len(pixels)
 
 
 def _mapped(pixels: list[bytes], shape: tuple[int, ...], mapping: Sequence[int]) -> Array:

@@ -17,9 +17,10 @@ from demotools.format.demo_file import (
     require_layout,
 )
 from demotools.format.generated.demo_pb2 import AgentInfoActionPairProto
+from demotools.format.image_order import ImageOrders
 from demotools.format.images import PngFrames
 from demotools.format.limits import FormatError
-from demotools.format.specs import read_action_bounds
+from demotools.format.specs import ImageOrder, read_action_bounds
 from demotools.spec import ActionBuffers, Array, BehaviorSpec, require_fit
 
 logger = logging.getLogger(__name__)
@@ -27,25 +28,29 @@ logger = logging.getLogger(__name__)
 KEEP_APART = "Keep recordings of different agents in different folders."
 
 
-def load(path: Paths, actions: ActionLayout | None = None) -> Demonstrations:
+def load(
+    path: Paths, actions: ActionLayout | None = None, *, image_order: ImageOrder | None = None
+) -> Demonstrations:
     """Load a .demo file, a folder of them, or a list of either.
 
-    `actions` says which record holds an observation's action, "next" or "same". By default
-    that is detected for each file.
+    `actions` says which record holds an observation's action, "next" or "same". `image_order` says
+    how uncompressed images are stored, "chw" or "hwc". By default both are detected for each file.
     """
-    return load_files(path, actions)
+    return load_files(path, actions, image_order=image_order)
 
 
 def load_files(
-    path: Paths, actions: ActionLayout | None = None, keep_sensors: bool = True
+    path: Paths,
+    actions: ActionLayout | None = None,
+    keep_sensors: bool = True,
+    image_order: ImageOrder | None = None,
 ) -> Demonstrations:
     require_layout(actions)
     found = find_demo_files(path)
+    orders, streamed = ImageOrders(found, image_order), not keep_sensors
     return concatenate(
         [
-            read_steps(open_whole_records(each, streamed=not keep_sensors), actions, keep_sensors)[
-                0
-            ]
+            read_steps(orders.settled(open_whole_records(each, streamed)), actions, keep_sensors)[0]
             for each in found
         ]
     )
@@ -80,6 +85,8 @@ def read_steps(
     """The file's steps, and per record whether it holds the observation of one."""
     with blaming(file.path):
         columns = decode_columns(file, keep_sensors)
+        if keep_sensors:
+            file.require_image_order()
         # A record starts a step unless it ends an episode or the file.
         starts_step = ~columns.done
         starts_step[-1:] = False

@@ -7,7 +7,7 @@ import numpy as np
 from demotools.episode import Ending
 from demotools.format.generated import demo_pb2 as pb
 from demotools.format.images import encode_frame
-from demotools.format.specs import empty_observation
+from demotools.format.specs import empty_observation, state_order
 from demotools.spec import Array, BehaviorSpec
 
 
@@ -51,6 +51,8 @@ class RecordBuilder:
                 message.compressed_channel_mapping.extend(mapping)
             else:
                 message.float_data.data.extend(values.ravel().tolist())
+                if values.ndim == 3:
+                    state_order(message, "chw")
         return pair
 
 

@@ -3,18 +3,23 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
+from demotools import sensor_names
 from demotools.format import limits
 from demotools.format.generated import demo_pb2 as pb
-from demotools.format.images import default_mapping, png_size
+from demotools.format.images import default_mapping, newest_png_size
 from demotools.format.limits import FormatError
-from demotools.spec import ActionBounds, ActionSpec, ObservationSpec, SensorKind
+from demotools.spec import ActionBounds, ActionSpec, Array, ObservationSpec, SensorKind
 
 # Unity's DimensionProperty.
 _PLAIN, _SPATIAL, _VARIABLE = 1, 2, 4
 _CHANNELS_FIRST = [_PLAIN, _SPATIAL, _SPATIAL]
+
+# The order of an uncompressed image's floats. Some packages declare CHW, and write HWC.
+ImageOrder = Literal["chw", "hwc"]
+_ORDERS: dict[int, ImageOrder] = {pb.CHW: "chw", pb.HWC: "hwc"}
 
 
 @dataclass(frozen=True)
@@ -23,8 +28,35 @@ class StoredSensor:
 
     spec: ObservationSpec
     is_png: bool
-    channels_last: bool
+    channels_last: bool  # In its declared shape.
     channel_mapping: tuple[int, ...]
+    order: ImageOrder | None = None  # For a sensor with two readings, once that is known.
+
+    @property
+    def has_two_readings(self) -> bool:
+        """Whether it is an uncompressed image, declared CHW, that would differ in HWC order."""
+        is_chw_floats = self.spec.kind is SensorKind.IMAGE and not (
+            self.is_png or self.channels_last
+        )
+        return is_chw_floats and 1 < self.spec.shape[0] < self.spec.size
+
+    @property
+    def is_order_unknown(self) -> bool:
+        return self.has_two_readings and self.order is None
+
+    @property
+    def has_hwc_floats(self) -> bool:
+        return not self.is_png and (self.channels_last or self.order == "hwc")
+
+    def in_order(self, order: ImageOrder | None) -> "StoredSensor":
+        return replace(self, order=order) if self.has_two_readings else self
+
+    def frames(self, floats: Array) -> Array:
+        """Rows of its stored floats in the spec's shape, with images channel-first."""
+        shape = self.spec.shape
+        if self.has_hwc_floats:
+            return floats.reshape(len(floats), *shape[1:], shape[0]).transpose(0, 3, 1, 2)
+        return floats.reshape(len(floats), *shape)
 
     @property
     def kept_mapping(self) -> tuple[int, ...]:
@@ -117,12 +149,8 @@ def _read_sensor(observation: pb.ObservationProto, is_channels_first: bool) -> S
     channels_last = len(shape) == 3 and is_last
     mapping = tuple(observation.compressed_channel_mapping)
     if is_png:
-        size = png_size(observation.compressed_data)
-        if len(shape) != 3 or 0 in shape or size not in (shape[:2], shape[1:]):
-            raise FormatError(f"a sensor of shape {list(shape)} holds a PNG of size {size}", 0)
-        if shape[:2] != shape[1:]:
-            channels_last = size == shape[:2]
-    if channels_last:
+        shape, channels_last = _png_shape(shape, channels_last, observation.compressed_data)
+    elif channels_last:
         shape = (shape[2], shape[0], shape[1])
     if is_png and mapping and not _covers(mapping, shape):
         raise FormatError(f"a camera's channel mapping does not give its {shape[0]} channels", 0)
@@ -131,8 +159,32 @@ def _read_sensor(observation: pb.ObservationProto, is_channels_first: bool) -> S
         observation.name,
         is_goal=observation.observation_type == pb.GOAL_SIGNAL,
         variable_length=_VARIABLE in properties,
+        is_dimmed=is_png and _is_grid_of_one_tag(observation.name, shape),
     )
-    return StoredSensor(spec, is_png, channels_last, mapping)
+    sensor = StoredSensor(spec, is_png, channels_last, mapping)
+    return sensor.in_order(_ORDERS.get(observation.image_order))
+
+
+def _png_shape(
+    declared: tuple[int, ...], channels_last: bool, pngs: bytes
+) -> tuple[tuple[int, ...], bool]:
+    """The CHW shape, and whether the declared one was HWC. The PNG's own size settles both.
+
+    A GridSensor declares its sides in the opposite order to its PNG. In the game it writes in the
+    PNG's order, into a tensor of the model's shape, so the PNG's shape is the one that works there.
+    """
+    size = newest_png_size(pngs)
+    if len(declared) == 3 and 0 not in declared:
+        readings = {True: (declared[2], declared[:2]), False: (declared[0], declared[1:])}
+        for is_last, may_swap in ((channels_last, True), (not channels_last, False)):
+            channels, sides = readings[is_last]
+            if size == sides or (may_swap and size == sides[::-1]):
+                return (channels, *size), is_last
+    raise FormatError(f"a sensor of shape {list(declared)} holds a PNG of size {size}", 0)
+
+
+def _is_grid_of_one_tag(name: str, shape: tuple[int, ...]) -> bool:
+    return sensor_names.is_one_hot_grid(name) and shape[0] == sensor_names.stack_size(name)
 
 
 def _covers(mapping: tuple[int, ...], shape: tuple[int, ...]) -> bool:
@@ -175,3 +227,8 @@ def empty_observation(sensor: ObservationSpec) -> pb.ObservationProto:
         observation_type=pb.GOAL_SIGNAL if sensor.is_goal else pb.DEFAULT,
         name=sensor.name,
     )
+
+
+def state_order(observation: pb.ObservationProto, order: ImageOrder) -> None:
+    """So that no reader of ours has to infer the order of this image's floats."""
+    observation.image_order = pb.CHW if order == "chw" else pb.HWC

@@ -4,7 +4,7 @@ import numpy as np
 
 from demotools.format.generated import demo_pb2 as pb
 from demotools.format.images import decode_frame, encode_frame
-from demotools.format.specs import StoredSensor, empty_observation
+from demotools.format.specs import StoredSensor, empty_observation, state_order
 from demotools.spec import ActionSpec, Array
 
 
@@ -31,8 +31,10 @@ def zero_action(spec: ActionSpec) -> pb.AgentActionProto:
 
 def make_channels_first(observation: pb.ObservationProto, stored: StoredSensor) -> None:
     """A PNG keeps its bytes, which are the same in both layouts."""
-    if stored.channels_last and not stored.is_png:
+    if stored.has_hwc_floats:
         _set_floats(observation, _frame(observation, stored))
+    elif not stored.is_png:
+        state_order(observation, "chw")
     _set_shape(observation, stored)
 
 
@@ -49,18 +51,15 @@ def store_plainly(observation: pb.ObservationProto, stored: StoredSensor, as_png
 
 
 def _frame(observation: pb.ObservationProto, stored: StoredSensor) -> Array:
-    channels, height, width = shape = stored.spec.shape
     if stored.is_png:
-        return decode_frame(observation.compressed_data, shape, stored.channel_mapping)
-    values = np.array(observation.float_data.data, np.float32)
-    if stored.channels_last:
-        return values.reshape(height, width, channels).transpose(2, 0, 1)
-    return values.reshape(shape)
+        return decode_frame(observation.compressed_data, stored.spec.shape, stored.channel_mapping)
+    return stored.frames(np.array(observation.float_data.data, np.float32)[None])[0]
 
 
 def _set_floats(observation: pb.ObservationProto, frame: Array) -> None:
     observation.compression_type = pb.NONE
     observation.float_data.data[:] = frame.ravel().tolist()
+    state_order(observation, "chw")
 
 
 def _set_shape(observation: pb.ObservationProto, stored: StoredSensor) -> None:

@@ -15,6 +15,8 @@ class ResidualConfig(ResidualOptions):
     hidden_units: Annotated[PositiveCount, Field(le=16384)] = 128
     num_layers: Annotated[Count, Field(le=64)] = 2
     hold_steps: Annotated[PositiveCount, Field(le=256)] = 1  # For each continuous correction.
+    # The sizes of the branches before the agent gained choices, if it has.
+    trained_branches: list[PositiveCount] = Field(default_factory=list)
 
 
 class PolicyConfig(Settings):
@@ -23,6 +25,7 @@ class PolicyConfig(Settings):
     action_head: Component = DEFAULT_HEAD
     history: HistorySteps = 0
     ignored_values: list[Count] = Field(default_factory=list)
+    new_values: list[Count] = Field(default_factory=list)  # Vector values that the agent gained.
     sampled_export: bool = True
     residual: ResidualConfig | None = None  # With one, all else is frozen.
 

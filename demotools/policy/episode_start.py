@@ -1,8 +1,9 @@
 """Keeps Unity's extra model run at an episode's end out of the next episode.
 
-When an agent ends, Unity zeroes its state, runs the model on observations of zeros, and keeps the
-state that comes out. So a run on nothing but zeros sets a flag, and if a real observation comes
-next, the state is dropped. An agent that truly sees zeros for a while still carries its state on.
+When an agent ends, Unity zeroes its state, runs the model on observations of zeros (given the input
+shapes of `onnx/runtimes.py`), and keeps the state that comes out. So a run on nothing but zeros
+sets a flag, and if a real observation comes next, the state is dropped. An agent that truly sees
+zeros for a while still carries its state on.
 """
 
 from collections.abc import Sequence

@@ -30,13 +30,23 @@ class Normalizer(nn.Module):
     """
 
     count: Tensor
+    new_count: Tensor
     mean: Tensor
     variance: Tensor
     shift: Tensor
     scale: Tensor
 
-    def __init__(self, spec: BehaviorSpec, normalize: bool, keeps_bytes: bool = False) -> None:
-        """`keeps_bytes` leaves uint8 images as they are, for an encoder that takes those."""
+    def __init__(
+        self,
+        spec: BehaviorSpec,
+        normalize: bool,
+        keeps_bytes: bool = False,
+        new_values: Sequence[int] = (),
+    ) -> None:
+        """`keeps_bytes` leaves uint8 images as they are, for an encoder that takes those.
+
+        `new_values` joined the vector later, so they have a count of their own.
+        """
         super().__init__()
         self._keeps_bytes = keeps_bytes
         self._shapes = spec.observation_shapes
@@ -48,6 +58,13 @@ class Normalizer(nn.Module):
         self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("shift", torch.zeros(size))
         self.register_buffer("scale", torch.ones(size))
+        self._new_values = sorted(set(new_values).intersection(range(size)))
+        if self._new_values:
+            self.register_buffer("new_count", torch.zeros((), dtype=torch.float64))
+
+    @property
+    def lacks_statistics(self) -> bool:
+        return self.normalize and not (self.new_count if self._new_values else self.count)
 
     def forward(self, observations: Sequence[Tensor]) -> EncoderInputs[Tensor]:
         vector = self.joined_vectors(observations)
@@ -83,20 +100,27 @@ class Normalizer(nn.Module):
         )
 
     @torch.no_grad()
-    def update(self, observations: Sequence[Tensor], weight: float = 1.0) -> None:
+    def update(
+        self, observations: Sequence[Tensor], weight: float = 1.0, only_new_values: bool = False
+    ) -> None:
         """Add rows to the statistics, each counting as `weight` observations."""
-        if not self.normalize:
+        if not self.normalize or (only_new_values and not self._new_values):
             return
-        rows = self.joined_vectors(observations).double()
-        mean = rows.mean(dim=0)
-        self.count += weight * len(rows)
-        share, offset = weight * len(rows) / self.count, mean - self.mean
+        rows, new = self.joined_vectors(observations).double(), self._new_values
+        mean, added = rows.mean(dim=0), weight * len(rows)
+        share, offset = torch.zeros_like(mean), mean - self.mean
+        if not only_new_values:
+            self.count += added
+            share += added / self.count
+        if new:
+            self.new_count += added
+            share[new] = added / self.new_count
         self.variance.lerp_((rows - mean).square().mean(dim=0) + (1 - share) * offset**2, share)
         self.mean += share * offset
-        std = self.variance.sqrt()
-        self.shift.copy_(self.mean)
+        std, changed = self.variance.sqrt(), new if only_new_values else slice(None)
+        self.shift[changed] = self.mean[changed].float()
         # A value that has never changed keeps its scale, or its first change would saturate.
-        self.scale.copy_(torch.where(std > _CONSTANT_STD, 1 / std, 1))
+        self.scale[changed] = torch.where(std > _CONSTANT_STD, 1 / std, 1)[changed].float()
 
 
 class ArrayNormalizer:

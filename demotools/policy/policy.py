@@ -47,7 +47,10 @@ class Policy(nn.Module):
         self.cloned_episodes: set[int] | None = set()
 
         self.normalizer = Normalizer(
-            spec, config.network.normalize, config.encoder.type == DEFAULT_ENCODER.type
+            spec,
+            config.network.normalize,
+            config.encoder.type == DEFAULT_ENCODER.type,
+            config.new_values,
         )
         size, self.history, encoded = spec.vector_size, None, spec
         if config.history and size:
@@ -62,10 +65,10 @@ class Policy(nn.Module):
         self.residual, context_size = None, encoded.vector_size
         # Plain vectors tell a residual actor all, and features would only slow it.
         is_plain = size == sum(sensor.size for sensor in spec.observation_specs)
-        self._shares_features = not is_plain or self.lstm_size > 0
+        self.shares_features = not is_plain or self.lstm_size > 0
         if config.residual:
             self.requires_grad_(False)
-            context_size += self._shares_features * self.backbone.output_size
+            context_size += self.shares_features * self.backbone.output_size
             self.residual = ResidualActor(config.residual, spec.action_spec, context_size)
             sizes |= self.residual.state_sizes
         # An LSTM alone keeps the `memory_size` that ML-Agents would export.
@@ -108,8 +111,7 @@ class Policy(nn.Module):
         return list(self.state_layout.slices) == [LSTM]
 
     def update_normalizer(self, sensors: Sequence[Tensor]) -> None:
-        if not self.residual:
-            self.normalizer.update(sensors)
+        self.normalizer.update(sensors, only_new_values=bool(self.residual))
 
     def initial_state(self, agents: int) -> Tensor:
         return torch.zeros(agents, self.state_layout.size, device=self.device)
@@ -154,7 +156,7 @@ class Policy(nn.Module):
         features, changed[LSTM] = self.backbone(inputs, recurrent)
         action, of_head = self.head.sample(features, masks, parts, deterministic)
         context = inputs.vector
-        if self.residual and self._shares_features:
+        if self.residual and self.shares_features:
             context = torch.cat([context, features], dim=1)
         return action, context, {**parts, **changed, **of_head}
 
@@ -183,7 +185,7 @@ class Policy(nn.Module):
         )
         changed |= of_head
         if residual:
-            context = graph.concat([vector, features if self._shares_features else ""])
+            context = graph.concat([vector, features if self.shares_features else ""])
             action, own = residual.to_onnx(graph, context, action, masks, parts, deterministic)
             changed |= own
         return action, layout.join_onnx(graph, parts | changed)

@@ -55,7 +55,12 @@ class ResidualActor(nn.Module):
         self.log_std = nn.Parameter(torch.full((size,), math.log(config.noise / config.limit)))
         self.register_buffer("unit", torch.ones(size))
         odds = (1 - config.other_choice_rate) / config.other_choice_rate
-        logits = [math.log(odds * max(n - 1, 1)) for n in spec.discrete_branches for _ in range(n)]
+        trained = [
+            *config.trained_branches,
+            *spec.discrete_branches[len(config.trained_branches) :],
+        ]
+        branches = zip(trained, spec.discrete_branches, strict=False)
+        logits = [math.log(odds * max(n - 1, 1)) for n, size in branches for _ in range(size)]
         self.register_buffer("base_choice_logits", torch.tensor(logits), persistent=False)
         self.state_sizes = {_HELD: size, _STEPS_LEFT: 1} if config.hold_steps > 1 else {}
 

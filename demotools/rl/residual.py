@@ -81,7 +81,9 @@ class ResidualTD3(ActorCritic):
     def add_transitions(self, transitions: Transitions) -> None:
         own, raw = self.settings, torch.from_numpy(transitions.raw_continuous)
         rewards = self.replay.add(transitions, self.actor.correction(raw).numpy())
-        self.log_rewards(to_batch(transitions, self.device), rewards)
+        newest = to_batch(transitions, self.device)
+        self.policy.update_normalizer(newest.observations)
+        self.log_rewards(newest, rewards)
         if len(self.replay) < min(own.batch_size, own.buffer_size):
             return
         self._updates_due += len(transitions) / own.steps_per_update

@@ -211,7 +211,8 @@ class BehaviorTraining(BehaviorRun):
             self._board.close()
             self._save()
         if self.is_exportable:
-            report |= write_models(self.policy, f"'{self.name}'", model_path(self.folder))
+            label = f"'{self.name}'"
+            report |= write_models(self.policy, self.name, label, model_path(self.folder))
         report |= self._best_report()
         with atomic_output(self.folder / REPORT_NAME) as scratch:
             curve = {"curve": self._curves.get(RETURN, Series()).points()}
@@ -224,6 +225,6 @@ class BehaviorTraining(BehaviorRun):
             return {}
         if self.is_exportable:
             models = export(policy, self.folder / BEST_MODEL_NAME, force=True)
-            del models["checkpoint"]
+            del models["checkpoint"], models["inspector"]
         best = self._evaluation.best | {"policy": str(policy), **models}
         return {"evaluations": self._evaluation.scores, "best": best}

@@ -1,6 +1,7 @@
 """Builds a behavior's trainer: fresh, from an earlier policy, or resumed."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,13 +11,19 @@ from demotools.config.behavior import BehaviorSettings
 from demotools.config.networks import Component, NetworkSettings
 from demotools.errors import DemotoolsError
 from demotools.policy.config import DEFAULT_HEAD, PolicyConfig
+from demotools.policy.growth.transfer import grown
 from demotools.policy.io import SavedPolicy
 from demotools.policy.policy import Policy
 from demotools.rl.interfaces import Trainer, TrainingContext
 from demotools.spec import ActionBounds, BehaviorSpec, SensorKind, differing_bounds, require_fit
 from demotools.training.checkpoint import Checkpoint
 from demotools.training.demo_cache import DemoCache
-from demotools.training.fine_tuning import critic_network, for_fine_tuning, needs_residual_actor
+from demotools.training.fine_tuning import (
+    critic_network,
+    for_fine_tuning,
+    needs_residual_actor,
+    warn_of_unseen_sensors,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -39,8 +46,12 @@ def build_trainer(
         _require_same_trainer(start.saved, settings)
         policy = _continued(start.saved, settings, spec, kind)
     elif start:
+        source = start.policy
+        start = replace(start, policy=grown(source, spec, str(start.path)))
         policy = _continued(start, settings, spec, kind)
         _set_initial_noise(policy, start, settings)
+        if needs_residual_actor(policy, settings, kind):
+            warn_of_unseen_sensors(source.spec, spec)
     elif clone := _pretrained_clone(settings, spec, demos, kind):
         policy = clone
     else:
@@ -116,7 +127,8 @@ def _continued(
 ) -> Policy:
     """A policy for this trainer that plays the same deterministic actions as the saved one."""
     source, head = saved.policy, saved.policy.config.action_head
-    require_fit(source.spec, str(saved.path), spec, "this run's agent", "Start a new run instead.")
+    remedy = "Start a new run from it with --initialize-from, which allows for additions."
+    require_fit(source.spec, str(saved.path), spec, "this run's agent", remedy)
     _require_same_component(saved, "encoder", settings.policy.encoder)
     _require_same_component(saved, "action_head", _chosen_head(settings, spec))
     # SAC needs tanh. Nothing needs clipping, so what SAC learned stays as it is, spread included.

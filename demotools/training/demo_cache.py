@@ -43,6 +43,9 @@ class DemoCache:
         self, path: DemoPath, actions: ActionLayout | None, spec: BehaviorSpec
     ) -> DemoDataset:
         found = self.get(path, actions)
-        remedy = "Record the demonstrations in this environment, or correct demo_path or --env."
+        remedy = (
+            "Correct demo_path or --env. If the agent has changed, record again, or fit the "
+            "recordings to it with `demotools edit` (--sensors, --sensor-values, --branches)."
+        )
         require_fit(found.demos.spec, found.label, spec, "the environment", remedy)
         return found

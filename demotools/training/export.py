@@ -8,7 +8,8 @@ from demotools.errors import DemotoolsError
 from demotools.files import StrPath, atomic_output, require_free
 from demotools.policy.io import load_policy_file
 from demotools.policy.onnx.export import checked_onnx
-from demotools.policy.onnx.runtimes import needs_two_graphs
+from demotools.policy.onnx.inspector import inspector_settings
+from demotools.policy.onnx.runtimes import has_graph_per_runtime
 from demotools.policy.paths import find_policy, model_for_runtime
 from demotools.policy.policy import Policy
 from demotools.policy.runtime import seeded_torch
@@ -20,43 +21,52 @@ logger = logging.getLogger(__name__)
 def export(
     run: StrPath, output: StrPath, *, runtime: Runtime | None = None, force: bool = False
 ) -> dict[str, Any]:
-    """Write a policy as an .onnx file for Unity. Returns the "model" and its "checkpoint".
+    """Write a policy as an .onnx file for Unity.
 
-    `run` is a run's folder, a behavior's folder in it, a policy file or a checkpoint. Where
-    "sentis" and "barracuda" need different graphs and `runtime` names neither, both are written
-    too, and returned as "models".
+    `run` is a run's folder, a behavior's folder in it, a policy file or a checkpoint. `runtime` is
+    "sentis" or "barracuda"; by default the model is for the package that the policy was trained
+    with, or else for all. Returns the "model", its "checkpoint", its "runtime" and its "inspector"
+    settings. For a sensor of rank 2 and no `runtime`, "models" has one more file for each runtime.
     """
     if runtime not in (None, *get_args(Runtime)):
         raise DemotoolsError(f"runtime is 'sentis' or 'barracuda', not '{runtime}'.")
     source, output = find_policy(Path(run)), Path(output)
     require_free([output], [source], force)
     with seeded_torch(0):
-        policy = load_policy_file(source).policy
-        if runtime:
-            write_model(policy, str(source), output, runtime)
-            return {"model": str(output), "checkpoint": str(source)}
-        require_free(list(_variants(policy, output).values()), [source], force)
-        return write_models(policy, str(source), output) | {"checkpoint": str(source)}
+        saved = load_policy_file(source)
+        if not runtime:
+            require_free(list(_variants(saved.policy, output).values()), [source], force)
+        written = write_models(saved.policy, saved.behavior, str(source), output, runtime)
+    return written | {"checkpoint": str(source)}
 
 
 def _variants(policy: Policy, path: Path) -> dict[Runtime, Path]:
-    runtimes = get_args(Runtime) if needs_two_graphs(policy.spec) else ()
+    runtimes = get_args(Runtime) if has_graph_per_runtime(policy.spec) else ()
     return {runtime: model_for_runtime(path, runtime) for runtime in runtimes}
 
 
-def write_models(policy: Policy, label: str, path: Path) -> dict[str, Any]:
-    """Returns the "model", and where runtimes differ, both "models" and any known "runtime"."""
-    write_model(policy, label, path)
-    for runtime, own in (variants := _variants(policy, path)).items():
-        write_model(policy, label, own, runtime)
-    both = {"models": {r: str(own) for r, own in variants.items()}, "runtime": policy.unity_runtime}
-    return {"model": str(path)} | (both if variants else {})
+def write_models(
+    policy: Policy, behavior: str, label: str, path: Path, runtime: Runtime | None = None
+) -> dict[str, Any]:
+    """Takes and returns what `export` does. `label` names the policy in errors."""
+    variants = {} if runtime else _variants(policy, path)
+    content = write_model(policy, label, path, runtime)
+    for each, variant in variants.items():
+        write_model(policy, label, variant, each)
+    written = {
+        "model": str(path),
+        "runtime": runtime or policy.unity_runtime,
+        "inspector": inspector_settings(policy, behavior, content),
+    }
+    models = {each: str(variant) for each, variant in variants.items()}
+    return written | ({"models": models} if models else {})
 
 
-def write_model(policy: Policy, label: str, path: Path, runtime: Runtime | None = None) -> None:
-    content = checked_onnx(policy, label, runtime or policy.unity_runtime or "sentis")
+def write_model(policy: Policy, label: str, path: Path, runtime: Runtime | None = None) -> bytes:
+    content = checked_onnx(policy, label, runtime or policy.unity_runtime)
     with atomic_output(path) as scratch:
         scratch.write_bytes(content)
+    return content
 
 
 def is_exportable(policy: Policy, label: str) -> bool:

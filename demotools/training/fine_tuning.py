@@ -7,6 +7,7 @@ from demotools.config.networks import NetworkSettings
 from demotools.policy.config import DEFAULT_HEAD, ResidualConfig
 from demotools.policy.policy import Policy
 from demotools.rl.interfaces import Trainer
+from demotools.spec import BehaviorSpec
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +47,18 @@ def for_fine_tuning(policy: Policy, settings: BehaviorSettings, kind: type[Train
     tuned.load_state_dict(new | policy.state_dict())
     tuned.cloned_episodes = policy.cloned_episodes
     return tuned
+
+
+def warn_of_unseen_sensors(old: BehaviorSpec, new: BehaviorSpec) -> None:
+    """A residual actor reads vectors itself, but other sensors only through the frozen policy."""
+    before, after = (
+        sum(s.size for s in each.observation_specs) - each.vector_size for each in (old, new)
+    )
+    if after > before:
+        logger.warning(
+            "The policy is frozen, and RL trains a residual actor, which can learn from new vector "
+            "values but not from a new image or buffer. For those, record again, and clone."
+        )
 
 
 def critic_network(policy: Policy) -> NetworkSettings:

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from demotools import __version__
 from demotools.files import atomic_output
 from demotools.training.behavior_training import BehaviorTraining
 from demotools.training.export import write_model
@@ -24,7 +25,7 @@ class TrainingStatus:
         self._status = {name: own.model_dump(exclude_unset=True) for name, own in earlier.items()}
         self._status["metadata"] = {
             "stats_format_version": _FORMAT_VERSION,
-            "demotools_version": version("demotools"),
+            "demotools_version": __version__,
             "torch_version": version("torch"),
         }
 

@@ -120,13 +120,45 @@ def test_several_behaviors_train_though_one_comes_late(port):
 
 def test_every_image_layout_gives_the_same_frames(port):
     frames = []
-    for layout in ("chw", "hwc", "hwc-floats"):
-        game = player("--camera", layout, "--agents", 2)
+    layouts = [("chw", "3.0.0"), ("hwc", "2.0.1"), ("hwc-floats", "2.0.1")]
+    for layout, package in [*layouts, ("floats", "3.0.0"), ("floats", "4.0.1")]:
+        game = player("--camera", layout, "--agents", 2, "--package", package)
         demotools.record(game, "e.demo", "random", 2, seed=0, unity={"base_port": port}, force=True)
         frames.append(np.asarray(demotools.load("e.demo").observations[0]))
     assert frames[0].shape[1:] == (3, 20, 20)
     np.testing.assert_array_equal(frames[0], frames[1])
-    np.testing.assert_allclose(frames[0], 255 * frames[2])
+    for floats in frames[2:]:
+        np.testing.assert_allclose(frames[0], 255 * floats)
+
+
+@pytest.mark.parametrize(
+    ("name", "color", "unity"),
+    [
+        ("CameraSensor", 0, {"no_graphics": True}),
+        ("Eye", 205, {"env_args": ["-noGraphics"]}),
+        ("", 0, {"no_graphics": True}),
+        ("CameraSensor", 205, {}),  # As a server build does.
+    ],
+)
+def test_blank_cameras_end_the_run(port, name, color, unity):
+    game = player("--camera", "chw", "--camera-name", name, "--blank", color, "--agents", 1)
+    with pytest.raises(DemotoolsError, match="only blank frames for sensor 0"):
+        demotools.train(config(max_steps=1000), game, "r", unity=unity | {"base_port": port})
+    assert Path("results/r/configuration.yaml").exists() == (not (name and unity))
+
+
+@pytest.mark.parametrize("words", [["--camera-name", "GridSensor-OneHot", "--blank", 0], []])
+def test_an_empty_grid_and_images_with_content_need_no_graphics(port, words):
+    unity = {"base_port": port, "no_graphics": True}
+    assert demotools.evaluate("random", player("--camera", "chw", *words), 100, unity=unity)
+
+
+@pytest.mark.parametrize(("package", "runtime"), [("2.0.1", "barracuda"), ("3.0.0", "sentis")])
+def test_the_main_model_is_for_the_package_of_the_link(port, package, runtime):
+    game = player("--extras", "buffer", "--package", package)
+    run = demotools.train(config(max_steps=16), game, "r", unity={"base_port": port})
+    report = run["behaviors"]["Task"]
+    assert Path(report["model"]).read_bytes() == Path(report["models"][runtime]).read_bytes()
 
 
 def test_flags_settings_and_channels_reach_the_player_and_stats_come_back(port):
@@ -253,12 +285,44 @@ def test_stopping_the_editor_leaves_a_checkpoint_and_a_model(port):
     assert has_trained() and Path("results/r/Task.onnx").exists()
 
 
+def press_play(port, *words):
+    return subprocess.Popen([player(*words), "--mlagents-port", str(port)])
+
+
+def test_a_paused_editor_goes_on(port):
+    process = start_training(port, "--timeout-wait", 4, env="editor", max_steps=500)
+    assert "Press Play" in process.stderr.readline()
+    with press_play(port, "--pause-after", 10):
+        assert "seems to be paused" in process.stderr.readline()
+        Path("go").touch()
+        output, _ = process.communicate(timeout=60)
+    assert (process.returncode, "Stopped early" in output) == (0, False)
+    assert saved_state({"folder": "results/r"})["_extra_state"]["steps"] >= 500
+
+
+@pytest.mark.long
+def test_an_editor_that_an_earlier_trainer_left_paused_is_asked_to_play_again(port):
+    earlier = start_training(port, env="editor")
+    earlier.stderr.readline()
+    with press_play(port, "--pause-after", 10):
+        wait_until(Path("paused").exists)
+        earlier.send_signal(signal.SIGINT)
+        earlier.communicate(timeout=60)
+        process = start_training(port, "--resume", env="editor", max_steps=500)
+        process.stderr.readline()
+        Path("go").touch()
+    assert "Press Play again" in process.stderr.readline()
+    with press_play(port):
+        process.communicate(timeout=60)
+    assert saved_state({"folder": "results/r"})["_extra_state"]["steps"] >= 500
+
+
 @pytest.mark.long
 def test_learn_clones_before_play_and_waits_for_a_stopped_editor(port):
     game = player("--stop-after", 40)
     demotools.record(game, "e.demo", expert, 5, unity={"base_port": port})
     cloning = {"demo_path": "e.demo", "pretrain_updates": 20}
-    Path("c.yaml").write_text(yaml.safe_dump(config(max_steps=1000, behavioral_cloning=cloning)))
+    Path("c.yaml").write_text(yaml.safe_dump(config(max_steps=2000, behavioral_cloning=cloning)))
     code = f"""
 import sys, bc.trainer, demotools.cli.learn, demotools.envs.unity.options as options
 options.EDITOR_PORT, update = {port}, bc.trainer.BCTrainer.update
@@ -267,13 +331,13 @@ demotools.cli.learn.main(["c.yaml", "--base-port", "1"])
 """
     with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE, text=True) as learn:
         cloned = []
-        for _ in range(2):
+        for _ in range(4):  # More stops than `restarts_rate_limit_n` allows a player.
             lines = takewhile(lambda line: "Press Play" not in line, learn.stderr)
             cloned.append("cloning\n" in list(lines))
             subprocess.run([game, "--mlagents-port", str(port)], check=True, timeout=60)
         learn.communicate(timeout=60)
-    assert (cloned, learn.returncode) == ([True, False], 0)
-    assert saved_state({"folder": "results/ppo"})["_extra_state"]["steps"] >= 1000
+    assert (cloned, learn.returncode) == ([True, False, False, False], 0)
+    assert saved_state({"folder": "results/ppo"})["_extra_state"]["steps"] >= 2000
 
 
 def test_a_package_that_cannot_load_the_model_is_named(port, caplog):

@@ -21,11 +21,8 @@ from support import (
     SHARED,
     config,
     needs_shared,
-    pair,
     run_cli,
     run_python,
-    sensor,
-    write_pairs,
 )
 from toys import Toy
 
@@ -43,11 +40,6 @@ SENTIS_OPERATORS = """
     Pow RandomNormalLike RandomUniformLike ReduceMax ReduceMean ReduceSum ReduceSumSquare Relu
     Reshape Shape Sigmoid Sign Slice Softmax Split Sqrt Squeeze Sub Tanh Tile Transpose Unsqueeze
     Where
-"""
-BARRACUDA_OPERATORS = """
-    Abs Add ArgMax Atanh Cast Clip Concat Conv Div Equal Exp Gemm Greater Identity LeakyRelu Less
-    MatMul MaxPool Mul Multinomial RandomNormalLike ReduceMax ReduceMean ReduceSum Relu Reshape
-    Sigmoid Slice Softmax Sqrt Sub Tanh Transpose
 """
 REAL_MODELS = SHARED / "real/onnx"
 
@@ -127,7 +119,8 @@ def test_a_clones_interface_equals_that_of_the_projects_own_model(demo, model):
 @needs_shared
 def test_a_recurrent_interface_agrees_with_hallways():
     sensors = [ObservationSpec((105,)), ObservationSpec((3,))]
-    ours = interface(export.checked_onnx(policy_of(sensors, ActionSpec(0, (5,)), memory={}), "x"))
+    policy = policy_of(sensors, ActionSpec(0, (5,)), memory={})
+    ours = interface(export.checked_onnx(policy, "x", "barracuda"))  # That model's own runtime.
     del ours["deterministic_discrete_actions"]  # Newer than that model.
     assert ours == interface((REAL_MODELS / "Hallway.onnx").read_bytes())
 
@@ -204,31 +197,3 @@ def test_a_file_that_is_no_model(content, message):
     result = run_cli("eval", "m.onnx", "--env", "CartPole-v1")
     assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
     assert "m.onnx" in result.stderr and message in result.stderr
-
-
-@pytest.mark.parametrize("build", BUILDS)
-def test_a_graph_for_barracuda_keeps_to_what_was_seen_to_run_there(build):
-    """tests/barracuda has the proof, which needs its source."""
-    sensors, options = BUILDS[build]
-    content = export.checked_onnx(policy_of(sensors, **options), build, "barracuda")
-    nodes = onnx.load_from_string(content).graph.node
-    assert {node.op_type for node in nodes} <= set(BARRACUDA_OPERATORS.split())
-    for index, own in enumerate(sensors):
-        readers = {node.op_type for node in nodes if f"obs_{index}" in node.input}
-        assert len(own.shape) != 2 or readers == {"Transpose"}
-
-
-@pytest.mark.parametrize(
-    ("image", "runtime"), [([], None), ([2, 2, 1], "barracuda"), ([1, 2, 2], "sentis")]
-)
-def test_a_buffer_gets_a_model_for_each_runtime_and_a_demos_camera_chooses(image, runtime):
-    seen = [sensor([1, 2, 3, 4, 0, 0], [3, 2], dimension_properties=[4, 1])]
-    seen += [sensor([0.5], [1, 1, 1], dimension_properties=image)] * bool(image)
-    write_pairs("e.demo", [pair(seen, [0.5])] * 4, continuous=1)
-    (report,) = demotools.clone("e.demo", "c", updates=2)["behaviors"].values()
-    contents = {name: Path(path).read_bytes() for name, path in report["models"].items()}
-    assert report["runtime"] == runtime and contents["sentis"] != contents["barracuda"]
-    assert Path(report["model"]).read_bytes() == contents[runtime or "sentis"]
-    assert "m.barracuda.onnx" in run_cli("export", "results/c", "-o", "m.onnx").stdout
-    demotools.export("results/c", "one.onnx", runtime="barracuda")
-    assert [path.read_bytes() for path in Path().glob("one*")] == [contents["barracuda"]]

@@ -9,7 +9,6 @@ from demotools.data.converters.exchange import Dataset, Description, blocks
 from demotools.data.converters.lazy_rows import LazyRows
 from demotools.data.editing.catalog import Catalog, Pair
 from demotools.episode import Episode, SensorColumn
-from demotools.format.demo_file import DemoFile
 from demotools.format.generated import demo_pb2 as pb
 from demotools.format.reader import as_floats, read_steps
 from demotools.format.records import RecordBuilder, mark_ending
@@ -27,7 +26,7 @@ def read(catalog: Catalog) -> Dataset:
 
     def episodes() -> Iterator[Episode]:
         for source in catalog.sources:
-            demos, _ = read_steps(DemoFile.open(source.path, streamed=True), source.layout)
+            demos, _ = read_steps(source.open(), source.layout)
             for episode in demos.episodes:
                 columns = map(stored_alike, count(), episode.observations)
                 yield replace(episode, observations=tuple(columns))

@@ -8,7 +8,7 @@ import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -29,9 +29,10 @@ from demotools.format.demo_file import (
     require_layout,
 )
 from demotools.format.generated import demo_pb2 as pb
+from demotools.format.image_order import ImageOrders
 from demotools.format.reader import KEEP_APART, open_whole_records, read_steps
 from demotools.format.records import mark_ending
-from demotools.format.specs import StoredSensor
+from demotools.format.specs import ImageOrder, StoredSensor, state_order
 from demotools.format.writer import write_demo
 from demotools.progress import progress_bar
 from demotools.spec import Array, SensorKind, require_fit
@@ -47,6 +48,9 @@ class Source:
     path: Path
     layout: ActionLayout
     sensors: tuple[StoredSensor, ...]
+
+    def open(self) -> DemoFile:
+        return replace(DemoFile.open(self.path, streamed=True), sensors=self.sensors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +74,7 @@ class Catalog:
         force: bool,
         actions: ActionLayout | None = None,
         kept_steps: Callable[[Demonstrations], Array] | None = None,
+        image_order: ImageOrder | None = None,
     ) -> None:
         require_layout(actions)
         self.paths = find_demo_files(path)
@@ -78,8 +83,9 @@ class Catalog:
         self.entries: list[Entry] = []
         self.input_episodes = self.input_steps = 0
         self.sources: list[Source] = []
+        orders = ImageOrders(self.paths, image_order)
         for each in self.paths:
-            self._add(open_whole_records(each, streamed=True), actions, kept_steps)
+            self._add(orders.settled(open_whole_records(each, streamed=True)), actions, kept_steps)
         if not self.sources:
             raise DemotoolsError(f"There is no step in {self.label}. Name another recording.")
         layouts = {source.layout for source in self.sources}
@@ -153,7 +159,7 @@ class Catalog:
     def _pairs_of(
         self, source: Source, entries: Iterable[Entry], last: Entry, changes: list[Change]
     ) -> Iterator[Pair]:
-        file = DemoFile.open(source.path, streamed=True)
+        file = source.open()
         with blaming(source.path):
             for entry in entries:
                 for pair in self._episode(file, entry, entry is last):
@@ -198,14 +204,19 @@ class Catalog:
 
     def _aligner(self, source: Source) -> Change:
         """Readers take a sensor's storage from the first record, so all inputs must share one."""
-        relaid, recoded = [], []
-        for index, sensor in enumerate(self.spec.observation_specs):
-            if sensor.kind is SensorKind.IMAGE:
+        relaid, recoded, stated = [], [], {}
+        for index, sensor in enumerate(source.sensors):
+            if sensor.spec.kind is SensorKind.IMAGE:
                 ways = [each.sensors[index] for each in self.sources]
+                layouts = {(way.channels_last, way.order) for way in ways}
                 if len({(way.is_png, way.kept_mapping) for way in ways}) > 1:
                     recoded.append((index, all(way.is_png for way in ways)))
-                elif self.channels_first or len({way.channels_last for way in ways}) > 1:
+                elif len(layouts) > 1 or (self.channels_first and sensor.channels_last):
                     relaid.append(index)
+                elif sensor.order:  # A part of a file may no longer show the order.
+                    stated[index] = sensor.order
+        if relaid or recoded:
+            source.open().require_image_order()
 
         def align(pair: Pair) -> None:
             observations = pair.agent_info.observations
@@ -213,6 +224,8 @@ class Catalog:
                 transcode.make_channels_first(observations[index], source.sensors[index])
             for index, as_png in recoded:
                 transcode.store_plainly(observations[index], source.sensors[index], as_png)
+            for index, order in stated.items():
+                state_order(observations[index], order)
 
         return align
 

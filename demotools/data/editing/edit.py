@@ -14,7 +14,7 @@ from demotools.data.in_memory import takes_demonstrations
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
 from demotools.format.demo_file import ActionLayout, Paths
-from demotools.format.specs import empty_observation
+from demotools.format.specs import ImageOrder, empty_observation
 from demotools.spec import ObservationSpec, find_sensor
 
 Sensor = int | str  # An index, or a name.
@@ -38,6 +38,7 @@ def edit(
     continuous: Layout | None = None,
     branches: Layout | None = None,
     actions: ActionLayout | None = None,
+    image_order: ImageOrder | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
     """Write a changed copy, and return its counts. docs/toolbox.md describes each change.
@@ -48,7 +49,7 @@ def edit(
         raise DemotoolsError(f"max_idle cannot be negative, as {max_idle} is.")
     trims = trim_idle or max_idle is not None
     kept_steps = partial(steps_worth_keeping, max_idle=max_idle or 0) if trims else None
-    catalog = Catalog(path, [Path(output)], force, actions, kept_steps)
+    catalog = Catalog(path, [Path(output)], force, actions, kept_steps, image_order)
     if not catalog.entries:
         raise DemotoolsError(
             f"Every step in {catalog.label} is idle (all its actions are 0), so nothing was "

@@ -8,10 +8,11 @@ import numpy as np
 from demotools.envs.agent_env import DecisionSteps, Steps, TerminalSteps
 from demotools.format.generated import demo_pb2 as pb
 from demotools.format.generated.unity_pb2 import UnityRLInputProto
+from demotools.format.image_order import order_of_package
 from demotools.format.images import decode_frames
 from demotools.format.limits import FormatError
 from demotools.format.specs import StoredSensor, read_action_spec, read_sensors
-from demotools.spec import ActionBuffers, Array, BehaviorSpec
+from demotools.spec import ActionBuffers, Array, BehaviorSpec, runtime_of_package
 
 Infos = Sequence[pb.AgentInfoProto]
 
@@ -21,9 +22,11 @@ class UnityBehavior:
         self,
         brain: pb.BrainParametersProto,
         first_agent: pb.AgentInfoProto,
-        is_channels_first: bool = False,
+        package: str,
     ) -> None:
-        self._sensors = read_sensors(first_agent, is_channels_first)
+        """`package` is the version of com.unity.ml-agents."""
+        stored = read_sensors(first_agent, runtime_of_package(package) == "sentis")
+        self._sensors = [sensor.in_order(order_of_package(package)) for sensor in stored]
         sensors = tuple(sensor.spec for sensor in self._sensors)
         self.spec = BehaviorSpec(sensors, read_action_spec(brain))
 
@@ -67,10 +70,8 @@ def _rows(sensor: StoredSensor, messages: list[pb.ObservationProto]) -> Array:
     # Packed floats end their message, and are far quicker to take from there than one by one.
     packed = (message.float_data.SerializeToString() for message in messages)
     joined = bytearray().join(each[len(each) - 4 * sensor.spec.size :] for each in packed)
-    values = np.frombuffer(joined, "<f4")
-    if sensor.channels_last:
-        return np.moveaxis(values.reshape(len(messages), *shape[1:], shape[0]), 3, 1).copy()
-    return values.reshape(len(messages), *shape)
+    values = np.frombuffer(joined, "<f4").reshape(len(messages), sensor.spec.size)
+    return np.ascontiguousarray(sensor.frames(values))
 
 
 def write_actions(actions: ActionBuffers, target: UnityRLInputProto.ListAgentActionProto) -> None:

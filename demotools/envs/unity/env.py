@@ -1,25 +1,27 @@
 """The Unity Editor or a player, as an AgentEnv. It connects at the first reset."""
 
 import logging
+import math
 import time
 from collections.abc import Mapping
-from importlib.metadata import version
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from demotools import __version__
 from demotools.envs.agent_env import AgentEnv, Stat, Steps
 from demotools.envs.parameters import Distribution
 from demotools.envs.unity import channels
 from demotools.envs.unity.agents import UnityBehavior, write_actions
+from demotools.envs.unity.cameras import BlankCameraCheck
 from demotools.envs.unity.link import GOES_ON, Link
 from demotools.envs.unity.options import UnityOptions
 from demotools.envs.unity.player import Player
-from demotools.errors import DemotoolsError, EnvironmentLostError, Stopped
+from demotools.errors import DemotoolsError, EditorStoppedError, EnvironmentLostError, Stopped
 from demotools.format.generated import unity_pb2 as pb
 from demotools.format.limits import FormatError
 from demotools.interrupts import stop_event
-from demotools.spec import ActionBuffers, runtime_of_package
+from demotools.spec import ActionBuffers
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +43,7 @@ class UnityEnv(AgentEnv):
         self._label = f"The player {options.player}" if options.player else "The Unity Editor"
         self.behavior_specs = {}
         self._behaviors: dict[str, UnityBehavior] = {}
+        self._cameras: dict[str, BlankCameraCheck] = {}
         self._brains: dict[str, Any] = {}
         self._side_messages = channels.engine_messages(options)
         self._stats: list[Stat] = []
@@ -68,13 +71,13 @@ class UnityEnv(AgentEnv):
             self._player = Player(self._options, self._worker)
         else:
             logger.info(f"Listening on port {self._options.port(0)}. Press Play in the Editor.")
-        hello = self._receive().rl_initialization_output
+        hello = self._receive_hello()
         message = pb.UnityMessageProto()
         message.unity_input.rl_initialization_input.CopyFrom(
             pb.UnityRLInitializationInputProto(
                 seed=seed % 2**31,
                 communication_version=COMMUNICATION_VERSION,
-                package_version=version("demotools"),
+                package_version=__version__,
                 capabilities=_CAPABILITIES,
                 num_areas=self._options.num_areas,
             )
@@ -97,11 +100,24 @@ class UnityEnv(AgentEnv):
         self._has_connected = True
         self._brains |= {brain.brain_name: brain for brain in hello.brain_parameters}
 
+    def _receive_hello(self) -> pb.UnityRLInitializationOutputProto:
+        while True:
+            message = self._next_message()
+            hello = message.unity_output.rl_initialization_output
+            if self._player or hello.communication_version:
+                return self._output_of(message).rl_initialization_output
+            # An Editor that an earlier trainer left paused, which cannot join this one.
+            self._link.dismiss()
+            if message.header.status == GOES_ON:
+                logger.warning(f"{self._label} was still in an earlier run. Press Play again.")
+
     def _exchange(self, message: pb.UnityMessageProto) -> Mapping[str, Steps]:
         message.unity_input.rl_input.side_channel, self._side_messages = self._side_messages, b""
         if not self._link.answer(message):
             raise self._loss("closed its connection")
         output = self._receive()
+        if output.rl_initialization_output.communication_version:
+            raise self._loss("began anew without saying that it had stopped")
         for brain in output.rl_initialization_output.brain_parameters:
             self._brains[brain.brain_name] = brain
         try:
@@ -123,12 +139,18 @@ class UnityEnv(AgentEnv):
         if name not in self._behaviors:
             if name not in self._brains:
                 raise FormatError(f"the behavior '{name}' came without its parameters")
-            is_channels_first = runtime_of_package(self._package) == "sentis"
-            self._behaviors[name] = UnityBehavior(self._brains[name], infos[0], is_channels_first)
-            self.behavior_specs[name] = self._behaviors[name].spec
-        return self._behaviors[name].steps(infos[:])
+            self._behaviors[name] = UnityBehavior(self._brains[name], infos[0], self._package)
+            spec = self.behavior_specs[name] = self._behaviors[name].spec
+            has_graphics = self._options.has_graphics(self._worker)
+            self._cameras[name] = BlankCameraCheck(spec, self._label, has_graphics)
+        steps = self._behaviors[name].steps(infos[:])
+        self._cameras[name].see(steps.decisions.observations)
+        return steps
 
     def _receive(self) -> pb.UnityOutputProto:
+        return self._output_of(self._next_message())
+
+    def _next_message(self) -> pb.UnityMessageProto:
         self._is_answering = False
         deadline = time.monotonic() + self._options.timeout_wait
         while (request := self._link.receive(_POLL_SECONDS)) is None:
@@ -137,15 +159,29 @@ class UnityEnv(AgentEnv):
             if fate := self._player and self._player.fate():
                 raise self._loss(fate)
             if time.monotonic() > deadline:
-                raise self._silence()
+                if self._player or not self._has_connected:
+                    raise self._silence()
+                deadline = math.inf  # A person may pause the Editor for any time.
+                self._warn_of_pause()
         try:
             message = pb.UnityMessageProto.FromString(request)
         except DecodeError:
             raise self._loss("sent a message that is not ML-Agents'") from None
         self._is_answering = True
+        return message
+
+    def _output_of(self, message: pb.UnityMessageProto) -> pb.UnityOutputProto:
         if message.header.status != GOES_ON:
             raise self._loss("was stopped")
         return message.unity_output
+
+    def _warn_of_pause(self) -> None:
+        other_cause = " If it is not, it needs an agent whose Behavior Type is Default."
+        logger.warning(
+            f"{self._label} has been silent for {self._options.timeout_wait:g} s, so it seems to "
+            f"be paused.{other_cause * (not self._behaviors)} The run goes on when the Editor "
+            "does, and Ctrl-C saves and ends it."
+        )
 
     def _silence(self) -> Exception:
         wait = f"{self._options.timeout_wait:g} s"
@@ -159,8 +195,9 @@ class UnityEnv(AgentEnv):
         )
 
     def _loss(self, what: str) -> Exception:
-        if not (self._player or (self._options.listens_again and self._has_connected)):
-            return Stopped(f"{self._label} {what}.")
+        if not self._player:
+            kind = EditorStoppedError if self._options.listens_again else Stopped
+            return kind(f"{self._label} {what}.")
         if self._has_connected:
             return EnvironmentLostError(f"{self._label} {what}.{self._log_hint}")
         return DemotoolsError(

@@ -20,7 +20,7 @@ class Link:
     def __init__(self, host: str, port: int) -> None:
         _require_free(host, port)
         self._calls: SimpleQueue[tuple[bytes, grpc.ServicerContext]] = SimpleQueue()
-        self._answers: SimpleQueue[bytes] = SimpleQueue()
+        self._answers: SimpleQueue[bytes | None] = SimpleQueue()
         self._call: grpc.ServicerContext | None = None
         methods = {"Exchange": grpc.unary_unary_rpc_method_handler(self._exchange)}
         self._server = grpc.server(
@@ -37,9 +37,9 @@ class Link:
     def _exchange(self, request: bytes, call: grpc.ServicerContext) -> bytes:
         self._calls.put((request, call))
         answer = self._answers.get()
-        if answer is _QUIT:  # For any call that still follows, too.
-            self._answers.put(answer)
-        return answer
+        if answer is None:  # Closed, for any call that still follows too.
+            self._answers.put(None)
+        return _QUIT if answer is None else answer
 
     def receive(self, seconds: float) -> bytes | None:
         try:
@@ -55,8 +55,12 @@ class Link:
         self._answers.put(message.SerializeToString())
         return is_there
 
-    def close(self) -> None:
+    def dismiss(self) -> None:
+        """Tell the caller to leave Play mode, and stay open for the next."""
         self._answers.put(_QUIT)
+
+    def close(self) -> None:
+        self._answers.put(None)
         self._server.stop(grace=1).wait()
 
 

@@ -35,5 +35,11 @@ class UnityOptions:
     target_frame_rate: int = -1
     capture_frame_rate: int = 60
 
+    def has_graphics(self, worker: int) -> bool:
+        """As far as we can tell. Only a player can be started without."""
+        is_off = self.no_graphics or (self.no_graphics_monitor and worker > 0)
+        is_off |= "-nographics" in map(str.lower, self.env_args or [])
+        return not (self.player and is_off)
+
     def port(self, worker: int) -> int:
         return (self.base_port or (FIRST_PLAYER_PORT if self.player else EDITOR_PORT)) + worker

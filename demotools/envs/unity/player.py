@@ -41,7 +41,7 @@ class Player:
             raise DemotoolsError(f"{options.player} may not be run. Allow it with `chmod +x`.")
         own = options.env_args or []
         arguments = ["--mlagents-port", str(options.port(worker))]
-        if options.no_graphics or (options.no_graphics_monitor and worker):
+        if not options.has_graphics(worker):
             arguments = ["-nographics", "-batchmode", *arguments]
         self.log: Path | None = None
         if options.log_folder and "-logfile" not in map(str.lower, own):

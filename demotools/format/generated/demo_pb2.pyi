@@ -21,12 +21,21 @@ class ObservationTypeProto(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     DEFAULT: _ClassVar[ObservationTypeProto]
     GOAL_SIGNAL: _ClassVar[ObservationTypeProto]
+
+class ImageOrderProto(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    UNSTATED: _ClassVar[ImageOrderProto]
+    CHW: _ClassVar[ImageOrderProto]
+    HWC: _ClassVar[ImageOrderProto]
 discrete: SpaceTypeProto
 continuous: SpaceTypeProto
 NONE: CompressionTypeProto
 PNG: CompressionTypeProto
 DEFAULT: ObservationTypeProto
 GOAL_SIGNAL: ObservationTypeProto
+UNSTATED: ImageOrderProto
+CHW: ImageOrderProto
+HWC: ImageOrderProto
 
 class DemonstrationMetaProto(_message.Message):
     __slots__ = ("api_version", "demonstration_name", "number_steps", "number_episodes", "mean_reward")
@@ -73,7 +82,7 @@ class BrainParametersProto(_message.Message):
     def __init__(self, vector_action_size_deprecated: _Optional[_Iterable[int]] = ..., vector_action_descriptions_deprecated: _Optional[_Iterable[str]] = ..., vector_action_space_type_deprecated: _Optional[_Union[SpaceTypeProto, str]] = ..., brain_name: _Optional[str] = ..., is_training: _Optional[bool] = ..., action_spec: _Optional[_Union[ActionSpecProto, _Mapping]] = ..., provenance_json: _Optional[str] = ...) -> None: ...
 
 class ObservationProto(_message.Message):
-    __slots__ = ("shape", "compression_type", "compressed_data", "float_data", "compressed_channel_mapping", "dimension_properties", "observation_type", "name")
+    __slots__ = ("shape", "compression_type", "compressed_data", "float_data", "compressed_channel_mapping", "dimension_properties", "observation_type", "name", "image_order")
     class FloatData(_message.Message):
         __slots__ = ("data",)
         DATA_FIELD_NUMBER: _ClassVar[int]
@@ -87,6 +96,7 @@ class ObservationProto(_message.Message):
     DIMENSION_PROPERTIES_FIELD_NUMBER: _ClassVar[int]
     OBSERVATION_TYPE_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    IMAGE_ORDER_FIELD_NUMBER: _ClassVar[int]
     shape: _containers.RepeatedScalarFieldContainer[int]
     compression_type: CompressionTypeProto
     compressed_data: bytes
@@ -95,7 +105,8 @@ class ObservationProto(_message.Message):
     dimension_properties: _containers.RepeatedScalarFieldContainer[int]
     observation_type: ObservationTypeProto
     name: str
-    def __init__(self, shape: _Optional[_Iterable[int]] = ..., compression_type: _Optional[_Union[CompressionTypeProto, str]] = ..., compressed_data: _Optional[bytes] = ..., float_data: _Optional[_Union[ObservationProto.FloatData, _Mapping]] = ..., compressed_channel_mapping: _Optional[_Iterable[int]] = ..., dimension_properties: _Optional[_Iterable[int]] = ..., observation_type: _Optional[_Union[ObservationTypeProto, str]] = ..., name: _Optional[str] = ...) -> None: ...
+    image_order: ImageOrderProto
+    def __init__(self, shape: _Optional[_Iterable[int]] = ..., compression_type: _Optional[_Union[CompressionTypeProto, str]] = ..., compressed_data: _Optional[bytes] = ..., float_data: _Optional[_Union[ObservationProto.FloatData, _Mapping]] = ..., compressed_channel_mapping: _Optional[_Iterable[int]] = ..., dimension_properties: _Optional[_Iterable[int]] = ..., observation_type: _Optional[_Union[ObservationTypeProto, str]] = ..., name: _Optional[str] = ..., image_order: _Optional[_Union[ImageOrderProto, str]] = ...) -> None: ...
 
 class AgentInfoProto(_message.Message):
     __slots__ = ("reward", "done", "max_step_reached", "id", "action_mask", "observations", "group_id", "group_reward", "unfinished")

@@ -72,12 +72,12 @@ class DefaultEncoder(ObservationEncoder):
         self.output_size, self.goal = self.mlp.output_size, None
         if goal_columns and network.goal_conditioning_type == "hyper":
             self.goal = GoalConditioning(goal_columns, self.output_size, units)
-        self._has_skip = settings.skip_connection
-        self.output_size += spec.vector_size * self._has_skip
+        self.has_skip = settings.skip_connection
+        self.output_size += spec.vector_size * self.has_skip
 
     @property
     def is_only_mlp(self) -> bool:
-        return not (len(self.cameras) or self.attention or self.goal or self._has_skip)
+        return not (len(self.cameras) or self.attention or self.goal or self.has_skip)
 
     def forward(self, inputs: EncoderInputs[Tensor]) -> Tensor:
         encoded = inputs.vector
@@ -88,7 +88,7 @@ class DefaultEncoder(ObservationEncoder):
             encoded = torch.cat([encoded, self.attention(inputs.buffers, encoded)], dim=1)
         features = self.mlp(encoded)
         features = self.goal(features, encoded) if self.goal else features
-        return torch.cat([inputs.vector, features], dim=1) if self._has_skip else features
+        return torch.cat([inputs.vector, features], dim=1) if self.has_skip else features
 
     def to_onnx(self, graph: OnnxGraph, inputs: EncoderInputs[str]) -> str:
         encoded = graph.concat([inputs.vector, *map(graph.layer, self.cameras, inputs.images)])
@@ -97,4 +97,4 @@ class DefaultEncoder(ObservationEncoder):
             encoded = graph.concat([encoded, entities])
         features = graph.layer(self.mlp, encoded)
         features = self.goal.to_onnx(graph, features, encoded) if self.goal else features
-        return graph.concat([inputs.vector, features]) if self._has_skip else features
+        return graph.concat([inputs.vector, features]) if self.has_skip else features

@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,8 @@ def content_of_checkpoint(
     behavior = path.absolute().parent.name
     models = [path.with_suffix(".onnx"), *path.parent.glob(f"{glob.escape(behavior)}-*.onnx")]
     models.append(path.absolute().parent.with_name(f"{behavior}.onnx"))
-    if spec is None and (model := next(filter(Path.is_file, models), None)):
+    model = next(filter(Path.is_file, models), None)
+    if model and (spec is None or _has_other_shapes(model, spec)):
         spec = _read_model(model)[1]
     if spec is None:
         raise DemotoolsError(
@@ -33,6 +34,13 @@ def content_of_checkpoint(
     trainer = next((name for key, name in kinds.items() if key in checkpoint), "ppo")
     with _expecting_an_actor(path):
         return _content(checkpoint["Policy"], spec, behavior, trainer)
+
+
+def _has_other_shapes(model: Path, spec: BehaviorSpec) -> bool:
+    """Whether the agent has changed since. A model that cannot be read says nothing."""
+    with suppress(DemotoolsError):
+        return OnnxModel.read(model, 0).spec.observation_shapes != spec.observation_shapes
+    return False
 
 
 def content_of_model(path: Path) -> dict[str, Any]:

@@ -15,8 +15,11 @@ _TOLERANCE = 1e-3  # For rounding. A wrong graph is off by far more.
 _TOLERATED_STEPS = 2  # Rounding may break a tie between two choices the other way.
 
 
-def checked_onnx(policy: Policy, label: str, runtime: Runtime = "sentis") -> bytes:
-    """The content of an .onnx file that onnxruntime runs as torch runs `policy`."""
+def checked_onnx(policy: Policy, label: str, runtime: Runtime | None = None) -> bytes:
+    """The content of an .onnx file that onnxruntime runs as torch runs `policy`.
+
+    Without a `runtime`, it is right on all of Unity's.
+    """
     if 4 * sum(weights.numel() for weights in policy.parameters()) > 0.99 * MAX_MODEL_BYTES:
         raise DemotoolsError(
             f"{label} cannot be exported: its weights are past the 2 GB that one .onnx file "

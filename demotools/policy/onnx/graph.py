@@ -39,14 +39,37 @@ class OnnxGraph:
         self._graph = onnx.GraphProto(name="policy")
         self.metadata: dict[str, str] = {}
         self._names: dict[Hashable, str] = {}
+        self._output_values: set[str] = set()
 
     def input(self, name: str, shape: Shape) -> str:
         self._graph.input.append(helper.make_tensor_value_info(name, FLOAT, shape))
         return name
 
-    def output(self, name: str, value: Any, shape: Shape, kind: int = FLOAT) -> None:
-        self._graph.node.append(helper.make_node("Identity", [self._named(value)], [name], name))
+    def output(self, name: str, value: str, shape: Shape, kind: int = FLOAT) -> None:
+        """A value may be two outputs, if it is an action.
+
+        Sentis 2.1.0 merges equal nodes, and then fails to import two outputs of one node. So the
+        second output ends in another operator, which changes no action.
+        """
+        if value not in self._output_values:
+            last = helper.make_node("Identity", [value], [name], name)
+        elif kind == INT64:
+            last = helper.make_node("Abs", [value], [name], name)
+        else:
+            last = helper.make_node("Clip", [value], [name], name, min=-1.0, max=1.0)
+        self._output_values.add(value)
+        self._graph.node.append(last)
         self._graph.output.append(helper.make_tensor_value_info(name, kind, shape))
+
+    def constant_output(self, name: str, value: Any) -> None:
+        """It has a constant of its own, even if another output has the same value."""
+        array = np.array(value, np.float32, ndmin=1)
+        self._graph.initializer.append(numpy_helper.from_array(array, f"{name}_value"))
+        self.output(name, f"{name}_value", list(array.shape))
+
+    @property
+    def samples(self) -> bool:
+        return any(node.op_type in _RANDOM_OPERATORS for node in self._graph.node)
 
     def op(self, kind: str, *operands: Any, **attributes: Any) -> str:
         """Add an operator of opset 9, and return the name of its result."""

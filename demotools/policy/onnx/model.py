@@ -1,7 +1,8 @@
 """Runs a policy in Unity's ONNX form, whether we exported it or ML-Agents did."""
 
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import onnxruntime
 from demotools.errors import DemotoolsError
 from demotools.format.reader import as_floats
 from demotools.format.specs import read_action_bounds
-from demotools.policy.onnx.runtimes import needs_two_graphs, scrambled, scrambled_inputs
+from demotools.policy.onnx.runtimes import has_graph_per_runtime, scrambled, scrambled_inputs
 from demotools.spec import ActionBuffers, ActionSpec, Array, BehaviorSpec, ObservationSpec
 
 MODEL_VERSION = 3
@@ -30,7 +31,8 @@ class OnnxModel:
                 content, options, ["CPUExecutionProvider"], enable_fallback=False
             )
             self._read_interface()
-            self._scrambled = scrambled_inputs(content) if needs_two_graphs(self.spec) else set()
+            may_scramble = has_graph_per_runtime(self.spec)
+            self._scrambled = scrambled_inputs(content) if may_scramble else set()
         except DemotoolsError:
             raise
         except Exception as error:  # onnxruntime's errors share no other base.
@@ -66,13 +68,11 @@ class OnnxModel:
                 f"{self._label} has model version {version:g}, from ML-Agents 0.25 or earlier. "
                 f"Only version {MODEL_VERSION} runs here: export it with a later ML-Agents."
             )
-        count = sum(name.startswith("obs_") for name in self._inputs)
         metadata = self._session.get_modelmeta().custom_metadata_map
-        names = json.loads(metadata.get("sensor_names", "null")) or [""] * count
-        shapes = (tuple(self._inputs[f"obs_{index}"]) for index in range(count))
-        sensors = tuple(
-            ObservationSpec(shape, str(name)) for shape, name in zip(shapes, names, strict=True)
-        )
+        count = sum(name.startswith("obs_") for name in self._inputs)
+        self.declared_shapes = [tuple(self._inputs[f"obs_{index}"]) for index in range(count)]
+        sensors = _sensors(self.declared_shapes, metadata)
+        self.samples = metadata.get("samples") != "false"  # In the outputs that Unity reads first.
         continuous, branches = (
             np.ravel(found.get(f"{kind}_action_output_shape", [])).astype(int).tolist()
             for kind in ("continuous", "discrete")
@@ -90,11 +90,14 @@ class OnnxModel:
     ) -> tuple[ActionBuffers, Array]:
         """The actions, and the state that follows."""
         count = len(masks)
-        given = {f"obs_{index}": as_floats(rows) for index, rows in enumerate(observations)}
+        given = {}
+        for index, sensor in enumerate(self.spec.observation_specs):
+            rows = as_floats(observations[index]).reshape(count, *self.declared_shapes[index])
+            given[f"obs_{index}"] = rows * sensor.game_scale if sensor.is_dimmed else rows
         given |= {name: scrambled(given[name]) for name in self._scrambled}
         given |= {"action_masks": masks, "recurrent_in": state[:, None]}
         parts = [slice(row, row + 1) for row in range(count)] if self._takes_one_agent else [...]
-        runs = [self._run({name: given[name][rows] for name in self._inputs}) for rows in parts]
+        runs = [self._run({name: given[name][part] for name in self._inputs}) for part in parts]
 
         def output(name: str, dtype: type) -> Array:
             if name not in self._outputs:
@@ -111,3 +114,18 @@ class OnnxModel:
     def _run(self, inputs: dict[str, Array]) -> dict[str, Array]:
         floats = {name: np.ascontiguousarray(rows, np.float32) for name, rows in inputs.items()}
         return dict(zip(self._outputs, self._session.run(None, floats), strict=True))
+
+
+def _sensors(
+    declared_shapes: list[tuple[int, ...]], metadata: Mapping[str, str]
+) -> tuple[ObservationSpec, ...]:
+    """Only our own models have metadata."""
+    names = json.loads(metadata.get("sensor_names", "null")) or [""] * len(declared_shapes)
+    shapes = json.loads(metadata.get("sensor_shapes", "null")) or declared_shapes
+    dimmed = json.loads(metadata.get("dimmed_sensors", "[]"))
+    if list(map(math.prod, shapes)) != list(map(math.prod, declared_shapes)):
+        raise ValueError("its metadata does not describe its inputs")
+    return tuple(
+        ObservationSpec(tuple(map(int, shape)), str(name), is_dimmed=index in dimmed)
+        for index, (shape, name) in enumerate(zip(shapes, names, strict=True))
+    )

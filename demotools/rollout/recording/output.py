@@ -9,6 +9,7 @@ from demotools.errors import DemotoolsError
 from demotools.format.columns import decode_columns
 from demotools.format.demo_file import DemoFile, blaming
 from demotools.format.framing import delimited
+from demotools.format.image_order import ImageOrders
 from demotools.format.images import default_mapping
 from demotools.format.records import mark_ending
 from demotools.format.specs import StoredSensor, brain_parameters
@@ -36,7 +37,7 @@ class Output:
 
     def open(self, header: DemoHeader) -> LiveWriter:
         if self.append and self.path.exists() and len((file := DemoFile.open(self.path)).frames):
-            _require_appendable(file, header)
+            _require_appendable(ImageOrders([self.path]).settled(file), header)
             return LiveWriter(self.path, file.header.brain, True, _records_of(file))
         brain = brain_parameters(header.behavior, header.spec.action_spec, header.provenance)
         return LiveWriter(self.path, brain, self.force or self.append)
@@ -55,7 +56,7 @@ def _require_appendable(file: DemoFile, header: DemoHeader) -> None:
 
 def _is_stored_our_way(sensor: StoredSensor, is_png: bool) -> bool:
     if not is_png:
-        return not (sensor.is_png or sensor.channels_last)
+        return not (sensor.is_png or sensor.has_hwc_floats or sensor.is_order_unknown)
     ours = StoredSensor(sensor.spec, True, False, tuple(default_mapping(sensor.spec.shape[0])))
     return sensor.is_png and sensor.kept_mapping == ours.kept_mapping
 

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 from numpy.random import SeedSequence
 
-from demotools.errors import DemotoolsError, EnvironmentLostError, Stopped
+from demotools.errors import DemotoolsError, EditorStoppedError, EnvironmentLostError, Stopped
 from demotools.interrupts import stop_event
 from demotools.rollout.workers.host import pack, unpack_response
 from demotools.rollout.workers.process import SubprocessHandle
@@ -111,6 +111,7 @@ class Pool:
         self._start = LocalWorker if launch is None else partial(RemoteWorker, launch)
         self._workers: dict[int, LocalWorker | RemoteWorker] = {}
         self._restart_times: list[list[float]] = [[] for _ in range(size)]
+        self._restarts = [0] * size  # Also those that count against no limit.
 
     def submit(
         self, index: int, method: str, *arguments: Any, in_background: bool = False
@@ -120,7 +121,7 @@ class Pool:
         With `in_background`, even a worker in this process gets on with it meanwhile.
         """
         if index not in self._workers:
-            restarts = len(self._restart_times[index])
+            restarts = self._restarts[index]
             self._workers[index] = self._start(partial(self._make_worker, index, restarts))
         pending = self._workers[index].submit(method, arguments, in_background)
 
@@ -144,6 +145,10 @@ class Pool:
 
     def _handle_crash(self, index: int, error: EnvironmentLostError) -> None:
         self._workers.pop(index).close()
+        self._restarts[index] += 1
+        if isinstance(error, EditorStoppedError):
+            logger.info("%s", error)
+            return
         if key := self._limits.exceeded_key(self._restart_times[index]):
             raise DemotoolsError(
                 f"{error} It is not restarted, since that would pass env_settings.{key} "
