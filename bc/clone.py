@@ -11,11 +11,12 @@ from bc.section import Section, merged, plan_section
 from bc.selection import CheckpointSelector
 from bc.user_config import behavior_to_clone, demos_in
 from demotools.config.loading import ConfigSource, config_label, load_config
-from demotools.data.in_memory import takes_demonstrations
+from demotools.data.demonstrations import Demonstrations
+from demotools.data.loading import Recordings
 from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
-from demotools.format.demo_file import ActionLayout, Paths, as_paths
+from demotools.format.demo_file import ActionLayout
 from demotools.policy.registry import EncoderChoice, chosen_encoder
 from demotools.policy.runtime import choose_device
 from demotools.rl.interfaces import Trainer
@@ -28,9 +29,8 @@ from demotools.training.run_folder import RunFolder
 logger = logging.getLogger("demotools.clone")
 
 
-@takes_demonstrations
 def clone(
-    path: Paths | None,
+    path: Recordings | None,
     run_id: str,
     *,
     results_dir: StrPath = "results",
@@ -66,13 +66,12 @@ def clone(
         for remark in own_config.remarks():
             logger.warning("%s: %s", label, remark)
     name = behavior
-    if not path:
+    if not (isinstance(path, Demonstrations) or path):
         name, path, layout = demos_in(own_config, label, behavior)
         actions = actions or layout
-    paths = [str(each) for each in as_paths(path)]
-    dataset = cache.get(paths, actions)
+    demo_path = cache.add(path, actions)
+    dataset = cache.get(demo_path, actions)
     require_labels(dataset)
-    spec = dataset.demos.spec
     name, given = behavior_to_clone(own_config, label, name or dataset.demos.behavior or "Behavior")
     flags = _flags(updates, mixture, head, history, chunk, delay, return_weight)
     if encoder is not None:
@@ -83,11 +82,10 @@ def clone(
     if env is not None:
         factory = EnvFactory.of(env, None, env_kwargs).with_flags(unity)
         selector = CheckpointSelector(factory, behavior, seed)
-        selector.require_fit(spec, dataset.label)
+        if spec := selector.spec():
+            dataset = cache.fitting(demo_path, actions, spec)
 
-    planned = plan_section(
-        dataset, paths[0] if len(paths) == 1 else paths, actions, given, seed, label
-    )
+    planned = plan_section(dataset, demo_path, actions, given, seed, label)
     planned.explain()
 
     def equip(trainer: Trainer) -> None:

@@ -10,11 +10,17 @@ from typing import Any
 from bc.clone import clone
 from bc.dagger_collector import DaggerCollector, HumanTeacher, PolicyTeacher
 from demotools.config.trainers import DEFAULT_CLONING_UPDATES
+from demotools.data.loading import (
+    Recording,
+    Recordings,
+    files_among,
+    find_recordings,
+    load_recordings,
+)
 from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError, Stopped
 from demotools.files import StrPath, require_free
-from demotools.format.demo_file import Paths, find_demo_files
-from demotools.format.reader import load_files
+from demotools.fitting import sensor_order
 from demotools.interrupts import stop_requests
 from demotools.rollout.api import chosen_seed
 from demotools.rollout.episode_runner import EpisodeRunner
@@ -22,7 +28,6 @@ from demotools.rollout.human.play import open_console, require_one_player
 from demotools.rollout.policy_map import HUMAN, PolicyMap, PolicySource
 from demotools.rollout.recording.output import Output
 from demotools.rollout.recording.recorder import Recorder
-from demotools.spec import require_fit
 from demotools.training.run_folder import RunFolder
 
 LABELS_NAME = "labels.demo"
@@ -36,7 +41,7 @@ def dagger(
     steps: int,
     run_id: str,
     *,
-    demo: Paths | None = None,
+    demo: Recordings | None = None,
     results_dir: StrPath = "results",
     seed: int | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
@@ -51,15 +56,18 @@ def dagger(
     Returns what `clone` does, with the number of "labels" and their "labels_file".
     """
     folder, seed = RunFolder(Path(results_dir), run_id, False, force).path, chosen_seed(seed)
-    output, given = Output(folder / LABELS_NAME, force), find_demo_files(demo) if demo else []
-    require_free([output.path], given, force)
+    output, given = (
+        Output(folder / LABELS_NAME, force),
+        [] if demo is None else find_recordings(demo),
+    )
+    require_free([output.path], files_among(given), force)
     factory = replace(
         EnvFactory.of(env, 1, env_kwargs).with_flags(unity), rendered=teacher == HUMAN
     )
     if teacher == HUMAN:
         require_one_player(factory)
 
-    def learn(paths: list[Path], count: int) -> dict[str, Any]:
+    def learn(paths: list[Recording], count: int) -> dict[str, Any]:
         # A teacher that is a policy needs none of the cures for a person's recordings.
         head = None if teacher == HUMAN else "gaussian"
         return clone(
@@ -71,8 +79,11 @@ def dagger(
         running = exits.enter_context(EpisodeRunner(factory, teacher, behavior).open(seed))
         name, spec = running.header.behavior, running.header.spec
         if given:
-            recorded, remedy = load_files(given, keep_sensors=False), "Correct --demo or --env."
-            require_fit(recorded.spec, str(given[0]), spec, "the environment", remedy)
+            recorded, remedy = (
+                load_recordings(given, keep_sensors=False),
+                "Correct --demo or --env.",
+            )
+            sensor_order(recorded.spec, recorded.label, spec, "the environment", remedy)
         labeller: PolicyTeacher | HumanTeacher = PolicyTeacher(running)
         if teacher == HUMAN:
             keys = None if bindings is None else Path(bindings)
@@ -98,7 +109,7 @@ def dagger(
 
 
 def _are_usable(
-    collector: DaggerCollector, wanted: int, demos: list[Path], teacher: PolicySource
+    collector: DaggerCollector, wanted: int, demos: list[Recording], teacher: PolicySource
 ) -> bool:
     """Whether a student should learn from the labels so far.
 

@@ -4,11 +4,12 @@ import logging
 from typing import Any
 
 from demotools.envs.factory import EnvFactory
+from demotools.fitting import require_fit
 from demotools.policy.policy import Policy
 from demotools.policy.snapshot import Snapshot
-from demotools.rollout.episode_runner import EpisodeRunner, RunningEnv
+from demotools.rollout.episode_runner import EpisodeRunner
 from demotools.rollout.scoring import mean_return
-from demotools.spec import BehaviorSpec, require_fit
+from demotools.spec import BehaviorSpec
 
 logger = logging.getLogger("demotools.clone")
 
@@ -21,14 +22,15 @@ class CheckpointSelector:
         self._runner, self._seed = EpisodeRunner(factory, "random", behavior), seed
         self._snapshots: list[Snapshot] = []
 
-    def require_fit(self, spec: BehaviorSpec, label: str) -> None:
-        """Before training, so that a wrong environment costs no time. The Editor is asked once."""
-        if (unity := self._runner.factory.unity) is None or unity.player:
-            with self._runner.open(self._seed) as running:
-                self._require_fit(running, spec, label)
+    def spec(self) -> BehaviorSpec | None:
+        """Asked before training, so that a wrong environment costs no time.
 
-    def _require_fit(self, running: RunningEnv, spec: BehaviorSpec, label: str) -> None:
-        require_fit(spec, label, running.header.spec, "the environment", "Correct --env.")
+        None for the Editor, in which the user should have to press Play only once.
+        """
+        if (unity := self._runner.factory.unity) and not unity.player:
+            return None
+        with self._runner.open(self._seed) as running:
+            return running.header.spec
 
     def observe(self, policy: Policy, updates: int, total: int) -> None:
         if any(updates == round(share * total) for share in _SHARES_OF_TRAINING):
@@ -38,7 +40,9 @@ class CheckpointSelector:
         """Of equals, the latest."""
         returns = {}
         with self._runner.open(self._seed) as running:
-            self._require_fit(running, policy.spec, "the clone")
+            require_fit(
+                policy.spec, "the clone", running.header.spec, "the environment", "Correct --env."
+            )
             for snapshot in self._snapshots:
                 if (mean := mean_return(running, snapshot, _EPISODES, self._seed)) is not None:
                     returns[snapshot] = mean

@@ -12,21 +12,23 @@ if TYPE_CHECKING:
     from demotools.config.rewards import RewardSettings
     from demotools.config.values import Settings
     from demotools.data.assessment.comparison import compare
+    from demotools.data.buffer import demo_to_buffer
     from demotools.data.conversion import convert
+    from demotools.data.demonstrations import Demonstrations
     from demotools.data.editing.edit import edit
     from demotools.data.editing.repair import repair
     from demotools.data.editing.selection import merge, select, split
+    from demotools.data.loading import load
     from demotools.data.summary import inspect
     from demotools.data.validation import validate
-    from demotools.episode import Demonstrations, Ending, Episode
-    from demotools.format.buffer import demo_to_buffer
+    from demotools.episode import Ending, Episode
     from demotools.format.framing import write_delimited
     from demotools.format.generated.demo_pb2 import (
         AgentInfoActionPairProto,
         BrainParametersProto,
         DemonstrationMetaProto,
     )
-    from demotools.format.reader import load, load_demonstration
+    from demotools.format.reader import load_demonstration
     from demotools.format.writer import write_demo
     from demotools.policy.encoders.base import ObservationEncoder
     from demotools.policy.heads.base import Action, ActionDistribution, ActionHead, DistributionHead
@@ -111,15 +113,17 @@ _NAMES_BY_MODULE = {
     "data.editing.selection": ["merge", "select", "split"],
     "data.summary": ["inspect"],
     "data.validation": ["validate"],
-    "episode": ["Demonstrations", "Ending", "Episode"],
-    "format.buffer": ["demo_to_buffer"],
+    "data.demonstrations": ["Demonstrations"],
+    "data.loading": ["load"],
+    "episode": ["Ending", "Episode"],
+    "data.buffer": ["demo_to_buffer"],
     "format.framing": ["write_delimited"],
     "format.generated.demo_pb2": [
         "AgentInfoActionPairProto",
         "BrainParametersProto",
         "DemonstrationMetaProto",
     ],
-    "format.reader": ["load", "load_demonstration"],
+    "format.reader": ["load_demonstration"],
     "format.writer": ["write_demo"],
     "rl.windows": ["WindowDataset"],
     "rollout.agent": ["Agent", "load_policy"],

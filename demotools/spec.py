@@ -2,10 +2,10 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import lru_cache
-from itertools import accumulate, pairwise, zip_longest
+from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -58,6 +58,7 @@ class ObservationSpec:
     # A PNG grid of one tag fills only red, so recordings and the link, which average the three
     # colors, hold a third of the value that the model gets in the game.
     is_dimmed: bool = False
+    is_bytes: bool = field(default=False, compare=False)  # Known to be pixels from 0 to 255.
 
     @property
     def game_scale(self) -> int:
@@ -101,15 +102,25 @@ class ActionSpec:
 
     continuous_size: int = 0
     discrete_branches: tuple[int, ...] = ()
+    # The number that the environment gives each branch's first choice. Empty if all are 0.
+    discrete_starts: tuple[int, ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "discrete_branches", tuple(map(int, self.discrete_branches)))
+        starts = tuple(map(int, self.discrete_starts))
+        is_usable = any(starts) and len(starts) == len(self.discrete_branches)
+        object.__setattr__(self, "discrete_starts", starts if is_usable else ())
         if self.continuous_size < 0 or any(size < 1 for size in self.discrete_branches):
             raise DemotoolsError(f"{self.describe()} is no action space: sizes must be positive.")
 
     @property
     def discrete_size(self) -> int:
         return len(self.discrete_branches)
+
+    @property
+    def first_choices(self) -> NDArray[np.int64]:
+        """Per branch, what to add to a choice to number it as the environment does."""
+        return np.array(self.discrete_starts or [0] * self.discrete_size, np.int64)
 
     @property
     def mask_size(self) -> int:
@@ -177,6 +188,10 @@ class BehaviorSpec:
         return [sensor.shape for sensor in self.observation_specs]
 
     @property
+    def sensor_names(self) -> list[str]:
+        return [sensor.name for sensor in self.observation_specs]
+
+    @property
     def vector_size(self) -> int:
         """The values of all vector sensors together."""
         return sum(sensor.size for sensor in self.sensors_of(SensorKind.VECTOR).values())
@@ -187,47 +202,9 @@ class BehaviorSpec:
         return {index: sensor for index, sensor in sensors if sensor.kind is kind and sensor.size}
 
     def fits(self, other: "BehaviorSpec") -> bool:
-        """Whether data of one can stand in for the other. Sensor names do not matter."""
+        """Whether they have the same shapes in the same order. `fitting.py` also minds names."""
         same_sensors = self.observation_shapes == other.observation_shapes
         return same_sensors and self.action_spec == other.action_spec
-
-
-def require_fit(
-    spec: BehaviorSpec, label: str, other: BehaviorSpec, other_label: str, remedy: str
-) -> None:
-    """Raise, with both specs side by side, unless they fit."""
-    if not spec.fits(other):
-        table = side_by_side(spec, label, other, other_label)
-        raise DemotoolsError(f"{label} does not fit {other_label}:\n{table}\n{remedy}")
-
-
-def side_by_side(spec: BehaviorSpec, label: str, other: BehaviorSpec, other_label: str) -> str:
-    rows = [("", label, other_label, "")]
-    for index, pair in enumerate(zip_longest(spec.observation_specs, other.observation_specs)):
-        left, right = (sensor.describe(with_name=True) if sensor else "-" for sensor in pair)
-        differs = len({sensor and sensor.shape for sensor in pair}) > 1
-        rows.append((f"sensor {index}", left, right, "<- differs" * differs))
-    actions = spec.action_spec.describe(), other.action_spec.describe()
-    rows.append(("actions", *actions, "<- differs" * (spec.action_spec != other.action_spec)))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def find_sensor(behavior: BehaviorSpec, sensor: int | str, label: str) -> int:
-    """The index of the one that has this index or name."""
-    specs = behavior.observation_specs
-    found = [index for index in range(len(specs)) if str(index) == str(sensor)] or [
-        index for index, spec in enumerate(specs) if spec.name == sensor
-    ]
-    if len(found) != 1:
-        listed = ", ".join(
-            f"{index} ({spec.name or spec.describe()})" for index, spec in enumerate(specs)
-        )
-        raise DemotoolsError(
-            f"{'Several sensors are' if found else 'No sensor is'} called '{sensor}' in "
-            f"{label}. Give one of these indices: {listed}."
-        )
-    return found[0]
 
 
 @lru_cache

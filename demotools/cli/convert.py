@@ -5,7 +5,7 @@ import click
 import demotools
 from demotools.cli import options, output
 from demotools.data.converters.formats import FORMATS
-from demotools.data.text import render_written
+from demotools.data.text import render_conversion
 
 _KINDS = click.Choice(list(FORMATS), case_sensitive=False)
 
@@ -35,6 +35,19 @@ def _bounds(
 @click.option(
     "--sensors", metavar="LIST", callback=options.listed, help="Keep only these, in this order."
 )
+@click.option(
+    "--role",
+    "roles",
+    multiple=True,
+    metavar="ARRAY=ROLE",
+    callback=options.pairs,
+    help="What an array holds, as in qpos=sensor, 'cam*=sensor', u=action or t=ignore.",
+)
+@click.option(
+    "--axes",
+    type=click.Choice(["step", "episode,step", "step,copy"]),
+    help="What the arrays' first axes count [default: detected].",
+)
 @options.actions
 @options.force
 @options.as_json
@@ -44,8 +57,8 @@ def command(
     """Convert between .demo and other formats.
 
     A name tells its format: .demo, .npz, .csv, .hdf5 for robomimic, .zarr for Diffusion
-    Policy, or a folder. A folder that is read may be Minari's, LeRobot's or imitation's, and one
-    that is written is Minari's unless --to says lerobot.
+    Policy, or a folder. A folder that is read may be Minari's, LeRobot's, imitation's or
+    ALOHA's, and one that is written is Minari's unless --to says lerobot.
     --to mlagents writes a .demo that mlagents-learn reads with the right labels.
     --env or --action-bounds scales other tools' continuous actions to [-1, 1].
     """
@@ -54,4 +67,6 @@ def command(
         raise click.UsageError(
             "Give one SOURCE, and one DESTINATION. `demotools merge` joins several files."
         )
-    output.print_result(demotools.convert(path, targets[0], **arguments), as_json, render_written)
+    output.print_result(
+        demotools.convert(path, targets[0], **arguments), as_json, render_conversion
+    )

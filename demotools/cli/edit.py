@@ -7,14 +7,6 @@ from demotools.cli import options, output
 from demotools.data.text import render_written
 
 
-def _by_sensor(
-    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
-) -> dict[str, str]:
-    if not all("=" in each for each in given):
-        raise click.BadParameter(f"give it as {param.metavar}, with the sensor's index or name.")
-    return dict(each.split("=", 1) for each in given)
-
-
 @click.command("edit")
 @options.paths
 @options.output
@@ -46,13 +38,17 @@ def _by_sensor(
     help="Keep these, in this order: 1,0,pad:3.",
 )
 @click.option(
-    "--rename-sensor", "rename_sensors", multiple=True, metavar="SENSOR=NAME", callback=_by_sensor
+    "--rename-sensor",
+    "rename_sensors",
+    multiple=True,
+    metavar="SENSOR=NAME",
+    callback=options.pairs,
 )
 @click.option(
     "--sensor-values",
     multiple=True,
     metavar="SENSOR=LIST",
-    callback=_by_sensor,
+    callback=options.pairs,
     help="Its new values, by their old indices: 0=0-3,5,pad:2.",
 )
 @click.option("--continuous", metavar="LIST", help="The new continuous actions: 1,0,pad.")

@@ -20,6 +20,12 @@ def listed(ctx: click.Context, param: click.Parameter, text: str | None) -> list
     return None if text is None else [part.strip() for part in text.split(",")]
 
 
+def pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in each for each in given):
+        raise click.BadParameter(f"give it as {param.metavar}.")
+    return dict(each.split("=", 1) for each in given)
+
+
 def numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> list[float] | None:
     try:
         return None if text is None else [float(part) for part in text.split(",")]

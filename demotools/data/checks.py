@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from demotools.data.demonstrations import Demonstrations
 from demotools.data.idle import LONG_IDLE, equal_to_next, idle_steps, stretches
 from demotools.data.layout_evidence import suggests_other_layout
 from demotools.data.text import counted, index_ranges
-from demotools.episode import Demonstrations
 from demotools.format.demo_file import ActionLayout, DemoFile
 from demotools.format.images import PngFrames
 from demotools.format.transcode import action_values

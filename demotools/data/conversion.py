@@ -6,22 +6,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from demotools.data.converters import demo, formats, mlagents, scaling
-from demotools.data.converters.exchange import Dataset, ReadOptions, in_native_units, with_sensors
+from demotools.data.converters import demo, formats, mlagents
 from demotools.data.converters.formats import FORMATS
+from demotools.data.dataset import Dataset, in_native_units
+from demotools.data.demonstrations import Demonstrations
 from demotools.data.editing.catalog import Catalog, describe_output
-from demotools.data.in_memory import takes_demonstrations
+from demotools.data.importing import environment
+from demotools.data.importing.assembly import Import, ImportOptions
+from demotools.data.importing.listing import Origin, ReadOptions
+from demotools.data.importing.sensors import sensor_indices
+from demotools.data.loading import Recordings, as_recordings, files_among
 from demotools.envs.factory import EnvSource
-from demotools.episode import Episode
+from demotools.episode import Episode, with_env_change
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath, atomic_folder, atomic_output, require_free, scratch_folder
 from demotools.format.demo_file import ActionLayout
 from demotools.progress import progress_bar
 
 
-@takes_demonstrations
 def convert(
-    path: StrPath,
+    path: Recordings,
     output: StrPath,
     *,
     to: str | None = None,
@@ -33,56 +37,94 @@ def convert(
     behavior: str | None = None,
     action_bounds: Sequence[float] | Sequence[Sequence[float]] | None = None,
     sensors: Sequence[int | str] | None = None,
+    roles: Mapping[str, str] | None = None,
+    axes: str | None = None,
 ) -> dict[str, Any]:
-    """Write a recording or dataset in another format. Returns the output's counts.
+    """Write a recording or a dataset in another format. docs/datasets.md describes the formats.
 
-    `to` is a format of docs/datasets.md; by default `output`'s name tells. `sensors` keeps only
-    these, by index or name, and in this order.
-    `split` names one of a robomimic file's masks, such as "train".
+    Args:
+        path: A dataset of any format, or recordings as `load` takes them.
+        output: The file or folder to write.
+        to: The format to write, if `output`'s name does not tell it.
+        split: Read only this mask of a robomimic file, such as "train".
+        actions: For a .demo file, which record holds an observation's action.
+        force: Replace an earlier output.
+        env: The environment of the data, which gives the actions' units and the sensors' order.
+        env_kwargs: Arguments for `env`.
+        behavior: The one in the data, if `env` has several.
+        action_bounds: In place of `env`, (low, high) for all continuous actions, or for each.
+        sensors: Keep only these, by index or name, and in this order.
+        roles: What arrays hold where their names do not tell, such as {"qpos": "sensor:arm"}.
+        axes: What the arrays' first axes count: "step", "episode,step" or "step,copy".
 
-    Other tools' continuous actions are scaled to [-1, 1] from the bounds of `env`, or from
-    `action_bounds`: one (low, high) for all of them, or one for each. `env` also gives the
-    behavior's name and the discrete branches; `behavior` picks one if it has several.
+    Returns:
+        The output's counts, and under "arrays" the role that each array of a dataset got.
     """
-    (source, origin), target = formats.find_source(Path(path)), Path(output)
+    given, target, source_kind = as_recordings(path), Path(output), "demo"
+    if len(given) == 1 and isinstance(given[0], Path):
+        given[0], source_kind = formats.find_source(given[0])
+    first = given[0] if given else "The input"
+    origin = Origin(
+        first.label if isinstance(first, Demonstrations) else first, FORMATS[source_kind].title
+    )
     kind = formats.target_kind(target, to)
-    if split is not None and origin != "robomimic":
-        raise DemotoolsError(
-            f"{source} is no robomimic file, so it has no splits. Leave out --split."
-        )
-    if actions is not None and origin != "demo":
-        raise DemotoolsError(
-            f"{source} is no .demo file, so it has one layout. Leave out --actions."
-        )
+    for option, value, is_usable, what in [
+        ("--split", split, source_kind == "robomimic", "is no robomimic file, so it has no splits"),
+        ("--actions", actions, source_kind == "demo", "is no .demo file, so it has one layout"),
+        (
+            "--role and --axes",
+            roles or axes,
+            source_kind != "demo",
+            "is a recording, and has no arrays",
+        ),
+    ]:
+        if value and not is_usable:
+            raise DemotoolsError(f"{origin.label} {what}. Leave out {option}.")
     files = [] if FORMATS[kind].writes_folder else [target]
     if not files:
-        _require_free_folder(target, kind, source, force)
-    units = scaling.action_units(env, env_kwargs, behavior, action_bounds)
+        _require_free_folder(target, kind, files_among(given), force)
+    units = environment.units_of(env, env_kwargs, behavior, action_bounds)
 
     with ExitStack() as exits:
         scratch = exits.enter_context(scratch_folder(target))
-        if origin == "demo":
-            catalog = Catalog(source, files, force, actions)
-            dataset = demo.read(catalog)
-        else:
-            require_free(files, source.iterdir() if source.is_dir() else [source], force)
-            options = ReadOptions(scratch, units.branches if units else None, split)
-            dataset = exits.enter_context(
-                formats.back_end(origin, "reader", source)(source, options)
+        if source_kind == "demo":
+            catalog = Catalog(given, files, force, actions)
+            dataset = _narrowed(whole := demo.read(catalog), sensors, units, origin)
+            if dataset is whole and kind == "mlagents":
+                return mlagents.write(catalog, target)
+            if dataset is whole and kind == "demo":
+                catalog.layout = "next"
+                return catalog.write(target, catalog.entries)
+            return _write(dataset, origin, target, kind, scratch)
+        (source,) = files_among(given)
+        require_free(files, source.iterdir() if source.is_dir() else [source], force)
+        read = formats.back_end(source_kind, "reader", source)
+        with origin.reading():
+            options = ReadOptions(origin, scratch, roles or {}, env is not None, split)
+            listing = exits.enter_context(read(source, options))
+        imported = Import(listing, origin, ImportOptions(units, roles or {}, sensors, axes))
+        return _write(imported.dataset, origin, target, kind, scratch) | {"arrays": imported.arrays}
+
+
+def _narrowed(
+    dataset: Dataset, sensors: Sequence[int | str] | None, units: environment.Units, origin: Origin
+) -> Dataset:
+    """A recording with the sensors that were asked for. The same object if that changes nothing."""
+    if sensors is not None:
+        about = dataset.description
+        order = sensor_indices(about.spec.sensor_names, sensors, origin.label)
+        if (narrowed := environment.with_dataset_sensors(dataset, order)) is not dataset:
+            provenance = with_env_change(about.provenance, "other sensors")
+            dataset = replace(
+                narrowed, description=replace(narrowed.description, provenance=provenance)
             )
-        if sensors is not None:
-            dataset = with_sensors(dataset, sensors, source)
-        dataset = scaling.apply(dataset, source, units)
-        if origin == "demo" and sensors is None and kind == "mlagents":
-            return mlagents.write(catalog, target)
-        if origin == "demo" and sensors is None and kind == "demo":
-            catalog.layout = "next"
-            return catalog.write(target, catalog.entries)
-        return _write(dataset, source, target, kind, scratch)
+    dataset = environment.in_env_order(dataset, units, origin)
+    environment.warn_of_scaled_actions(dataset.description, units, origin)
+    return dataset
 
 
 def _write(
-    dataset: Dataset, source: Path, target: Path, kind: str, scratch: Path
+    dataset: Dataset, origin: Origin, target: Path, kind: str, scratch: Path
 ) -> dict[str, Any]:
     returns: list[float] = []
     lengths: list[int] = []
@@ -95,11 +137,10 @@ def _write(
                 yield episode
                 bar.update(len(episode))
         if not lengths:
-            raise DemotoolsError(f"There is no step in {source}. Name another dataset.")
+            raise DemotoolsError(f"There is no step in {origin.label}. Name another dataset.")
 
-    about = replace(dataset.description, is_native=False)  # Its reader has scaled them.
-    dataset = Dataset(about, counted(dataset.episodes))
-    if kind not in ("demo", "mlagents", "minari"):  # Minari's writer scales for itself.
+    dataset = replace(dataset, episodes=counted(dataset.episodes))
+    if kind not in ("demo", "mlagents"):
         dataset = in_native_units(dataset)
     if kind == "mlagents":
         demo.write(dataset, plain := scratch / "plain.demo", target)
@@ -116,7 +157,7 @@ def _written_path(target: Path, kind: str) -> Path:
     return target / "data" if kind == "minari" else target
 
 
-def _require_free_folder(target: Path, kind: str, source: Path, force: bool) -> None:
+def _require_free_folder(target: Path, kind: str, sources: list[Path], force: bool) -> None:
     written = _written_path(target, kind)
     if target.is_file():
         raise DemotoolsError(
@@ -124,7 +165,7 @@ def _require_free_folder(target: Path, kind: str, source: Path, force: bool) -> 
         )
     if not written.exists() or (written == target and not any(target.iterdir())):
         return
-    if source.resolve().is_relative_to(written.resolve()):
+    if any(source.resolve().is_relative_to(written.resolve()) for source in sources):
         raise DemotoolsError(f"{target} holds the input. Choose a new name.")
     if not formats.is_folder_of(kind, written):
         name = {"minari": "Minari", "zarr": "Zarr"}.get(kind, "LeRobot")

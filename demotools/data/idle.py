@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from demotools.episode import Demonstrations, Ending, SensorColumn
+from demotools.data.demonstrations import Demonstrations
+from demotools.episode import Ending, SensorColumn
 from demotools.format.images import PngFrames
 from demotools.spec import Array
 

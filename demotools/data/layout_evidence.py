@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from demotools.episode import Demonstrations
+from demotools.data.demonstrations import Demonstrations
 from demotools.format.demo_file import ActionLayout
 from demotools.spec import Array, SensorKind
 

@@ -5,19 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from demotools.data.in_memory import takes_demonstrations
-from demotools.episode import Demonstrations, Ending
-from demotools.format.demo_file import ActionLayout, Paths
-from demotools.format.reader import load_files
+from demotools.data.demonstrations import Demonstrations
+from demotools.data.loading import Recordings, load_recordings
+from demotools.episode import Ending
+from demotools.format.demo_file import ActionLayout
 from demotools.spec import Array
 
 
-@takes_demonstrations
 def inspect(
-    path: Paths, actions: ActionLayout | None = None, *, list_episodes: bool = False
+    path: Recordings, actions: ActionLayout | None = None, *, list_episodes: bool = False
 ) -> dict[str, Any]:
     """Summarize a .demo file, or a folder or list of them as one set."""
-    demos = load_files(path, actions, keep_sensors=False)
+    demos = load_recordings(path, actions, keep_sensors=False)
     summary = summarize(demos)
     if list_episodes:
         rows = zip(demos.lengths.tolist(), demos.returns.tolist(), demos.endings, strict=True)

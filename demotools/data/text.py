@@ -31,7 +31,7 @@ def index_ranges(indices: Iterable[int], separator: str = ", ", most: int | None
 
 def render_summary(summary: dict[str, Any]) -> str:
     files = summary["files"]
-    title = files[0] + (f" and {len(files) - 1} more" if len(files) > 1 else "")
+    title = "".join(files[:1]) + (f" and {len(files) - 1} more" if len(files) > 1 else "")
     lines = [title, *(f"  {label:<14}{text}" for label, text in _rows(summary))]
     if listed := summary.get("episode_list"):
         lines += ["", f"  {'episode':>7}{'length':>10}{'return':>12}  ending"]
@@ -55,6 +55,22 @@ def render_written(result: dict[str, Any]) -> str:
     return printable(
         f"Wrote {result['path']}: {part('episodes')}, {part('steps')}, mean return {mean}"
     )
+
+
+def render_conversion(result: dict[str, Any]) -> str:
+    rows = [
+        (
+            each["name"],
+            "x".join(map(str, each["shape"] or [])),
+            "left out" if each["role"] == "ignore" else each["role"],
+            each["detail"],
+        )
+        for each in result.get("arrays", [])
+    ]
+    rows = [("array", "shape", "role", "")] * bool(rows) + rows
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join([*map(printable, lines), render_written(result)])
 
 
 def render_split(result: dict[str, Any]) -> str:

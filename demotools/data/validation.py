@@ -9,34 +9,42 @@ from typing import TYPE_CHECKING, Any
 from demotools.data.assessment.digest import Digest
 from demotools.data.assessment.flaws import assess
 from demotools.data.checks import Finding, StepChecks
-from demotools.data.in_memory import takes_demonstrations
-from demotools.episode import Demonstrations, Ending
+from demotools.data.demonstrations import Demonstrations
+from demotools.data.loading import (
+    Recording,
+    Recordings,
+    as_recordings,
+    as_records,
+    files_among,
+    names_of,
+    read_steps,
+)
+from demotools.episode import Ending
 from demotools.errors import DemotoolsError
+from demotools.fitting import fitting_order, require_fit
 from demotools.format.demo_file import (
     ActionLayout,
     DemoFile,
-    Paths,
-    as_paths,
     find_demo_files,
     require_layout,
 )
 from demotools.format.image_order import ImageOrders
 from demotools.format.limits import FormatError
-from demotools.format.reader import KEEP_APART, read_steps
-from demotools.spec import ActionBounds, BehaviorSpec, differing_bounds, require_fit
+from demotools.format.reader import KEEP_APART
+from demotools.spec import ActionBounds, BehaviorSpec, differing_bounds
 
 if TYPE_CHECKING:
     from demotools.envs.factory import EnvSource
 
 _Behaviors = list[tuple[BehaviorSpec, ActionBounds | None]]
+_Seen = tuple[BehaviorSpec, str]  # A file's spec and name.
 
 _REPAIR = "Run `demotools repair`, which saves the whole records under a true header."
 _RESCALE = "Record in this environment, or use `edit --scale-actions`."
 
 
-@takes_demonstrations
 def validate(
-    path: Paths,
+    path: Recordings,
     *,
     env: "EnvSource | None" = None,
     env_kwargs: Mapping[str, Any] | None = None,
@@ -48,14 +56,20 @@ def validate(
     "assessments" says whether they are good enough to learn from: one for each agent's files.
     """
     require_layout(actions)
-    sets = [find_demo_files(each) for each in as_paths(path)]
+    given = as_recordings(path)
+    sets = [
+        {file: file for file in find_demo_files(each)} if isinstance(each, Path) else {name: each}
+        for each, name in zip(given, names_of(given), strict=True)
+    ]
     behaviors = [] if env is None else _behaviors_of(env, env_kwargs)
-    findings, checked = [], []
-    for files in sets:
-        checker = _Checker(actions, behaviors, ImageOrders(files))
-        for file in files:
-            findings += [{"file": str(file), **asdict(each)} for each in checker.findings(file)]
-        checked.append({str(file): checker.digests.get(file) for file in files})
+    findings, checked, seen = [], [], list[_Seen]()
+    for recordings in sets:
+        orders = ImageOrders(files_among(recordings.values()))
+        checker = _Checker(actions, behaviors, orders, seen)
+        for name, recording in recordings.items():
+            found = checker.findings(name, recording)
+            findings += [{"file": str(name), **asdict(each)} for each in found]
+        checked.append({str(name): checker.digests.get(name) for name in recordings})
     errors = sum(finding["severity"] == "error" for finding in findings)
     return {
         "files": [str(file) for files in sets for file in files],
@@ -105,16 +119,26 @@ class _Checker:
     """For the files of one set. The first with steps is what the others must fit."""
 
     def __init__(
-        self, actions: ActionLayout | None, behaviors: _Behaviors, orders: ImageOrders
+        self,
+        actions: ActionLayout | None,
+        behaviors: _Behaviors,
+        orders: ImageOrders,
+        seen: list[_Seen],
     ) -> None:
+        """`seen` has each agent's first file in all sets so far, and gains this set's."""
         self._actions, self._behaviors, self._orders = actions, behaviors, orders
         self.digests: dict[Path, Digest] = {}  # Of each file with steps.
-        self._first: tuple[BehaviorSpec, str] | None = None
+        self._first: _Seen | None = None
+        self._seen = seen
 
-    def findings(self, path: Path) -> Iterator[Finding]:
+    def findings(self, path: Path, recording: Recording) -> Iterator[Finding]:
+        actions = self._actions if isinstance(recording, Path) else None
         try:
-            file = self._orders.settled(DemoFile.open(path))
-            demos, starts_step = read_steps(file, self._actions)
+            if isinstance(recording, Path):
+                file = self._orders.settled(DemoFile.open(path))
+            else:
+                file = as_records(recording, path)
+            demos, starts_step = read_steps(file, actions)
         except DemotoolsError as error:
             if isinstance(cause := error.__cause__, FormatError):
                 message = f"It cannot be read: {cause}."
@@ -129,20 +153,35 @@ class _Checker:
             yield Finding("error", "empty", "It holds no step.", remedy, len(file.frames))
             return
         yield from self._misfits(file, demos.action_bounds)
-        yield from StepChecks(file, self._actions or file.layout, demos, starts_step).findings()
-        self.digests[path] = Digest.of(demos)
+        yield from StepChecks(file, actions or file.layout, demos, starts_step).findings()
+        usual, _ = self._first_of_agent(file)
+        self.digests[path] = Digest.of(demos.with_sensors(fitting_order(file.spec, usual) or []))
+
+    def _first_of_agent(self, file: DemoFile) -> _Seen:
+        for first in self._seen:
+            if fitting_order(file.spec, first[0]) is not None:
+                return first
+        self._seen.append((file.spec, str(file.path)))
+        return self._seen[-1]
 
     def _misfits(self, file: DemoFile, recorded: ActionBounds | None) -> Iterator[Finding]:
-        spec, owner = self._first = self._first or (file.spec, str(file.path))
+        spec, owner = self._first = self._first or self._first_of_agent(file)
         remedy, bounds = KEEP_APART, None
         if self._behaviors:
-            spec, bounds = max(self._behaviors, key=lambda each: each[0].fits(file.spec))
+            spec, bounds = max(
+                self._behaviors, key=lambda each: bool(fitting_order(file.spec, each[0]))
+            )
             owner, remedy = "the environment", "Record in this environment, or correct --env."
+        if (order := fitting_order(file.spec, spec)) and order != sorted(order):
+            remedy = (
+                "demotools matches them by name, but Unity and ML-Agents go by order. Reorder them "
+                f"with `demotools edit --sensors {','.join(map(str, order))}`."
+            )
         try:
             require_fit(file.spec, str(file.path), spec, owner, remedy)
         except DemotoolsError as error:
             message = str(error).removesuffix(f"\n{remedy}")
-            yield Finding("error", "spec-mismatch", message, remedy, 0)
+            yield Finding("error", "sensor-order" if order else "spec-mismatch", message, remedy, 0)
         else:
             if difference := differing_bounds(recorded, bounds):
                 yield Finding("warning", "action-bounds", difference, _RESCALE, 0)

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from demotools.envs.observations import ObservationCodec
 from demotools.envs.parameters import Distribution
 from demotools.envs.spaces import ActionCodec, space_of
 from demotools.errors import DemotoolsError
@@ -105,6 +106,14 @@ class AgentEnv(ABC):
     def action_codec(self, behavior: str) -> ActionCodec:
         """Between actions and the form in which a script gives them."""
         return ActionCodec(space_of(self.behavior_specs[behavior].action_spec))
+
+    def observation_codec(self, behavior: str) -> ObservationCodec | None:
+        """From the environment's own observations to sensors. None if they are the same."""
+        return None
+
+    def played(self, behavior: str, actions: ActionBuffers) -> ActionBuffers:
+        """What the last `step` really played, when it was given `actions`."""
+        return actions
 
     def render(self) -> Array | None:
         """The first copy's picture, as uint8 [H, W, 3], if it draws one."""

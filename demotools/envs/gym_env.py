@@ -7,9 +7,11 @@ import gymnasium as gym
 
 from demotools.envs.agent_env import AgentEnv, Steps, copy_seeds
 from demotools.envs.native import NativeBehavior, frame_rate_of, picture_of
+from demotools.envs.observations import ObservationCodec
 from demotools.envs.parameters import Distribution, ResetOptions
+from demotools.envs.provenance import describe_source
 from demotools.envs.spaces import ActionCodec
-from demotools.envs.wrappers import action_space_of
+from demotools.envs.wrappers import action_space_of, sticky_layer
 from demotools.spec import ActionBuffers, Array
 
 Env = gym.Env[Any, Any]
@@ -17,11 +19,6 @@ Env = gym.Env[Any, Any]
 
 def behavior_name(env: Env | gym.vector.VectorEnv) -> str:
     return env.spec.name if env.spec else type(env.unwrapped).__name__
-
-
-def describe_source(env: Env | gym.vector.VectorEnv, actions: ActionCodec) -> dict[str, Any]:
-    """The provenance that a recording of `env` carries."""
-    return {"env": env.spec.id if env.spec else None, "action_bounds": actions.bounds}
 
 
 class GymAgentEnv(AgentEnv):
@@ -33,6 +30,7 @@ class GymAgentEnv(AgentEnv):
         self._behavior = NativeBehavior(envs[0].observation_space, action_space_of(envs[0]))
         self.behavior_specs = {self._name: self._behavior.spec}
         self._options, self.frame_rate = ResetOptions(), frame_rate_of(envs[0])
+        self._sticky, self._repeated = list(map(sticky_layer, envs)), list[Any]()
 
     def reset(self, seed: int | None = None) -> Mapping[str, Steps]:
         for agent, own_seed in enumerate(copy_seeds(seed, len(self.envs))):
@@ -43,8 +41,11 @@ class GymAgentEnv(AgentEnv):
     def step(self, actions: Mapping[str, ActionBuffers]) -> Mapping[str, Steps]:
         behavior = self._behavior
         natives = behavior.actions.decode(actions[self._name])
+        self._repeated = []
         for agent, (env, action) in enumerate(zip(self.envs, natives, strict=True)):
             observation, reward, terminated, truncated, info = env.step(action)
+            if sticky := self._sticky[agent]:
+                self._repeated.append(sticky.last_action)
             if terminated or truncated:
                 behavior.end(agent, observation, reward, not terminated)
                 (observation, info), reward = env.reset(**self._options.draw()), 0.0
@@ -56,6 +57,14 @@ class GymAgentEnv(AgentEnv):
 
     def action_codec(self, behavior: str) -> ActionCodec:
         return self._behavior.actions
+
+    def observation_codec(self, behavior: str) -> ObservationCodec:
+        return self._behavior.observations
+
+    def played(self, behavior: str, actions: ActionBuffers) -> ActionBuffers:
+        codec = self._behavior.actions
+        is_sticky = len(self._repeated) == len(actions)
+        return codec.encode(self._repeated) if is_sticky else codec.as_played(actions)
 
     def render(self) -> Array | None:
         return picture_of(self.envs[0])

@@ -7,7 +7,8 @@ import numpy as np
 from gymnasium import spaces
 
 from demotools.envs.spaces import Space
-from demotools.spec import ActionBounds, ActionSpec, Array, ObservationSpec
+from demotools.pictures import has_layout, sensor_frames
+from demotools.spec import ActionBounds, ActionSpec, Array, ObservationSpec, SensorKind
 
 
 def usual_action_space(spec: ActionSpec, bounds: ActionBounds | None) -> Space:
@@ -16,9 +17,10 @@ def usual_action_space(spec: ActionSpec, bounds: ActionBounds | None) -> Space:
     box, sizes = spaces.Box(low, high), list(spec.discrete_branches)
     if not sizes:
         return box
+    choices = spaces.MultiDiscrete(sizes, start=spec.first_choices)
     if spec.continuous_size:
-        return spaces.Tuple((box, spaces.MultiDiscrete(sizes)))
-    return spaces.MultiDiscrete(sizes) if sizes[1:] else spaces.Discrete(sizes[0])
+        return spaces.Tuple((box, choices))
+    return choices if sizes[1:] else spaces.Discrete(sizes[0], start=int(spec.first_choices[0]))
 
 
 def sensor_rows(sensors: tuple[ObservationSpec, ...], given: Any) -> tuple[list[Array], bool]:
@@ -40,19 +42,20 @@ def _entry(value: Any, name: str) -> Any:
 
 
 def _rows(sensor: ObservationSpec, values: Array) -> tuple[Array, bool]:
-    is_whole = values.dtype.kind in "iu"
-    if is_whole and values.ndim <= 1 and values.size != sensor.size > 1:  # A Discrete's value.
-        if ((values < 0) | (values >= sensor.size)).any():
-            raise ValueError(f"{values} is no choice among {sensor.size}")
-        return (values.reshape(-1, 1) == np.arange(sensor.size)).astype(
-            np.float32
-        ), values.ndim == 1
-    could_be_choices = values.dtype == np.int64 and values.shape == (sensor.size,) != (1,)
-    if could_be_choices and ((values >= 0) & (values < sensor.size)).all():
-        raise ValueError(f"{values} may be one observation, or a batch of a Discrete's values")
+    if sensor.kind is SensorKind.IMAGE:
+        is_one = any(has_layout(values.shape, sensor, last) for last in (False, True))
+        is_batch = not is_one or (values.ndim == 4 and len(values) == 1)
+        return sensor_frames(values if is_batch else values[None], sensor), is_batch
+    if values.dtype.kind in "iu" and values.ndim <= 1 and sensor.size > 1:
+        are_choices = ((values >= 0) & (values < sensor.size)).all()
+        if values.size != sensor.size:  # A Discrete's values.
+            if not are_choices:
+                raise ValueError(f"{values} is no choice among {sensor.size}")
+            one_hot = values.reshape(-1, 1) == np.arange(sensor.size)
+            return one_hot.astype(np.float32), values.ndim == 1
+        is_multi_binary = values.dtype.itemsize == 1 and values.max() <= 1
+        if are_choices and not is_multi_binary:
+            raise ValueError(f"{values} may be one observation, or a batch of a Discrete's values")
     is_batch = values.size != sensor.size or (values.ndim > len(sensor.shape) and len(values) == 1)
     rows = values if is_batch else values[None]
-    if len(sensor.shape) == 3 and rows.shape[1:] != sensor.shape and rows.ndim >= 4:
-        rows = np.moveaxis(rows, -1, -3)
-    is_pixels = len(sensor.shape) == 3 and rows.dtype == np.uint8
-    return rows.reshape(len(rows), *sensor.shape).astype(np.uint8 if is_pixels else "f4"), is_batch
+    return rows.reshape(len(rows), *sensor.shape).astype(np.float32), is_batch

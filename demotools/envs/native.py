@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from demotools.envs.agent_env import AgentEnv, DecisionSteps, Steps, TerminalSteps
-from demotools.envs.spaces import ActionCodec, ObservationCodec, Space, mask_holder
+from demotools.envs.observations import ObservationCodec
+from demotools.envs.spaces import ActionCodec, Space, mask_holder
 from demotools.spec import Array, BehaviorSpec
 
 
@@ -15,11 +16,11 @@ class NativeBehavior:
     """Is told of each agent that decides or ends, and then gives them all as `Steps`."""
 
     def __init__(self, observation_space: Space, action_space: Space) -> None:
-        self._observations, self.actions = (
+        self.observations, self.actions = (
             ObservationCodec(observation_space),
             ActionCodec(action_space),
         )
-        self.spec = BehaviorSpec(self._observations.specs, self.actions.spec)
+        self.spec = BehaviorSpec(self.observations.specs, self.actions.spec)
         self._deciding: list[tuple[int, Any, float, Mapping[str, Any]]] = []
         self._ended: list[tuple[int, Any, float, bool]] = []
 
@@ -44,7 +45,7 @@ class NativeBehavior:
 
     def _columns(self, rows: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
         agents, natives, rewards, last = zip(*rows, strict=True) if rows else [()] * 4
-        observations = self._observations.encode(natives) if rows else []
+        observations = self.observations.encode(natives) if rows else []
         return (
             np.array(agents, np.int64),
             observations,

@@ -1,4 +1,4 @@
-"""Gymnasium's spaces as sensors and hybrid actions."""
+"""The leaves of Gymnasium's spaces, and action spaces as hybrid actions."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,14 +8,13 @@ import numpy as np
 from gymnasium import spaces
 
 from demotools.errors import DemotoolsError
-from demotools.spec import ActionBuffers, ActionSpec, Array, ObservationSpec
+from demotools.spec import ActionBuffers, ActionSpec, Array
 
 logger = logging.getLogger(__name__)
 
 Space = spaces.Space[Any]
 Keys = tuple[str | int, ...]
 
-LEAST_PICTURE_SIDE = 20
 _SUSPECT_BOUND, _ENDLESS_BOUND = 1e6, 1e30
 
 
@@ -30,7 +29,7 @@ def leaves(space: Space, keys: Keys = ()) -> Iterator[tuple[Keys, Space]]:
         yield keys, space
 
 
-def _pick(value: Any, keys: Keys) -> Any:
+def pick(value: Any, keys: Keys) -> Any:
     for key in keys:
         value = value[key]
     return value
@@ -44,7 +43,7 @@ def _assemble(space: Space, values: Iterator[Any]) -> Any:
     return next(values)
 
 
-def _choices(space: Space, role: str) -> tuple[Array, Array]:
+def choices_of(space: Space, role: str) -> tuple[Array, Array]:
     """The sizes and the first values of a discrete space's flattened parts."""
     if isinstance(space, spaces.Discrete):
         return np.array([space.n], np.int64), np.array([space.start], np.int64)
@@ -57,84 +56,6 @@ def _choices(space: Space, role: str) -> tuple[Array, Array]:
         f"The {role} space {space} is not supported. Wrap the environment so that it uses Box, "
         "Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of them."
     )
-
-
-class _Sensor:
-    """Pictures are channel-first, discrete spaces are one-hot, and the rest is flattened."""
-
-    def __init__(self, keys: Keys, space: Space) -> None:
-        self.keys = keys
-        self._one_hot_offsets: Array | None = None
-        self._channels_last = False
-        self._dtype: type = np.float32
-        shape = space.shape or ()
-        if isinstance(space, spaces.Box) and _is_camera(space):
-            self._dtype = np.uint8 if space.dtype == np.uint8 else np.float32
-            self._channels_last = len(shape) > 2 and (shape[-1] <= 4 or shape[-1] < shape[-3])
-            if self._channels_last:
-                shape = (*shape[:-3], shape[-1], *shape[-3:-1])
-            shape = (int(np.prod(shape[:-2])), *shape[-2:])  # Stacked frames become channels.
-        elif isinstance(space, spaces.Box | spaces.MultiBinary):
-            shape = (int(np.prod(shape)),)
-        else:
-            sizes, firsts = _choices(space, "observation")
-            self._one_hot_offsets = np.cumsum(sizes) - sizes - firsts
-            self._range = firsts, firsts + sizes
-            shape = (int(sizes.sum()),)
-        self.spec = ObservationSpec(tuple(map(int, shape)), ".".join(map(str, keys)) or "obs")
-
-    def encode(self, values: Sequence[Any] | Array) -> Array:
-        if self._one_hot_offsets is not None:
-            one_hot = np.zeros((len(values), self.spec.size), np.float32)
-            chosen = np.array(values, np.int64).reshape(len(values), -1)
-            if ((chosen < self._range[0]) | (chosen >= self._range[1])).any():
-                raise ValueError("a discrete value is outside its range")
-            np.put_along_axis(one_hot, chosen + self._one_hot_offsets, 1, axis=1)
-            return one_hot
-        batch: Array = np.array(values, self._dtype)
-        if self._channels_last:
-            batch = np.moveaxis(batch, -1, -3)
-        return batch.reshape(len(values), *self.spec.shape)
-
-
-def _is_camera(box: spaces.Box) -> bool:
-    if box.dtype == np.uint8 and (box.high == 255).all():
-        if len(box.shape) == 3:
-            return True
-    elif len(box.shape) == 2 or not ((box.low == 0) & (box.high == 1)).all():
-        return False
-    # Gray, stacked or scaled frames look like tables of values, but for their size.
-    return 2 <= len(box.shape) <= 4 and sorted(box.shape)[-2] >= LEAST_PICTURE_SIDE
-
-
-class ObservationCodec:
-    """Each leaf of the space is one sensor, in the space's order. Text beside them is left out."""
-
-    def __init__(self, space: Space) -> None:
-        self._space, found = space, list(leaves(space))
-        kept = [(keys, leaf) for keys, leaf in found if not isinstance(leaf, spaces.Text)] or found
-        for keys in (keys for keys, _ in found if keys not in dict(kept)):
-            logger.warning(f"The observation '{'.'.join(map(str, keys))}' is text, so is left out.")
-        self._sensors = [_Sensor(keys, leaf) for keys, leaf in kept]
-        self.specs = tuple(sensor.spec for sensor in self._sensors)
-
-    def encode_rows(self, sensor: int, rows: Array) -> Array:
-        """Many values of one leaf."""
-        return self._sensors[sensor].encode(rows)
-
-    def encode(self, natives: Sequence[Any]) -> list[Array]:
-        try:
-            return [
-                sensor.encode(
-                    [_pick(each, sensor.keys) for each in natives] if sensor.keys else natives
-                )
-                for sensor in self._sensors
-            ]
-        except (ValueError, TypeError, LookupError) as error:
-            raise DemotoolsError(
-                f"The environment gave an observation that does not fit its space {self._space} "
-                f"({error}). Correct its observation_space."
-            ) from error
 
 
 class _ContinuousPart:
@@ -174,16 +95,16 @@ class _ContinuousPart:
 class _DiscretePart:
     def __init__(self, keys: Keys, space: Space, first_column: int) -> None:
         self.keys, self.space = keys, space
-        self.sizes, self._firsts = _choices(space, "action")
+        self.sizes, self.firsts = choices_of(space, "action")
         self.columns = slice(first_column, first_column + len(self.sizes))
 
     def encode(self, values: Array, actions: ActionBuffers) -> None:
         if (values != values.round()).any():
             raise ValueError("a discrete action is not a whole number")
-        actions.discrete[:, self.columns] = values - self._firsts
+        actions.discrete[:, self.columns] = values - self.firsts
 
     def decode(self, actions: ActionBuffers) -> list[Any]:
-        values = actions.discrete[:, self.columns] + self._firsts
+        values = actions.discrete[:, self.columns] + self.firsts
         if isinstance(self.space, spaces.Discrete):
             return values[:, 0].tolist()
         return list(values.astype(self.space.dtype).reshape(-1, *(self.space.shape or ())))
@@ -225,9 +146,9 @@ class ActionCodec:
     """Boxes fill the continuous part and other leaves the branches, in the space's order."""
 
     def __init__(self, space: Space) -> None:
-        self._space = space
+        self.space = space
         self._parts: list[_ContinuousPart | _DiscretePart] = []
-        continuous_size, branches = 0, list[int]()
+        continuous_size, branches, starts = 0, list[int](), list[int]()
         for keys, leaf in leaves(space):
             if isinstance(leaf, spaces.Box):
                 self._parts.append(_ContinuousPart(keys, leaf, continuous_size))
@@ -235,7 +156,8 @@ class ActionCodec:
             else:
                 self._parts.append(part := _DiscretePart(keys, leaf, len(branches)))
                 branches += part.sizes.tolist()
-        self.spec = ActionSpec(continuous_size, tuple(branches))
+                starts += part.firsts.tolist()
+        self.spec = ActionSpec(continuous_size, tuple(branches), tuple(starts))
 
     @property
     def bounds(self) -> list[list[float]]:
@@ -246,13 +168,13 @@ class ActionCodec:
     def encode(self, natives: Sequence[Any]) -> ActionBuffers:
         try:
             actions = self.encode_rows(
-                lambda keys: [_pick(each, keys) for each in natives], len(natives)
+                lambda keys: [pick(each, keys) for each in natives], len(natives)
             )
             self.spec.validate(actions, len(natives))
         except (ValueError, TypeError, LookupError) as error:
             raise DemotoolsError(
                 f"The action {natives[0] if len(natives) == 1 else natives!r} does not fit the "
-                f"action space {self._space} ({error}). Correct the policy that gave it."
+                f"action space {self.space} ({error}). Correct the policy that gave it."
             ) from error
         return actions
 
@@ -264,11 +186,19 @@ class ActionCodec:
             part.encode(np.array(rows_of(part.keys), np.float64).reshape(count, width), actions)
         return actions
 
+    def as_played(self, actions: ActionBuffers) -> ActionBuffers:
+        """What `decode` makes of these: within the bounds, and whole for a Box of integers."""
+        played = ActionBuffers(actions.continuous.clip(-1, 1), actions.discrete)
+        for part in self._parts:
+            if isinstance(part, _ContinuousPart) and part.box.dtype.kind != "f":
+                part.encode(np.reshape(part.decode(actions), (len(actions), -1)), played)
+        return played
+
     def decode(self, actions: ActionBuffers) -> list[Any]:
         columns = [part.decode(actions) for part in self._parts]
         if not self._parts[0].keys:
             return columns[0]
-        return [_assemble(self._space, iter(row)) for row in zip(*columns, strict=True)]
+        return [_assemble(self.space, iter(row)) for row in zip(*columns, strict=True)]
 
     def masks(self, infos: Sequence[Mapping[str, Any]]) -> Array:
         """[N, sum of branches] from each `info["action_mask"]`, where nonzero means allowed."""
@@ -295,9 +225,9 @@ class ActionCodec:
             ) from error
 
     def _is_nested_like_the_space(self, mask: Any) -> bool:
-        if isinstance(self._space, spaces.Tuple) and isinstance(mask, tuple | list):
-            pairs = zip(self._space.spaces, mask, strict=False)
-            return len(mask) == len(self._space.spaces) and all(
+        if isinstance(self.space, spaces.Tuple) and isinstance(mask, tuple | list):
+            pairs = zip(self.space.spaces, mask, strict=False)
+            return len(mask) == len(self.space.spaces) and all(
                 part is None or not (isinstance(space, spaces.Box) or np.isscalar(part))
                 for space, part in pairs
             )

@@ -1,6 +1,5 @@
 """What Gymnasium's own wrappers hide of an environment."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -9,15 +8,16 @@ from gymnasium import spaces
 from demotools.envs.spaces import Space
 
 
-def _layers(env: Any) -> Iterator[Any]:
+def layers(env: Any) -> list[Any]:
     """From the outermost wrapper to the environment."""
-    yield env
-    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
-        yield (env := env.env)
+    found = [env]
+    while isinstance(found[-1], gym.Wrapper | gym.vector.VectorWrapper):
+        found.append(found[-1].env)
+    return found
 
 
 def resets_itself(env: Any) -> bool:
-    return any(isinstance(layer, gym.wrappers.Autoreset) for layer in _layers(env))
+    return any(isinstance(layer, gym.wrappers.Autoreset) for layer in layers(env))
 
 
 def action_space_of(env: Any) -> Space:
@@ -28,8 +28,26 @@ def action_space_of(env: Any) -> Space:
     if isinstance(declared, spaces.Box) and not declared.is_bounded():
         # Each copy of a vector environment may have been wrapped by itself.
         copies = getattr(env.unwrapped, "envs", [])[:1]
-        for layer in (*_layers(env), *(each for copy in copies for each in _layers(copy))):
+        for layer in (*layers(env), *(each for copy in copies for each in layers(copy))):
             own = "action_space" if isinstance(layer, gym.Env) else name
             if isinstance(layer, clipping) and getattr(layer, own) == declared:
                 return getattr(layer.env, own)
     return declared
+
+
+def clips_actions(env: Any) -> bool:
+    name = "single_action_space" if isinstance(env, gym.vector.VectorEnv) else "action_space"
+    return action_space_of(env) is not getattr(env, name)
+
+
+def sticky_layer(env: Any) -> Any:
+    """The `StickyAction` whose `last_action` is the one that was played, or None.
+
+    Under a wrapper that translates actions, that one would be in other units than the recording.
+    """
+    for layer in layers(env):
+        if isinstance(layer, gym.wrappers.StickyAction):
+            return layer
+        if isinstance(layer, gym.ActionWrapper) and not isinstance(layer, gym.wrappers.ClipAction):
+            break
+    return None

@@ -7,6 +7,7 @@ from typing import Any
 
 from demotools.envs.agent_env import AgentEnv, Steps, copy_seeds
 from demotools.envs.native import NativeBehavior, frame_rate_of, picture_of
+from demotools.envs.observations import ObservationCodec
 from demotools.envs.parameters import Distribution, ResetOptions
 from demotools.envs.spaces import ActionCodec
 from demotools.errors import DemotoolsError
@@ -56,6 +57,7 @@ class ZooAgentEnv(AgentEnv):
         self.behavior_specs = {name: each.spec for name, each in self._behaviors.items()}
         self._options, self.frame_rate = ResetOptions(), frame_rate_of(first)
         self._steps: dict[str, Steps] = {}
+        self._last_seen: dict[tuple[int, Any], Any] = {}  # For an ending that has no observation.
 
     def reset(self, seed: int | None = None) -> Mapping[str, Steps]:
         for copy, own_seed in enumerate(copy_seeds(seed, len(self._envs))):
@@ -74,11 +76,18 @@ class ZooAgentEnv(AgentEnv):
                 chosen[copy][self._agents[place]] = action
         for copy, env in enumerate(self._envs):
             observations, rewards, terminated, truncated, infos = env.step(chosen[copy])
-            ended = {a for a in observations if terminated.get(a) or truncated.get(a)}
-            for agent in (agent for agent in chosen[copy] if agent in ended):
-                outcome = observations[agent], rewards.get(agent, 0), not terminated.get(agent)
+            ended = {
+                a for a in (*chosen[copy], *observations) if terminated.get(a) or truncated.get(a)
+            }
+            living = [agent for agent in env.agents if agent not in ended]
+            # An agent that leaves without a flag of its own ends as the round did.
+            is_time_up = any(truncated.values()) and not any(terminated.values())
+            for agent in (agent for agent in chosen[copy] if agent not in living):
+                seen = observations.get(agent, self._last_seen[copy, agent])
+                is_truncated = not terminated.get(agent) if agent in ended else is_time_up
+                outcome = seen, rewards.get(agent, 0), is_truncated
                 self._behaviors[self._names[agent]].end(self._id(copy, agent), *outcome)
-            if living := [agent for agent in env.agents if agent not in ended]:
+            if living:
                 self._ask(copy, living, observations, rewards, infos)
             else:
                 self._restart(copy, None)
@@ -96,11 +105,11 @@ class ZooAgentEnv(AgentEnv):
         self, copy: int, agents: list[Any], observations: Any, rewards: Any, infos: Any
     ) -> None:
         for agent in agents:
-            seen = observations[agent]
-            has_mask = isinstance(seen, Mapping) and "action_mask" in seen
-            info = seen if has_mask else infos.get(agent, {})
+            seen = self._last_seen[copy, agent] = observations[agent]
             behavior = self._behaviors[self._names[agent]]
-            behavior.decide(self._id(copy, agent), seen, rewards.get(agent, 0), info)
+            behavior.decide(
+                self._id(copy, agent), seen, rewards.get(agent, 0), infos.get(agent) or {}
+            )
 
     def _take_steps(self) -> Mapping[str, Steps]:
         self._steps = {
@@ -123,6 +132,12 @@ class ZooAgentEnv(AgentEnv):
 
     def action_codec(self, behavior: str) -> ActionCodec:
         return self._behaviors[behavior].actions
+
+    def observation_codec(self, behavior: str) -> ObservationCodec:
+        return self._behaviors[behavior].observations
+
+    def played(self, behavior: str, actions: ActionBuffers) -> ActionBuffers:
+        return self.action_codec(behavior).as_played(actions)
 
     def render(self) -> Array | None:
         return picture_of(self._envs[0])

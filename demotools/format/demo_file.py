@@ -112,7 +112,10 @@ class DemoFile:
     @staticmethod
     def open(path: Path, streamed: bool = False) -> "DemoFile":
         """If `streamed`, the file must stay in place for as long as anything of it is used."""
-        data = read_recording(path, streamed)
+        return DemoFile.of(path, read_recording(path, streamed))
+
+    @staticmethod
+    def of(path: Path, data: Bytes) -> "DemoFile":
         with blaming(path):
             header = read_header(data)
             read_action_spec(header.brain)

@@ -1,12 +1,13 @@
-"""Files to episodes: the one place that decides which action belongs to which observation."""
+"""Records to steps: the one place that decides which action belongs to which observation."""
 
 import logging
-from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from demotools.episode import Demonstrations, Ending, SensorColumn
+from demotools.episode import Ending, SensorColumn
+from demotools.fitting import require_fit
 from demotools.format.columns import RecordColumns, decode_columns
 from demotools.format.demo_file import (
     ActionLayout,
@@ -14,46 +15,19 @@ from demotools.format.demo_file import (
     Paths,
     blaming,
     find_demo_files,
-    require_layout,
 )
 from demotools.format.generated.demo_pb2 import AgentInfoActionPairProto
-from demotools.format.image_order import ImageOrders
-from demotools.format.images import PngFrames
 from demotools.format.limits import FormatError
-from demotools.format.specs import ImageOrder, read_action_bounds
-from demotools.spec import ActionBuffers, Array, BehaviorSpec, require_fit
+from demotools.spec import ActionBuffers, Array, BehaviorSpec
 
 logger = logging.getLogger(__name__)
 
 KEEP_APART = "Keep recordings of different agents in different folders."
 
-
-def load(
-    path: Paths, actions: ActionLayout | None = None, *, image_order: ImageOrder | None = None
-) -> Demonstrations:
-    """Load a .demo file, a folder of them, or a list of either.
-
-    `actions` says which record holds an observation's action, "next" or "same". `image_order` says
-    how uncompressed images are stored, "chw" or "hwc". By default both are detected for each file.
-    """
-    return load_files(path, actions, image_order=image_order)
-
-
-def load_files(
-    path: Paths,
-    actions: ActionLayout | None = None,
-    keep_sensors: bool = True,
-    image_order: ImageOrder | None = None,
-) -> Demonstrations:
-    require_layout(actions)
-    found = find_demo_files(path)
-    orders, streamed = ImageOrders(found, image_order), not keep_sensors
-    return concatenate(
-        [
-            read_steps(orders.settled(open_whole_records(each, streamed)), actions, keep_sensors)[0]
-            for each in found
-        ]
-    )
+# Observations, actions, rewards, group rewards and masks; then each episode's length and ending.
+Steps = tuple[
+    tuple[SensorColumn, ...], ActionBuffers, Array, Array, Array, Array, tuple[Ending, ...]
+]
 
 
 def load_demonstration(path: Paths) -> tuple[BehaviorSpec, list[AgentInfoActionPairProto], int]:
@@ -79,10 +53,38 @@ def open_whole_records(path: Path, streamed: bool = False) -> DemoFile:
     return file
 
 
-def read_steps(
-    file: DemoFile, layout: ActionLayout | None = None, keep_sensors: bool = True
-) -> tuple[Demonstrations, Array]:
-    """The file's steps, and per record whether it holds the observation of one."""
+@dataclass(frozen=True)
+class MatchedRecords:
+    """A file's records, and per record what it holds of a step."""
+
+    columns: RecordColumns
+    starts_step: Array  # Its observation.
+    ends_step: Array  # Its reward, and the next observation.
+    holds_action: Array
+    mask_size: int
+
+    def steps(self) -> Steps:
+        columns, starts_step, ends_step = self.columns, self.starts_step, self.ends_step
+        in_episode = starts_step | ends_step
+        firsts = np.flatnonzero(starts_step & ~ends_step)
+        lasts = np.flatnonzero(ends_step & ~starts_step)
+        rewards = columns.rewards[ends_step]
+        if columns.forbidden is None:
+            masks = np.broadcast_to(True, (len(rewards), self.mask_size))
+        else:
+            masks = ~columns.forbidden[starts_step]
+        return (
+            tuple(rows if in_episode.all() else rows[in_episode] for rows in columns.observations),
+            columns.actions[self.holds_action],
+            rewards,
+            columns.group_rewards[ends_step],
+            masks,
+            lasts - firsts,
+            _endings(columns, lasts),
+        )
+
+
+def read_columns(file: DemoFile, layout: ActionLayout | None, keep_sensors: bool) -> MatchedRecords:
     with blaming(file.path):
         columns = decode_columns(file, keep_sensors)
         if keep_sensors:
@@ -92,77 +94,17 @@ def read_steps(
         starts_step[-1:] = False
         ends_step = np.roll(starts_step, 1)
         holds_action = starts_step if (layout or file.layout) == "same" else ends_step
+        actions = file.spec.action_spec
         if (lacking := holds_action & ~columns.has_action).any():
-            cause = f"it lacks values of its actions ({file.spec.action_spec.describe()})"
+            cause = f"it lacks values of its actions ({actions.describe()})"
             raise FormatError(cause, int(lacking.argmax()))
-    spec, behavior, path = file.spec, file.behavior, file.path
-    bounds = read_action_bounds(file.provenance, spec.action_spec)
-    runtime = file.unity_runtime
-    del file  # So that its bytes, the columns and their copies are never all in memory.
-    in_episode = starts_step | ends_step
-    firsts = np.flatnonzero(starts_step & ~ends_step)
-    lasts = np.flatnonzero(ends_step & ~starts_step)
-    rewards = columns.rewards[ends_step]
-    if columns.forbidden is None:
-        masks = np.broadcast_to(True, (len(rewards), spec.action_spec.mask_size))
-    else:
-        masks = ~columns.forbidden[starts_step]
-    demos = Demonstrations(
-        spec,
-        behavior,
-        (path,),
-        tuple(rows if in_episode.all() else rows[in_episode] for rows in columns.observations),
-        columns.actions[holds_action],
-        rewards,
-        columns.group_rewards[ends_step],
-        masks,
-        lengths=lasts - firsts,
-        endings=_endings(columns, lasts),
-        action_bounds=bounds,
-        unity_runtime=runtime,
-    )
-    return demos, starts_step
+    return MatchedRecords(columns, starts_step, ends_step, holds_action, actions.mask_size)
 
 
 def _endings(columns: RecordColumns, lasts: Array) -> tuple[Ending, ...]:
     unfinished = columns.unfinished[lasts] | ~columns.done[lasts]
     kinds = (Ending.TERMINATED, Ending.TRUNCATED, Ending.UNFINISHED)
     return tuple(kinds[kind] for kind in np.where(unfinished, 2, columns.max_step_reached[lasts]))
-
-
-def concatenate(parts: Sequence[Demonstrations]) -> Demonstrations:
-    """Join recordings of one agent. Those without steps say nothing of its spec."""
-    if len(parts) == 1:
-        return parts[0]
-    files = tuple(path for part in parts for path in part.files)
-    parts = [part for part in parts if part.steps] or parts[:1]
-    first = parts[0]
-    for other in parts[1:]:
-        require_fit(other.spec, str(other.files[0]), first.spec, str(first.files[0]), KEEP_APART)
-    return Demonstrations(
-        first.spec,
-        first.behavior,
-        files,
-        tuple(map(_join_sensor, zip(*(part.observations for part in parts), strict=True))),
-        ActionBuffers(
-            np.concatenate([part.actions.continuous for part in parts]),
-            np.concatenate([part.actions.discrete for part in parts]),
-        ),
-        np.concatenate([part.rewards for part in parts]),
-        np.concatenate([part.group_rewards for part in parts]),
-        np.concatenate([part.action_masks for part in parts]),
-        np.concatenate([part.lengths for part in parts]),
-        tuple(ending for part in parts for ending in part.endings),
-        first.action_bounds if all(p.action_bounds == first.action_bounds for p in parts) else None,
-        first.unity_runtime if all(p.unity_runtime == first.unity_runtime for p in parts) else None,
-    )
-
-
-def _join_sensor(columns: Sequence[SensorColumn]) -> SensorColumn:
-    frames = [column for column in columns if isinstance(column, PngFrames)]
-    if len(frames) == len(columns):
-        return PngFrames.concatenate(frames)
-    return np.concatenate([as_floats(column) for column in columns])
 
 
 def as_floats(column: SensorColumn) -> Array:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -16,6 +16,8 @@ from demotools.spec import ActionBounds, ActionSpec, Array, ObservationSpec, Sen
 # Unity's DimensionProperty.
 _PLAIN, _SPATIAL, _VARIABLE = 1, 2, 4
 _CHANNELS_FIRST = [_PLAIN, _SPATIAL, _SPATIAL]
+
+_STARTS = "action_starts"  # In the provenance: the number of each branch's first choice.
 
 # The order of an uncompressed image's floats. Some packages declare CHW, and write HWC.
 ImageOrder = Literal["chw", "hwc"]
@@ -75,10 +77,14 @@ def read_action_spec(brain: pb.BrainParametersProto) -> ActionSpec:
             continuous = sum(brain.vector_action_size_deprecated[:1])
         else:
             branches = tuple(brain.vector_action_size_deprecated)
-    return checked_action_spec(continuous, branches)
+    starts = read_provenance(brain).get(_STARTS)
+    are_usable = isinstance(starts, list) and all(type(n) is int and abs(n) < 2**31 for n in starts)
+    return checked_action_spec(continuous, branches, (starts or ()) if are_usable else ())
 
 
-def checked_action_spec(continuous: int, branches: tuple[int, ...]) -> ActionSpec:
+def checked_action_spec(
+    continuous: int, branches: tuple[int, ...], starts: Iterable[int] = ()
+) -> ActionSpec:
     if not 0 <= continuous <= limits.MAX_CONTINUOUS_ACTIONS:
         raise FormatError(
             f"it declares {continuous:,} continuous actions, "
@@ -91,7 +97,7 @@ def checked_action_spec(continuous: int, branches: tuple[int, ...]) -> ActionSpe
             f"it declares {sum(branches):,} discrete choices in {len(branches):,} branches, past "
             f"the limit of {limits.MAX_DISCRETE_CHOICES:,} in {limits.MAX_BRANCHES:,}"
         )
-    return ActionSpec(continuous, branches)
+    return ActionSpec(continuous, branches, tuple(starts))
 
 
 def read_provenance(brain: pb.BrainParametersProto) -> dict[str, Any]:
@@ -160,6 +166,7 @@ def _read_sensor(observation: pb.ObservationProto, is_channels_first: bool) -> S
         is_goal=observation.observation_type == pb.GOAL_SIGNAL,
         variable_length=_VARIABLE in properties,
         is_dimmed=is_png and _is_grid_of_one_tag(observation.name, shape),
+        is_bytes=is_png,
     )
     sensor = StoredSensor(spec, is_png, channels_last, mapping)
     return sensor.in_order(_ORDERS.get(observation.image_order))
@@ -196,6 +203,9 @@ def _covers(mapping: tuple[int, ...], shape: tuple[int, ...]) -> bool:
 def brain_parameters(
     behavior: str, actions: ActionSpec, provenance: Mapping[str, Any] | None = None
 ) -> pb.BrainParametersProto:
+    provenance = {key: value for key, value in (provenance or {}).items() if key != _STARTS}
+    if actions.discrete_starts:
+        provenance[_STARTS] = actions.discrete_starts
     brain = pb.BrainParametersProto(
         brain_name=behavior,
         action_spec=pb.ActionSpecProto(

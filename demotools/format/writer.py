@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from io import FileIO
+from io import BufferedIOBase, FileIO
 from pathlib import Path
 
 from demotools.files import StrPath, atomic_output, refuse_overwrite
@@ -72,34 +72,33 @@ def write_demo(
     `api_version` and `number_steps` are set to the truth, since readers rely on them. The other
     counts are filled in if `meta` has none. Record t should hold the action of step t-1.
     """
-    with atomic_output(Path(path)) as scratch:
-        write_messages(scratch, meta, brain_parameters, pairs)
+    with atomic_output(Path(path)) as scratch, scratch.open("wb") as file:
+        write_messages(file, meta, brain_parameters, pairs)
 
 
 def write_messages(
-    path: Path,
+    file: BufferedIOBase,
     meta: pb.DemonstrationMetaProto,
     brain_parameters: pb.BrainParametersProto,
     pairs: Iterable[pb.AgentInfoActionPairProto],
 ) -> None:
     counts, last = Counts(), None
-    with path.open("wb") as file:
-        file.write(bytes(META_SLOT_BYTES) + delimited(brain_parameters.SerializeToString()))
-        for last in pairs:
-            file.write(delimited(last.SerializeToString()))
-            counts.add(last.agent_info)
-        written = counts.meta(meta.demonstration_name)
-        if meta.number_episodes > 0:
-            written.number_episodes, written.mean_reward = meta.number_episodes, meta.mean_reward
-        serialized = fit_meta(written)
-        unknown = _unknown_fields(meta)
-        if len(serialized + unknown) < META_SLOT_BYTES:
-            serialized += unknown
-        # Records in the same-record layout are known by having no last action and no trailer.
-        if last is None or holds_action(last):
-            file.write(serialized)
-        file.seek(0)
-        file.write(_meta_slot(serialized))
+    file.write(bytes(META_SLOT_BYTES) + delimited(brain_parameters.SerializeToString()))
+    for last in pairs:
+        file.write(delimited(last.SerializeToString()))
+        counts.add(last.agent_info)
+    written = counts.meta(meta.demonstration_name)
+    if meta.number_episodes > 0:
+        written.number_episodes, written.mean_reward = meta.number_episodes, meta.mean_reward
+    serialized = fit_meta(written)
+    unknown = _unknown_fields(meta)
+    if len(serialized + unknown) < META_SLOT_BYTES:
+        serialized += unknown
+    # Records in the same-record layout are known by having no last action and no trailer.
+    if last is None or holds_action(last):
+        file.write(serialized)
+    file.seek(0)
+    file.write(_meta_slot(serialized))
 
 
 class LiveWriter:

@@ -10,13 +10,20 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from demotools.data.assessment.comparison import compare_loaded
-from demotools.data.in_memory import takes_demonstrations
+from demotools.data.loading import (
+    Recordings,
+    as_recordings,
+    files_among,
+    find_recordings,
+    load,
+    names_of,
+)
 from demotools.data.summary import summarize
 from demotools.data.text import precise, printable
 from demotools.data.validation import validate
 from demotools.files import StrPath, atomic_output, require_free
-from demotools.format.demo_file import ActionLayout, Paths, as_paths, find_demo_files
-from demotools.format.reader import load
+from demotools.fitting import fitting_order
+from demotools.format.demo_file import ActionLayout
 from demotools.report import comparison, disagreement
 from demotools.report.page_data import page_data
 from demotools.report.verdict import judge_actor
@@ -27,13 +34,12 @@ from demotools.rollout.replay import replay
 _MOST_FINDINGS, _MOST_FILES = 100, 20
 
 
-@takes_demonstrations
 def write_report(
-    path: Paths,
+    path: Recordings,
     output: StrPath,
     *,
     model: StrPath | None = None,
-    against: Paths | None = None,
+    against: Recordings | None = None,
     actions: ActionLayout | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
@@ -42,17 +48,20 @@ def write_report(
     With `model`, a run or an .onnx file, that has the "verdict" too, and each episode's
     "disagreement" from 0 to 1. With `against`, it has what `compare` returns, as "against".
     """
-    paths, output = as_paths(path), Path(output)
-    inputs = find_demo_files([*paths, *(as_paths(against) if against else [])])
+    paths, output = as_recordings(path), Path(output)
+    inputs = files_among(
+        find_recordings([*paths, *(as_recordings(against) if against is not None else [])])
+    )
     require_free([output], [*inputs, *([Path(model)] if model else [])], force)
     demos, checked = load(paths, actions), validate(paths, actions=actions)
     summary = summarize(demos)
     summary["assessment"] = next(iter(checked["assessments"]), None)
-    predicted, other = None, load(against, actions) if against else None
+    predicted, other = None, load(against, actions) if against is not None else None
     if other is not None:
         summary["against"] = compare_loaded(demos, other)
+        other = other.with_sensors(fitting_order(other.spec, demos.spec) or [])
     if model and demos.steps:
-        with trained_actor(Path(model), demos.behavior, demos.spec, str(paths[0])) as actor:
+        with trained_actor(Path(model), demos.behavior, demos.spec, demos.label) as actor:
             summary["verdict"] = judge_actor(demos, actor)
             predicted = replay(demos, actor, demos.first_steps, demos.lengths)
         summary["disagreement"] = disagreement.by_episode(demos, predicted).tolist()
@@ -66,7 +75,7 @@ def write_report(
         finding_count=len(checked["findings"]),
         model=model and str(model),
         comparison=None if other is None else comparison.section(demos, other, summary),
-        data=data and data | {"commands": _select_commands(paths, actions)},
+        data=data and data | {"commands": _select_commands(names_of(paths), actions)},
         shell="PowerShell" if sys.platform == "win32" else "sh",
         plotly=get_plotlyjs(),
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from demotools.data.assessment import text
-from demotools.episode import Demonstrations
+from demotools.data.demonstrations import Demonstrations
 from demotools.report.overview import histogram
 from demotools.report.thumbnails import MOST_CAMERAS, data_url
 from demotools.spec import SensorKind

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from demotools.data.demonstrations import Demonstrations
 from demotools.data.text import index_ranges
-from demotools.episode import Demonstrations
 from demotools.report.thumbnails import data_url
 from demotools.spec import ActionBuffers, ActionSpec, Array, SensorKind
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from demotools.episode import Demonstrations
+from demotools.data.demonstrations import Demonstrations
 from demotools.report import comparison, overview
 from demotools.report.playback import Playback
 from demotools.spec import ActionBuffers

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from demotools.episode import Demonstrations
+from demotools.data.demonstrations import Demonstrations
 from demotools.report.overview import MOST_ACTIONS, exact, most_telling, plain, spread_out
 from demotools.report.thumbnails import MOST_CAMERAS, data_url
 from demotools.spec import ActionBuffers, Array, SensorKind

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from demotools.data.demonstrations import Demonstrations
 from demotools.data.keys import levels_of, nearest_level
-from demotools.episode import Demonstrations
 from demotools.rollout.actors import Actor
 from demotools.rollout.replay import replay, segments_of, steps_of
 from demotools.spec import Array

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from demotools.data.in_memory import takes_demonstrations
-from demotools.episode import Demonstrations
+from demotools.data.demonstrations import Demonstrations
+from demotools.data.loading import Recordings, load
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
-from demotools.format.demo_file import ActionLayout, Paths, as_paths
-from demotools.format.reader import load
+from demotools.format.demo_file import ActionLayout
 from demotools.report.scores import Scores, score_actions
-from demotools.rollout.actors import Actor
+from demotools.rollout.actors import Actor, ReorderedActor
 from demotools.rollout.policy_map import trained_actor
 from demotools.spec import Array
 
@@ -24,20 +23,23 @@ _LEAST_STEPS = 20
 _PLAY_IT = "Measure it with `demotools eval`, or in Unity."
 
 
-@takes_demonstrations
-def judge(path: Paths, model: StrPath, *, actions: ActionLayout | None = None) -> dict[str, Any]:
+def judge(
+    path: Recordings, model: StrPath, *, actions: ActionLayout | None = None
+) -> dict[str, Any]:
     """Compare a run, a policy file or an .onnx file with recordings. Returns `clone`'s "verdict".
 
     If the model is known not to have learned from some of the episodes, those are the ones scored.
     """
-    paths, demos = as_paths(path), load(path, actions)
+    demos = load(path, actions)
     if not demos.steps:
-        raise DemotoolsError(f"{paths[0]} has no steps to compare. Record at least one.")
-    with trained_actor(Path(model), demos.behavior, demos.spec, str(paths[0])) as actor:
+        raise DemotoolsError(f"{demos.label} has no steps to compare. Record at least one.")
+    with trained_actor(Path(model), demos.behavior, demos.spec, demos.label) as actor:
         return judge_actor(demos, actor)
 
 
 def judge_actor(demos: Demonstrations, actor: Actor) -> dict[str, Any]:
+    if isinstance(actor, ReorderedActor):  # An episode's checksum depends on the sensors' order.
+        demos, actor = demos.with_sensors(actor.order), actor.actor
     cloned = getattr(getattr(actor, "policy", None), "cloned_episodes", None)
     steps = np.arange(demos.steps)
     if cloned is None:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from demotools.episode import Demonstrations, Ending, SensorColumn
+from demotools.data.demonstrations import Demonstrations
+from demotools.episode import Ending, SensorColumn
 from demotools.errors import DemotoolsError
 from demotools.policy.categorical import NO_LABEL
 from demotools.rl.batch import Batch, Transitions, to_batch

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from demotools.episode import Demonstrations
+from demotools.data.demonstrations import Demonstrations
 from demotools.errors import DemotoolsError
 from demotools.format.reader import as_floats
 

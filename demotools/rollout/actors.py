@@ -1,6 +1,7 @@
 """What can act in an environment without torch: scripts, experts, ONNX models and chance."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -99,3 +100,15 @@ def import_script(name: str) -> Script:
             "observation to an action."
         )
     return script
+
+
+class ReorderedActor:
+    """For a policy whose sensors are in another order than the environment's."""
+
+    def __init__(self, actor: Actor, order: Sequence[int]) -> None:
+        """`order` has the environment's index of each of the policy's sensors."""
+        self.actor, self.order, self.states = actor, order, actor.states
+
+    def act(self, decisions: DecisionSteps) -> ActionBuffers:
+        observations = [decisions.observations[index] for index in self.order]
+        return self.actor.act(replace(decisions, observations=observations))

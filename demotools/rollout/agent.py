@@ -6,17 +6,19 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 from demotools.envs.agent_env import DecisionSteps
 from demotools.envs.inferred_spaces import sensor_rows, usual_action_space
-from demotools.envs.spaces import ActionCodec, ObservationCodec, Space, leaves
+from demotools.envs.observations import ObservationCodec
+from demotools.envs.spaces import ActionCodec, pick
 from demotools.envs.wrappers import action_space_of
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
+from demotools.fitting import sensor_order
 from demotools.policy.paths import find_policy
 from demotools.rollout.actors import Actor, OnnxActor
-from demotools.spec import ActionBounds, Array, BehaviorSpec, require_fit
+from demotools.spec import ActionBounds, Array, BehaviorSpec
 
 
 class Agent:
@@ -32,18 +34,17 @@ class Agent:
         self.spec, self.action_bounds = spec, action_bounds
         self._actors = {deterministic: make_actor(deterministic) for deterministic in (True, False)}
         self._state: Array | None = None
-        self._observation_space: Space | None = None
+        self._observations: ObservationCodec | None = None
         self.action_space = usual_action_space(spec.action_spec, action_bounds)
         if env is not None:
             name = "single_" * isinstance(env, gym.vector.VectorEnv) + "observation_space"
-            self._observation_space, self.action_space = getattr(env, name), action_space_of(env)
             self._observations = ObservationCodec(getattr(env, name))
+            self.action_space = action_space_of(env)
         self._actions = ActionCodec(self.action_space)
-        if env is not None:
+        if self._observations:
             own = BehaviorSpec(self._observations.specs, self._actions.spec)
-            require_fit(
-                spec, "The policy", own, "the environment", "Use the one it was trained in."
-            )
+            remedy = "Use the one it was trained in."
+            self._order = sensor_order(own, "The environment", spec, "the policy", remedy)
 
     def reset(self, rows: Any = None) -> None:
         """Begin an episode: in every row of the batch, or in these, given as indices or flags."""
@@ -94,20 +95,23 @@ class Agent:
 
     def _sensors(self, observation: Any) -> tuple[list[Array], bool]:
         try:
-            if (space := self._observation_space) is None:
+            if self._observations is None:
                 return sensor_rows(self.spec.observation_specs, observation)
-            (keys, leaf), first = next(leaves(space)), observation
-            for key in keys:
-                first = first[key]
-            if np.ndim(first) == len(leaf.shape or ()):
-                return self._observations.encode([observation]), False
-            batched = gym.vector.utils.batch_space(space, len(first))
-            return self._observations.encode(list(iterate(batched, observation))), True
+            sensors = [self._observations.sensors[index] for index in self._order]
+            values = [np.asarray(pick(observation, sensor.keys)) for sensor in sensors]
+            is_batch = values[0].ndim > len(sensors[0].space.shape or ())
+            pairs = zip(sensors, values, strict=True)
+            return [
+                sensor.encode(own if is_batch else own[None]) for sensor, own in pairs
+            ], is_batch
         except (ValueError, TypeError, LookupError) as error:
-            sensors = ", ".join(sensor.describe() for sensor in self.spec.observation_specs)
+            listed = ", ".join(
+                each.describe(with_name=True) for each in self.spec.observation_specs
+            )
+            remedy = "Pass the environment to load_policy, so that its spaces are known."
             raise DemotoolsError(
-                f"The observation does not fit the policy's sensors, {sensors} ({error}). "
-                "Pass the environment to load_policy, so that its spaces are known."
+                f"The observation does not fit the policy's sensors, {listed} ({error}). "
+                + ("Give it as the environment does." if self._observations else remedy)
             ) from error
 
 

@@ -53,10 +53,9 @@ class EpisodeRunner:
                     policies.actor_for(behavior)
                 observations = loop.steps[behavior].decisions.observations
                 are_png = [rows.dtype == np.uint8 for rows in observations]
-                source = env.provenance(behavior) | {
-                    "env_kwargs": self.factory.kwargs,
-                    "seed": seed,
-                }
+                source = {"env_kwargs": self.factory.kwargs, "seed": seed} | env.provenance(
+                    behavior
+                )
                 header = DemoHeader(name, env.behavior_specs[behavior], are_png, source)
                 yield RunningEnv(loop, behavior, policies, header)
 
@@ -74,7 +73,7 @@ class EpisodeRunner:
             if open_writer:
                 recorder = exits.enter_context(closing(Recorder(open_writer(header), header.spec)))
             callbacks = [callback_for(running.env)] if callback_for else []
-            log = EpisodeLog(header.behavior, episodes, recorder)
+            log = EpisodeLog(header.behavior, episodes, recorder, running.env)
             yield from log.play(running.loop, running.policies.act, callbacks)
 
     def _wait_for(self, name: str, loop: EnvironmentLoop, policies: PolicyMap) -> str:

@@ -4,7 +4,13 @@ from collections import deque
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
-from demotools.envs.agent_env import ActionsByBehavior, AgentSteps, StepsByBehavior, TerminalSteps
+from demotools.envs.agent_env import (
+    ActionsByBehavior,
+    AgentEnv,
+    AgentSteps,
+    StepsByBehavior,
+    TerminalSteps,
+)
 from demotools.episode import Ending
 from demotools.rollout.loop import Callback, Controller, EnvironmentLoop
 from demotools.rollout.recording.recorder import Recorder
@@ -28,7 +34,12 @@ class EpisodeLog(Callback):
     short ones.
     """
 
-    def __init__(self, name: str, episodes: float, recorder: Recorder | None) -> None:
+    def __init__(
+        self, name: str, episodes: float, recorder: Recorder | None, env: AgentEnv | None = None
+    ) -> None:
+        """With `env`, the actions that it really played are recorded, in place of those given."""
+        self._env = env
+        self._answered: tuple[StepsByBehavior, ActionsByBehavior] = {}, {}
         self._name, self._to_begin, self._recorder = name, episodes, recorder
         self._open: dict[Agent, _OpenEpisode] = {}
         self.finished: deque[tuple[float, int]] = deque()
@@ -59,12 +70,19 @@ class EpisodeLog(Callback):
                 yield self.finished.popleft()
 
     def on_action(self, steps: StepsByBehavior, actions: ActionsByBehavior) -> None:
-        for behavior, own in actions.items():
+        if self._recorder:
+            self._answered = steps, actions
+
+    def _note_played_actions(self) -> None:
+        (steps, actions), self._answered = self._answered, ({}, {})
+        for behavior, asked in actions.items():
+            own = self._env.played(behavior, asked) if self._env else asked
             for row, agent_id in enumerate(steps[behavior].decisions.agent_ids.tolist()):
                 if episode := self._open.get((behavior, agent_id)):
                     episode.action = own.continuous[row], own.discrete[row]
 
     def on_step(self, steps: StepsByBehavior) -> None:
+        self._note_played_actions()
         for behavior, own in steps.items():
             if own.terminals:
                 self._end(behavior, own.terminals)

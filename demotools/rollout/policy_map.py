@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from demotools.envs.agent_env import AgentEnv, StepsByBehavior
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
+from demotools.fitting import sensor_order
 from demotools.policy.paths import find_policy, folder_name, policy_in
 from demotools.rollout import actors
 from demotools.rollout.actors import Actor
-from demotools.spec import ActionBuffers, BehaviorSpec, require_fit, split_team
+from demotools.spec import ActionBuffers, BehaviorSpec, split_team
 
 logger = logging.getLogger(__name__)
 
@@ -110,14 +113,18 @@ def trained_actor(
     path: Path, name: str, spec: BehaviorSpec, owner: str, seed: int = 0, stochastic: bool = False
 ) -> Iterator[Actor]:
     """From an .onnx file, a .pt file or a run. It must fit `spec`, which is that of `owner`."""
+
+    def fitted(actor: Actor, own: BehaviorSpec) -> Actor:
+        order = np.argsort(sensor_order(own, str(path), spec, owner, _MISFIT_REMEDY)).tolist()
+        return actor if order == sorted(order) else actors.ReorderedActor(actor, order)
+
     if path.suffix.lower() == ".onnx":
         from demotools.policy.onnx.model import OnnxModel
 
         model = OnnxModel.read(path, seed)
-        require_fit(model.spec, str(path), spec, owner, _MISFIT_REMEDY)
         if not (stochastic or model.has_deterministic_outputs):
             logger.warning("%s has no deterministic outputs, so its actions are sampled.", path)
-        yield actors.OnnxActor(model, deterministic=not stochastic)
+        yield fitted(actors.OnnxActor(model, deterministic=not stochastic), model.spec)
         return
 
     from demotools.policy.io import load_policy_file
@@ -126,5 +133,4 @@ def trained_actor(
 
     with seeded_torch(seed):
         policy = load_policy_file(find_policy(path, name), spec).policy
-        require_fit(policy.spec, str(path), spec, owner, _MISFIT_REMEDY)
-        yield PolicyActor(policy, deterministic=not stochastic)
+        yield fitted(PolicyActor(policy, deterministic=not stochastic), policy.spec)

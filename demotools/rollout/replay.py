@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from demotools.data.demonstrations import Demonstrations
 from demotools.envs.agent_env import DecisionSteps
-from demotools.episode import Demonstrations
 from demotools.rollout.actors import Actor
 from demotools.spec import ActionBuffers, Array, SensorKind
 

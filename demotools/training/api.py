@@ -9,11 +9,10 @@ from typing import Any
 from demotools.config.loading import ConfigSource, config_label, load_config
 from demotools.config.run import RunConfig
 from demotools.config.support import warn_of_remarks
-from demotools.data.in_memory import takes_demonstrations
+from demotools.data.loading import Recordings
 from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
-from demotools.format.demo_file import Paths, as_paths
 from demotools.policy.registry import EncoderChoice, chosen_encoder
 from demotools.policy.runtime import choose_device
 from demotools.training.callbacks import Callback
@@ -26,13 +25,12 @@ logger = logging.getLogger(__name__)
 DEFAULT_AGENTS = 16
 
 
-@takes_demonstrations
 def train(
     config: ConfigSource | None = None,
     env: EnvSource | None = None,
     run_id: str | None = None,
     *,
-    demos: Paths | None = None,
+    demos: Recordings | None = None,
     reward: Reward | None = None,
     max_steps: int | None = None,
     results_dir: StrPath | None = None,
@@ -86,7 +84,7 @@ def train(
 
 
 def _recipe(
-    demos: Paths,
+    demos: Recordings,
     reward: Reward | None,
     max_steps: int | None,
     env: EnvSource | None,
@@ -100,8 +98,8 @@ def _recipe(
             "editor` for Unity, or use `demotools clone`, which needs none."
         )
     copies = EnvFactory.of(env, agents, env_kwargs, DEFAULT_AGENTS).copies
-    paths = [str(each) for each in as_paths(demos)]
-    return recipe_for(cache.get(paths), paths, reward, max_steps, plays_evaluations=copies > 1)
+    path = cache.add(demos)
+    return recipe_for(cache.get(path), path, reward, max_steps, plays_evaluations=copies > 1)
 
 
 def _set_max_steps(config: RunConfig, max_steps: int) -> None:

@@ -12,13 +12,15 @@ from demotools.config.behavior import BehaviorSettings
 from demotools.config.run import RunConfig
 from demotools.envs.factory import EnvFactory
 from demotools.errors import DemotoolsError
+from demotools.fitting import sensor_order
 from demotools.policy.encoders.vision import ImageTooSmallError
+from demotools.policy.growth.transfer import grown
 from demotools.policy.io import SavedPolicy, load_policy_file
 from demotools.policy.paths import find_policy
 from demotools.rl.interfaces import Trainer
 from demotools.rl.metrics import MetricsLogger
 from demotools.rollout.rollout_worker import BehaviorInfo
-from demotools.spec import BehaviorSpec, require_fit
+from demotools.spec import BehaviorSpec
 from demotools.training.behavior_run import BehaviorRun
 from demotools.training.behavior_training import BehaviorTraining
 from demotools.training.builder import build_trainer
@@ -114,11 +116,6 @@ def _inference_run(
 ) -> BehaviorRun:
     if saved is None:
         raise DemotoolsError(f"'{name}' has no trained policy to play. Train it first.")
-    require_fit(
-        saved.policy.spec,
-        str(saved.path),
-        spec,
-        "the environment",
-        "Use the one it was trained in.",
-    )
-    return BehaviorRun(name, settings, saved.policy, MetricsLogger())
+    remedy = "Use the one it was trained in."
+    sensor_order(saved.policy.spec, str(saved.path), spec, "the environment", remedy)
+    return BehaviorRun(name, settings, grown(saved.policy, spec, str(saved.path)), MetricsLogger())

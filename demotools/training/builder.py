@@ -10,12 +10,13 @@ from demotools import plugins
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.networks import Component, NetworkSettings
 from demotools.errors import DemotoolsError
+from demotools.fitting import require_fit
 from demotools.policy.config import DEFAULT_HEAD, PolicyConfig
 from demotools.policy.growth.transfer import grown
 from demotools.policy.io import SavedPolicy
 from demotools.policy.policy import Policy
 from demotools.rl.interfaces import Trainer, TrainingContext
-from demotools.spec import ActionBounds, BehaviorSpec, SensorKind, differing_bounds, require_fit
+from demotools.spec import ActionBounds, BehaviorSpec, SensorKind, differing_bounds
 from demotools.training.checkpoint import Checkpoint
 from demotools.training.demo_cache import DemoCache
 from demotools.training.fine_tuning import (

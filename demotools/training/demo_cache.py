@@ -6,10 +6,14 @@ import torch
 
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.values import DemoPath
+from demotools.data.demonstrations import Demonstrations
+from demotools.data.loading import Recordings, as_recordings, load
+from demotools.fitting import sensor_order
 from demotools.format.demo_file import ActionLayout, as_paths
-from demotools.format.reader import load
 from demotools.rl.demonstrations import DemoDataset
-from demotools.spec import BehaviorSpec, require_fit
+from demotools.spec import BehaviorSpec
+
+IN_MEMORY = "(demonstrations in memory)"  # What a config has in place of their path.
 
 _Key = tuple[ActionLayout | Path | None, ...]
 
@@ -23,11 +27,16 @@ class DemoCache:
         self.device = device
         self._datasets: dict[_Key, DemoDataset] = {}
 
-    def get(
-        self,
-        path: DemoPath,
-        actions: ActionLayout | None = None,
-    ) -> DemoDataset:
+    def add(self, recordings: Recordings, actions: ActionLayout | None = None) -> DemoPath:
+        """Returns the `demo_path` by which a config names them."""
+        given = as_recordings(recordings)
+        if not any(isinstance(each, Demonstrations) for each in given):
+            return str(given[0]) if len(given) == 1 else list(map(str, given))
+        demos = load(given, actions)
+        self._datasets[_key(IN_MEMORY, actions)] = DemoDataset(demos, demos.label, self.device)
+        return IN_MEMORY
+
+    def get(self, path: DemoPath, actions: ActionLayout | None = None) -> DemoDataset:
         key = _key(path, actions)
         if key not in self._datasets:
             label = ", ".join(map(str, as_paths(path)))
@@ -42,10 +51,15 @@ class DemoCache:
     def fitting(
         self, path: DemoPath, actions: ActionLayout | None, spec: BehaviorSpec
     ) -> DemoDataset:
+        """The recordings, from now on with their sensors in `spec`'s order."""
         found = self.get(path, actions)
         remedy = (
             "Correct demo_path or --env. If the agent has changed, record again, or fit the "
             "recordings to it with `demotools edit` (--sensors, --sensor-values, --branches)."
         )
-        require_fit(found.demos.spec, found.label, spec, "the environment", remedy)
+        order = sensor_order(found.demos.spec, found.label, spec, "the environment", remedy)
+        if (demos := found.demos.with_sensors(order)) is not found.demos:
+            found = self._datasets[_key(path, actions)] = DemoDataset(
+                demos, found.label, self.device
+            )
         return found

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 
+from demotools.fitting import require_fit
 from demotools.interrupts import stop_event
 from demotools.policy.snapshot import Snapshot
 from demotools.progress import progress_bar
 from demotools.rollout.array_actor import samples_in_numpy
 from demotools.rollout.rollout_worker import BehaviorInfo, Rollout, RolloutRequest
 from demotools.rollout.workers.pool import Pool
-from demotools.spec import require_fit, split_team
+from demotools.spec import split_team
 from demotools.training.behavior_run import BehaviorRun
 from demotools.training.curriculum import Curriculum
 from demotools.training.self_play import SelfPlay

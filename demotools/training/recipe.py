@@ -4,6 +4,7 @@ import logging
 from typing import Any, Literal
 
 from demotools.config.trainers import ResidualSettings
+from demotools.config.values import DemoPath
 from demotools.errors import DemotoolsError
 from demotools.rl.demonstrations import DemoDataset
 
@@ -38,7 +39,7 @@ def _steps_per_update(max_steps: int | None) -> float:
 
 def recipe_for(
     demos: DemoDataset,
-    paths: list[str],
+    path: DemoPath,
     reward: Reward | None,
     max_steps: int | None,
     plays_evaluations: bool,
@@ -46,7 +47,7 @@ def recipe_for(
     if reward not in (None, "task", "gail"):
         raise DemotoolsError(f"reward is 'task' or 'gail', not '{reward}'.")
     has_rewards = demos.has_rewards
-    source = {"demo_path": paths[0] if len(paths) == 1 else paths}
+    source = {"demo_path": path}
     if reward is None and not has_rewards:
         logger.info(
             f"{demos.label} holds no rewards, so GAIL gives them. If the environment has its "

@@ -171,7 +171,7 @@ def test_what_we_write_has_robomimics_layout():
             "past the limit",
         ),
         (lambda demo: demo.update(rewards=[1.0]), "shape of rewards"),
-        (lambda demo: demo.pop("obs"), "lacks /data/demo_10/obs"),
+        (lambda demo: (demo.pop("obs"), demo.update(rewards=demo["dones"])), "lacks obs/"),
     ],
 )
 def test_bad_hdf5_is_refused_and_leaves_no_output(spoil, message):

@@ -115,7 +115,7 @@ def test_a_camera_that_is_left_out_needs_no_place_in_the_output():
         ({"total_episodes": 3}, "only 2 of its 3 episodes"),
         ({"data_path": "../elsewhere.parquet"}, "outside its folder"),
         ({"video_path": "{video_key}.mp4"}, "missing or damaged"),
-        ({"features": {}}, "no feature 'action'"),
+        ({"features": {}}, "no array is called like an action"),
     ],
 )
 def test_a_broken_dataset_gets_one_message_and_no_output(changes, message):

@@ -15,7 +15,6 @@ from recordings import contents, recordings
 
 import demotools
 from demotools import DemotoolsError
-from demotools.data.converters import exchange
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +55,7 @@ def test_the_recordings_environment_is_recovered_with_its_arguments():
 @given(write=recordings())
 def test_episodes_written_in_blocks_come_back_whole(write):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(exchange, "_VALUES_AT_ONCE", 2)
+        patch.setattr("demotools.episode._VALUES_AT_ONCE", 2)
         demotools.convert(write("a.demo"), "x-v0", force=True)
     demotools.convert("x-v0", "back.demo", force=True)
     assert contents("back.demo") == contents("a.demo")

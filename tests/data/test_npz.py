@@ -1,5 +1,7 @@
 """How other tools' .npz files mark their episodes."""
 
+import re
+
 import numpy as np
 import pytest
 from recordings import steps_of
@@ -43,7 +45,7 @@ def test_imitations_indices_split_the_steps():
 def test_ignored_arrays_are_named_in_one_warning(caplog):
     convert(infos=np.array([{}] * 3), qpos=[0, 0, 0], indices=[0, 1, 2], states=[4, 5, 6])
     (warning,) = (each for each in caplog.messages if "not read" in each)
-    assert warning.endswith("infos (pickled), obs (states is read in its place), qpos, indices.")
+    assert re.search(r"not read: indices, infos \(pickled.*\), qpos, states\. --role", warning)
     caplog.clear()
     demotools.convert("out.demo", "ours.npz")
     demotools.convert("ours.npz", "back.demo")

@@ -139,8 +139,8 @@ def test_hybrid_actions_in_one_array_keep_their_sensors_by_name():
 @pytest.mark.parametrize(
     ("actions", "size", "options", "message"),
     [
-        ([0.5], 4, {"env": "Pendulum-v1"}, r"in.npz does not fit.*\(4,\).*Pendulum has.*\(3,\)"),
-        ([[0.5, 1]], 3, {"env": "Pendulum-v1"}, "2 continuous, and Pendulum has.*1 continuous"),
+        ([0.5], 4, {"env": "Pendulum-v1"}, r"(?s)in.npz does not fit Pendulum.*vector 4 +vector 3"),
+        ([[0.5, 1]], 3, {"env": "Pendulum-v1"}, "2 continuous.*Pendulum has 1 continuous"),
         ([0, 2], 4, {"env": "CartPole-v1"}, "discrete action 2, and CartPole takes.* 0 to 1"),
         ([0.5], 4, {"env": "CartPole-v1"}, "discrete action 0.5"),
         ([0.5], 3, {"action_bounds": [(0, 1), (0, 2)]}, "1 continuous, but there are 2 pairs"),

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import demotools
-from demotools.data.converters import exchange, npz_reader, zarr_store
+from demotools import episode
+from demotools.data.converters import npz_reader, zarr_writer
 from demotools.data.converters.lerobot import writer as lerobot_writer
 
 STEPS, EPISODES, SIDE = 1200, 12, 64
@@ -24,10 +25,10 @@ def camera_recording(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     for module, name in [
-        (exchange, "_VALUES_AT_ONCE"),
+        (episode, "_VALUES_AT_ONCE"),
         (npz_reader, "_VALUES_AT_ONCE"),
         (npz_reader, "_EAGER_BYTES"),
-        (zarr_store, "_CHUNK_BYTES"),
+        (zarr_writer, "_CHUNK_BYTES"),
         (lerobot_writer, "_ROW_GROUP_BYTES"),
     ]:
         monkeypatch.setattr(module, name, 2**17)

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from demotools import ActionSpec, DemotoolsError
-from demotools.envs.spaces import ActionCodec, ObservationCodec
+from demotools.envs.observations import ObservationCodec
+from demotools.envs.spaces import ActionCodec
 
 SHAPES = st.sampled_from([(), (1,), (3,), (2, 2)])
 LEAVES = st.one_of(

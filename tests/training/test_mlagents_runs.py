@@ -116,7 +116,7 @@ def test_its_flags_reach_the_player_and_its_run_folder_is_written(capsys):
     assert "Is Training" in scalars({"folder": "results/r"})
     plain, old, new = (Path(f"results/r/Goal{x}.onnx") for x in ("", ".barracuda", ".sentis"))
     assert plain.read_bytes() == old.read_bytes() != new.read_bytes()
-    assert "It suits your package, 2.x" in capsys.readouterr().out
+    assert "It is for com.unity.ml-agents 2.x" in capsys.readouterr().out
     with pytest.raises(SystemExit, match="1"):
         run_learn(*words)
     assert "--force" in capsys.readouterr().err

@@ -14,13 +14,13 @@ from demotools.data.assessment.states import (
     state_sizes,
     states_at,
 )
-from demotools.data.in_memory import takes_demonstrations
+from demotools.data.demonstrations import Demonstrations
+from demotools.data.loading import Recordings, load
 from demotools.data.summary import summarize
-from demotools.episode import Demonstrations
 from demotools.errors import DemotoolsError
-from demotools.format.demo_file import ActionLayout, Paths
-from demotools.format.reader import load
-from demotools.spec import Array, SensorKind, differing_bounds, require_fit
+from demotools.fitting import sensor_order
+from demotools.format.demo_file import ActionLayout
+from demotools.spec import Array, SensorKind, differing_bounds
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +31,9 @@ _LEAST_GROUPS = 5
 _MOST_PLACES, _MOST_VALUES = 6, 3
 
 
-@takes_demonstrations
-def compare(path: Paths, against: Paths, *, actions: ActionLayout | None = None) -> dict[str, Any]:
+def compare(
+    path: Recordings, against: Recordings, *, actions: ActionLayout | None = None
+) -> dict[str, Any]:
     """Compare recordings, such as a person's, with others, such as an agent's.
 
     Returns what `inspect` does of `against`, with the "unseen" states: those that it reaches and
@@ -42,12 +43,14 @@ def compare(path: Paths, against: Paths, *, actions: ActionLayout | None = None)
 
 
 def compare_loaded(shown: Demonstrations, reached: Demonstrations) -> dict[str, Any]:
-    names = [str(each.files[0]) for each in (shown, reached)]
+    names = [shown.label, reached.label]
     for name, demos in zip(names, (shown, reached), strict=True):
         if not demos.steps:
             raise DemotoolsError(f"{name} has no steps to compare. Record at least one.")
     remedy = "Compare recordings of the same agent."
-    require_fit(reached.spec, names[1], shown.spec, names[0], remedy)
+    reached = reached.with_sensors(
+        sensor_order(reached.spec, names[1], shown.spec, names[0], remedy)
+    )
     if differing_bounds(shown.action_bounds, reached.action_bounds):
         logger.warning(f"{' and '.join(names)} have other action bounds, so their actions differ.")
     return summarize(reached) | {"unseen": _Coverage(shown, reached).unseen()}

@@ -11,7 +11,7 @@ import numpy as np
 
 from demotools.data.assessment.digest import Digest
 from demotools.data.assessment.states import Standardizer, nearest
-from demotools.episode import Demonstrations
+from demotools.data.demonstrations import Demonstrations
 from demotools.spec import Array
 
 # "The same situation", in standard deviations: over all values, and for any one.

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from demotools.data.assessment.states import sampled_steps, state_sizes, states_at
+from demotools.data.demonstrations import Demonstrations
 from demotools.data.idle import equal_to_next, idle_steps
-from demotools.episode import Demonstrations
+from demotools.data.loading import concatenate
 from demotools.errors import DemotoolsError
-from demotools.format.reader import concatenate
 from demotools.spec import Array
 
 _MOST_STATES = 6000

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from demotools.episode import Demonstrations, Ending
+from demotools.data.demonstrations import Demonstrations
+from demotools.episode import Ending
 from demotools.spec import Array
 
 _LEAST_EPISODES = 3

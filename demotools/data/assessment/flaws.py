@@ -9,10 +9,11 @@ import numpy as np
 from demotools.data.assessment.conflicts import find_conflicts
 from demotools.data.assessment.digest import Digest
 from demotools.data.assessment.failures import low_returns, odd_endings
+from demotools.data.demonstrations import Demonstrations
 from demotools.data.idle import LONG_IDLE, idle_steps, stretches
 from demotools.data.keys import levels_of, nearest_level
 from demotools.data.text import counted, index_ranges, number
-from demotools.episode import Demonstrations, Ending
+from demotools.episode import Ending
 from demotools.spec import Array
 
 _ENOUGH = ((20, 60), (5, 500), (1, 5000))  # Episodes and steps. Any one pair will do.

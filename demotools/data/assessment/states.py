@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from demotools.episode import Demonstrations, SensorColumn
+from demotools.data.demonstrations import Demonstrations
+from demotools.episode import SensorColumn
 from demotools.spec import Array, BehaviorSpec, ObservationSpec, SensorKind
 
 _CELLS_A_SIDE = 12  # A picture is averaged down to at most so many.

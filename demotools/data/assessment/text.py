@@ -70,7 +70,7 @@ def describe_place(place: dict[str, Any]) -> str:
 
 
 def set_name(summary: dict[str, Any]) -> str:
-    first, *others = summary["files"]
+    first, *others = summary["files"] or [summary["behavior"]]
     return first + f" and {len(others)} more" * bool(others)
 
 

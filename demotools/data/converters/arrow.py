@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.dataset
 import pyarrow.parquet as pq
 
+from demotools.data.importing.listing import Arrays, Unreadable
 from demotools.format.limits import EXPANSION_ALLOWANCE_BYTES, MAX_COMPRESSION, FormatError
 from demotools.spec import Array
 
@@ -28,6 +30,27 @@ def to_numpy(column: Any) -> Array:
     if values.null_count:
         raise FormatError("a column has empty cells")
     return np.asarray(values.to_numpy(zero_copy_only=False)).reshape(shape)
+
+
+def table_arrays(files: list[Path], data_format: str) -> Arrays:
+    """The columns of these files, with each field of a struct as an array of its own."""
+    paths = [str(file.absolute()) for file in files]
+    table = pyarrow.dataset.dataset(paths, format=data_format).to_table(use_threads=False)
+    arrays: Arrays = {}
+
+    def add(name: str, column: Any) -> None:
+        if pa.types.is_struct(column.type):
+            for field in column.type:
+                add(f"{name}/{field.name}", pc.struct_field(column, [field.name]))
+            return
+        try:
+            arrays[name] = to_numpy(column)
+        except FormatError as error:
+            arrays[name] = Unreadable(str(error))
+
+    for name in table.column_names:
+        add(name, table[name])
+    return arrays
 
 
 def from_numpy(rows: Array) -> Any:

@@ -3,33 +3,20 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from urllib.parse import quote, unquote
 
-from demotools.format.limits import FormatError
-from demotools.spec import ActionSpec, ObservationSpec
+import numpy as np
 
-_SINGLES = {
-    "episode": "episode",
-    "episode_id": "episode",
-    "step": "step",
-    "reward": "reward",
-    "rewards": "reward",
-    "group_reward": "group_reward",
-    "ending": "ending",
-    "done": "done",
-    "dones": "done",
-    "terminated": "terminated",
-    "truncated": "truncated",
-    "behavior": "behavior",
-    "sensor_names": "sensor_names",
-    "action_bounds": "action_bounds",
-}
+from demotools.format.limits import FormatError
+from demotools.spec import ActionSpec, Array, ObservationSpec
+
 _SENSOR = re.compile(r"(obs|observation|goal|buffer|goal_buffer)((?:_?\d{1,8})?(?:_\d{1,8}){0,2})")
 _CONTINUOUS = re.compile(r"continuous(?:_actions?)?(?:_?(\d{1,8}))?")
 _DISCRETE = re.compile(r"discrete(?:_actions?)?(?:_?(\d{1,8}))?(?:_of_(\d{1,8}))?")
-_ALLOWED = re.compile(r"allowed_(\d{1,8})_(\d{1,8})")
+_NUMBERED = re.compile(r"(.*?[^\d_])((?:_?\d{1,8})(?:_\d{1,8}){0,2})")
 _UNTYPED_ACTION = re.compile(r"(actions?|act)_?\d*")
 
 
@@ -67,69 +54,91 @@ def normalized(title: str) -> str:
     return re.sub(r"[\W_]+", "_", title.lower()).strip("_")
 
 
-def is_header(cells: Iterable[str]) -> bool:
+def is_header(cells: Iterable[str], patterns: Iterable[str] = ()) -> bool:
+    """`patterns` are the columns to which the user has given roles."""
     titles = list(map(normalized, cells))
-    return any(map(_SENSOR.fullmatch, titles)) and any(
+    if any(
+        _is_named(title, patterns) or _is_named(_place_of(title)[0], patterns) for title in titles
+    ):
+        return True
+    is_seen = any(
+        _SENSOR.fullmatch(title) or re.fullmatch(r"states?_?\d*", title) for title in titles
+    )
+    return is_seen and any(
         pattern.fullmatch(title)
         for title in titles
         for pattern in (_CONTINUOUS, _DISCRETE, _UNTYPED_ACTION)
     )
 
 
+def _is_named(title: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(title, each.lower()) or title == normalized(each) for each in patterns)
+
+
 @dataclass
-class Header:
-    """Where each thing is, as indices of columns."""
+class Group:
+    """The columns of one array, by their place in its rows."""
 
-    singles: dict[str, int] = field(default_factory=dict)
-    sensors: dict[int, dict[tuple[int, ...], int]] = field(default_factory=dict)
-    prefixes: dict[int, str] = field(default_factory=dict)
-    continuous: dict[int, int] = field(default_factory=dict)
-    discrete: dict[int, int] = field(default_factory=dict)
-    branch_sizes: dict[int, int] = field(default_factory=dict)
-    allowed: dict[tuple[int, int], int] = field(default_factory=dict)
-    ignored: list[str] = field(default_factory=list)
+    places: dict[tuple[int, ...], int]
+    sensor: int | None = None  # Its number, if its titles are those of a sensor.
+    prefix: str = "obs"
+    sizes: dict[tuple[int, ...], int] = field(default_factory=dict)  # Of discrete branches.
 
-    @staticmethod
-    def parse(cells: list[str]) -> "Header":
-        header = Header()
-        for column, cell in enumerate(cells):
-            if header._place(normalized(cell), column) != column:
-                raise FormatError(f"it has the column '{cell.strip()}' twice; remove one")
-        return header
+    @property
+    def columns(self) -> list[int]:
+        return [self.places[place] for place in sorted(self.places)]
 
-    def _place(self, title: str, column: int) -> int:
-        """Note what the column holds. Returns the first column that claimed to hold the same."""
-        if title in _SINGLES:
-            return self.singles.setdefault(_SINGLES[title], column)
-        if match := _SENSOR.fullmatch(title):
-            numbers = [int(number) for number in re.findall(r"\d+", match[2])] or [0]
-            sensor, *place = numbers if len(numbers) > 1 else [0, *numbers]
-            self.prefixes[sensor] = match[1]
-            return self.sensors.setdefault(sensor, {}).setdefault(tuple(place), column)
-        if match := _CONTINUOUS.fullmatch(title):
-            return self.continuous.setdefault(int(match[1] or 0), column)
-        if match := _DISCRETE.fullmatch(title):
-            if match[2]:
-                self.branch_sizes[int(match[1] or 0)] = int(match[2])
-            return self.discrete.setdefault(int(match[1] or 0), column)
-        if match := _ALLOWED.fullmatch(title):
-            return self.allowed.setdefault((int(match[1]), int(match[2])), column)
-        if _UNTYPED_ACTION.fullmatch(title):
+    @property
+    def branch_sizes(self) -> list[int]:
+        """0 where a title does not say."""
+        return [self.sizes.get(place, 0) for place in sorted(self.places)]
+
+    def spec(self, name: str) -> ObservationSpec:
+        """A sensor with no column has size 0."""
+        shape = tuple(len(set(axis)) for axis in zip(*self.places, strict=False)) or (0,)
+        if len(set(map(len, self.places))) > 1 or math.prod(shape) != len(self.places):
             raise FormatError(
-                f"the column '{title}' could hold either kind of action; call it continuous_0, or "
-                "discrete_0_of_3 if it has 3 choices"
+                f"the columns of sensor {self.sensor} do not fill a grid; add those that are "
+                "missing"
             )
-        if title:
-            self.ignored.append(title)
-        return column
+        return ObservationSpec(shape, name, "goal" in self.prefix, "buffer" in self.prefix)
 
-    def sensor(self, index: int, name: str) -> tuple[ObservationSpec, list[int]]:
-        """A sensor, and its columns in order. One with no column has size 0."""
-        places, prefix = self.sensors.get(index, {}), self.prefixes.get(index, "obs")
-        shape = tuple(len(set(axis)) for axis in zip(*places, strict=False)) or (0,)
-        if len({len(place) for place in places}) > 1 or math.prod(shape) != len(places):
-            raise FormatError(
-                f"the columns of sensor {index} do not fill a grid; add those that are missing"
-            )
-        spec = ObservationSpec(shape, name, "goal" in prefix, "buffer" in prefix)
-        return spec, [places[place] for place in sorted(places)]
+    def padded(self, masks: Array, sizes: list[int]) -> Array:
+        """A choice that has no column is allowed."""
+        choices = [(branch, choice) for branch, size in enumerate(sizes) for choice in range(size)]
+        columns = dict(zip(sorted(self.places), masks.T, strict=True))
+        return (
+            np.array([columns.get(each, np.ones(len(masks))) for each in choices])
+            .reshape(-1, len(masks))
+            .T
+        )
+
+
+def grouped(titles: list[str], patterns: Collection[str]) -> dict[str, Group]:
+    """By array. Columns such as `force_0` and `force_1` are one, unless `patterns` name them."""
+    groups: dict[str, Group] = {}
+    for column, cell in enumerate(titles):
+        title, group = normalized(cell), Group({})
+        name, place = _place_of(title)
+        if named := [each for each in patterns if normalized(each) == title and "*" not in each]:
+            name, place = named[0], (0,)
+        elif _is_named(title, patterns) and not _is_named(name, patterns):
+            name, place = title, (0,)
+        elif match := _SENSOR.fullmatch(title):
+            sensor, *rest = place if len(place) > 1 else (0, *place)
+            name, place, group = f"obs_{sensor}", tuple(rest), Group({}, sensor, match[1])
+        elif (match := _CONTINUOUS.fullmatch(title)) or (match := _DISCRETE.fullmatch(title)):
+            name, place = title.partition("_")[0].rstrip("0123456789"), (int(match[1] or 0),)
+            if name == "discrete" and match[2]:
+                groups.setdefault(name, group).sizes[place] = int(match[2])
+        elif name.startswith("next_obs") and len(place) > 1:
+            name, place = f"{name}_{place[0]}", place[1:]
+        if title and groups.setdefault(name, group).places.setdefault(place, column) != column:
+            raise FormatError(f"it has the column '{cell.strip()}' twice; remove one")
+    return groups
+
+
+def _place_of(title: str) -> tuple[str, tuple[int, ...]]:
+    if match := _NUMBERED.fullmatch(title):
+        return match[1], tuple(map(int, re.findall(r"\d+", match[2])))
+    return title, (0,)

@@ -26,7 +26,9 @@ _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 class Table:
     """Call `read` once. It gives numbers as one array, so that no cell outlives its row."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, patterns: list[str]) -> None:
+        """`patterns` name columns by which the header is known, beside the usual ones."""
+        self._patterns = patterns
         decoded = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS).best()
         if decoded is None:
             raise FormatError("it is not text in a usual encoding; save it as CSV UTF-8")
@@ -40,11 +42,12 @@ class Table:
     def _find_header(self) -> tuple[int, str, list[str]]:
         for number, line in enumerate(islice(self._lines, _LINES_ABOVE_HEADER), 1):
             for separator in _SEPARATORS:
-                if separator in line and is_header(cells := line.split(separator)):
+                if separator in line and is_header(cells := line.split(separator), self._patterns):
                     return number, separator, [cell.strip().strip('"') for cell in cells]
         raise FormatError(
             "no line names its columns; it needs a header such as "
-            "episode,obs_0,obs_1,continuous_0,discrete_0_of_3,reward,done"
+            "episode,obs_0,obs_1,continuous_0,discrete_0_of_3,reward,done, or --role COLUMN=ROLE "
+            "for others"
         )
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
@@ -65,7 +68,9 @@ class Table:
                     )
                 is_short = len(cells) < width
                 cells += [""] * (width - len(cells))
-                if normalized(cells[width - 1]) != first_title or not is_header(cells):
+                if normalized(cells[width - 1]) != first_title or not is_header(
+                    cells, self._patterns
+                ):
                     yield line, cells
         except csv.Error as error:
             raise FormatError(

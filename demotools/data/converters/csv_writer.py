@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from demotools.data.converters import csv_columns
-from demotools.data.converters.exchange import Dataset
+from demotools.data.dataset import Dataset, native_bounds
 from demotools.episode import Episode
 from demotools.errors import DemotoolsError
 from demotools.spec import Array, SensorKind
@@ -20,7 +20,8 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
         if sensor.kind is SensorKind.IMAGE:
             raise DemotoolsError(
                 f"{path} cannot hold sensor {index} ({sensor.describe()}): CSV is for vector data. "
-                f"Write .npz or .hdf5, or first run `demotools edit --drop-sensor {index}`."
+                "Write .npz or .hdf5, choose others with --sensors, or first run `demotools edit "
+                f"--drop-sensor {index}`."
             )
     titles = ["episode", "step"]
     titles += [title for pair in enumerate(sensors) for title in csv_columns.sensor_titles(*pair)]
@@ -35,10 +36,12 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
         csv_columns.as_text(dataset.description.behavior),
         "/".join(csv_columns.as_text(sensor.name) for sensor in sensors),
     ]
-    if dataset.description.is_native:
+    if (bounds := native_bounds(dataset.description)) is not None:
         titles.append("action_bounds")
-        bounds = zip(*dataset.description.action_bounds, strict=True)
         names.append("/".join(f"from {low} to {high}" for low, high in bounds))
+    if spec.discrete_starts:
+        titles.append("action_starts")
+        names.append("/".join(f"from {start}" for start in spec.discrete_starts))
     blanks, size = [""] * len(names), _CELLS_AT_ONCE // len(titles) + 1
     with scratch.open("w", newline="", encoding="ascii") as file:
         writer = csv.writer(

@@ -1,6 +1,7 @@
 """The formats that `convert` knows, and how a path tells which one it is."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
@@ -13,6 +14,7 @@ from demotools.extras import needing_extra
 
 @dataclass(frozen=True)
 class Format:
+    title: str  # As in "cannot be read as ...".
     reader: str  # A module of this package and its function, as is the writer.
     writer: str
     suffixes: tuple[str, ...] = ()
@@ -27,9 +29,10 @@ _LEROBOT: dict[str, Any] = {
     "writes_folder": True,
 }
 FORMATS = {
-    "demo": Format("", "demo:write", (".demo",)),
-    "mlagents": Format("", "", (".demo",)),
+    "demo": Format("a recording", "", "demo:write", (".demo",)),
+    "mlagents": Format("a recording", "", "", (".demo",)),
     "minari": Format(
+        "a Minari dataset",
         "minari_reader:read",
         "minari_writer:write",
         (),
@@ -37,15 +40,28 @@ FORMATS = {
         "minari",
         True,
     ),
-    "robomimic": Format("robomimic:read", "robomimic:write", (".hdf5", ".h5")),
-    "npz": Format("npz_reader:read", "npz_writer:write", (".npz",)),
-    "csv": Format("csv_reader:read", "csv_writer:write", (".csv", ".tsv")),
-    "lerobot": Format("lerobot.reader:read", "lerobot.writer:write", **_LEROBOT),
-    "lerobot-v2": Format("lerobot.reader:read", "lerobot.writer:write_v2", **_LEROBOT),
+    "robomimic": Format(
+        "an HDF5 dataset", "hdf5_reader:read", "robomimic_writer:write", (".hdf5", ".h5")
+    ),
+    "npz": Format("a .npz dataset", "npz_reader:read", "npz_writer:write", (".npz",)),
+    "csv": Format("CSV", "csv_reader:read", "csv_writer:write", (".csv", ".tsv")),
+    "lerobot": Format(
+        "a LeRobot dataset", "lerobot.reader:read", "lerobot.writer:write", **_LEROBOT
+    ),
+    "lerobot-v2": Format(
+        "a LeRobot dataset", "lerobot.reader:read", "lerobot.writer:write_v2", **_LEROBOT
+    ),
     "zarr": Format(
-        "zarr_store:read", "zarr_store:write", (".zarr",), (".zgroup", "zarr.json"), "zarr", True
+        "a Zarr dataset",
+        "zarr_reader:read",
+        "zarr_writer:write",
+        (".zarr",),
+        (".zgroup", "zarr.json"),
+        "zarr",
+        True,
     ),
     "imitation": Format(
+        "an imitation dataset",
         "imitation_reader:read",
         "npz_writer:write_for_imitation",
         (".npz",),
@@ -90,15 +106,38 @@ def find_source(path: Path) -> tuple[Path, str]:
         raise DemotoolsError(
             f"{path} has a name that tells no format. Make it end in one of {', '.join(suffixes)}."
         )
-    if any(each.suffix.lower() == ".demo" for each in path.iterdir()):
-        return path, "demo"
-    kind = next((name for name in FORMATS if is_folder_of(name, path)), None)
-    if kind is None:
+    kinds = [name for name in FORMATS if is_folder_of(name, path)]
+    if "minari" in kinds and not _is_minari(path):  # Other tools leave a metadata.json too.
+        kinds.remove("minari")
+    kinds = kinds or [name for name in ("demo", "robomimic", "npz") if numbered_files(path, name)]
+    if not kinds:
         raise DemotoolsError(
-            f"{path} holds neither .demo files nor a dataset of Minari, LeRobot, Zarr or "
-            "imitation. Name the folder that does; subfolders are not searched."
+            f"{path} holds neither .demo, .hdf5 or .npz files, nor a dataset of Minari, LeRobot, "
+            "Zarr or imitation. Name the folder that does; subfolders are not searched."
         )
-    return (path / "data" if (path / "data/metadata.json").is_file() else path), kind
+    return (path / "data" if kinds[0] == "minari" and (path / "data").is_dir() else path), kinds[0]
+
+
+def _is_minari(folder: Path) -> bool:
+    return (folder / "data/metadata.json").is_file() or any(
+        (folder / name).exists() for name in ("main_data.hdf5", "0")
+    )
+
+
+def numbered_files(folder: Path, kind: str) -> list[Path]:
+    """The folder's files of this format, in the order of the numbers in their names.
+
+    If some are named like `episode_3.hdf5`, the others are copies or summaries, and are left out.
+    """
+    files = [
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in FORMATS[kind].suffixes and path.is_file() and path.name[0] != "."
+    ]
+    episodes = [path for path in files if re.fullmatch(r"episode_?\d+", path.stem, re.IGNORECASE)]
+    return sorted(
+        episodes or files, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path.name)
+    )
 
 
 def _kind_named(path: Path) -> str | None:

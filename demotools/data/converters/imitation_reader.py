@@ -1,46 +1,53 @@
 """The folder that `imitation` 1.0 saves: Arrow files with a row for each episode."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from demotools.data.converters import arrow, exchange
-from demotools.data.converters.arrays import to_dataset
-from demotools.data.converters.exchange import Dataset, ReadOptions
-from demotools.data.converters.lazy_rows import SpooledRows
+from demotools.data.converters import arrow
+from demotools.data.importing.lazy_rows import SpooledRows
+from demotools.data.importing.listing import Arrays, Listing, ReadOptions, Role, Unreadable
 from demotools.format.limits import FormatError
 from demotools.spec import Array
 
-_KIND = "an imitation dataset"
-_PER_STEP = {"acts": "actions", "rews": "rewards"}
-
 
 @contextmanager
-def read(path: Path, options: ReadOptions) -> Iterator[Dataset]:
-    with exchange.reading(path, _KIND):
-        observations, terminal = SpooledRows(options.scratch / "obs"), []
-        steps: dict[str, list[Array]] = {}
-        for row in _episodes(path):
-            observations.append(arrow.to_numpy(row["obs"].values))
-            terminal.append(row["terminal"].as_py())
-            for name in _PER_STEP.keys() & row.keys():
-                steps.setdefault(_PER_STEP[name], []).append(arrow.to_numpy(row[name].values))
-        ends = np.cumsum([len(each) for each in steps["actions"]])
-        arrays = {name: np.concatenate(parts) for name, parts in steps.items()}
-        layout = {"obs_0": observations, "indices": ends[:-1], "terminated": np.array(terminal)}
-        dataset = to_dataset((path, _KIND), arrays | layout, [], options.branches)
-    yield dataset
-
-
-def _episodes(folder: Path) -> Iterator[dict[str, Any]]:
-    if not (files := sorted(folder.glob("*.arrow"))):
-        raise FormatError("it holds no .arrow file")
-    for file in files:
+def read(path: Path, options: ReadOptions) -> Iterator[Listing]:
+    observations, terminal = SpooledRows(options.scratch / "obs"), []
+    steps: dict[str, list[Array]] = {}
+    others: Arrays = {}
+    for file in _data_files(path):
         with pa.OSFile(str(file)) as source:
             for batch in pa.ipc.open_stream(source):
+                names = set(batch.schema.names)
+                others |= dict.fromkeys(
+                    names - {"obs", "acts", "rews", "terminal"}, Unreadable("text")
+                )
                 for row in range(len(batch)):
-                    yield {name: batch[name][row] for name in batch.schema.names}
+                    observations.append(arrow.to_numpy(batch["obs"][row].values))
+                    terminal.append(batch["terminal"][row].as_py())
+                    for name in sorted(names & {"acts", "rews"}):
+                        steps.setdefault(name, []).append(arrow.to_numpy(batch[name][row].values))
+    ends = np.cumsum([len(each) for each in steps["acts"]])
+    arrays = {"obs": observations} | {name: np.concatenate(parts) for name, parts in steps.items()}
+    arrays |= {"indices": ends[:-1], "terminal": np.array(terminal)} | others
+    yield Listing(lambda: [arrays], path.stem, roles={"infos": Role("ignore")})
+
+
+def _data_files(folder: Path) -> list[Path]:
+    """`datasets` leaves its caches beside them, as Arrow files too."""
+    if (state := folder / "state.json").is_file():
+        listed = json.loads(state.read_bytes())["_data_files"]
+        files = [folder / Path(each["filename"]).name for each in listed]
+    else:
+        files = sorted(folder.glob("data-*-of-*[0-9].arrow"))
+    if not files:
+        raise FormatError("it holds no data-*.arrow file")
+    count = files[0].stem.rpartition("-of-")[2]
+    if not all(map(Path.is_file, files)) or (count.isdecimal() and int(count) != len(files)):
+        raise FormatError("some of its data-*.arrow files are missing; copy it again")
+    return files

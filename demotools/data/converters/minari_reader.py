@@ -7,227 +7,183 @@ whole episode at once, whatever size it declares. From Arrow and Parquet, it ret
 """
 
 import json
-import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import h5py
 import numpy as np
 from gymnasium import spaces
 
-from demotools.data.converters import exchange, hdf5
-from demotools.data.converters.exchange import DESCRIPTION_KEY, Dataset, Description, ReadOptions
-from demotools.data.converters.lazy_rows import Decoder, LazyRows
-from demotools.envs.spaces import ActionCodec, Keys, ObservationCodec, Space, leaves
-from demotools.episode import Episode
-from demotools.errors import DemotoolsError
+from demotools.data.converters.hdf5_reader import arrays_in, numbered_groups, subgroup
+from demotools.data.converters.rows import from_channels_last
+from demotools.data.dataset import DESCRIPTION_KEY, native_bounds, read_description, sensor_keys
+from demotools.data.importing.listing import (
+    Arrays,
+    Listing,
+    Origin,
+    ReadOptions,
+    Role,
+    StatedSensor,
+)
+from demotools.envs.observations import ObservationCodec, Sensor
+from demotools.envs.provenance import has_plain_spaces
+from demotools.envs.spaces import ActionCodec, Keys, Space, leaves
+from demotools.episode import Description
 from demotools.extras import needing_extra
 from demotools.format.limits import MAX_SENSOR_VALUES, FormatError
-from demotools.format.specs import check_sensors, checked_action_spec
-from demotools.spec import ActionBuffers, Array, BehaviorSpec
+from demotools.format.specs import checked_action_spec
+from demotools.spec import Array
 
-logger = logging.getLogger(__name__)
-
-_KIND = "a Minari dataset"
-
-
-class _StoredEpisode(Protocol):
-    is_unfinished: bool
-
-    def find(self, name: str, keys: Keys = ()) -> Any:
-        """The rows of a column, or of its part with these keys. None if there is none."""
-
-
-class _Hdf5Episode:
-    def __init__(self, group: h5py.Group) -> None:
-        self._group, self.is_unfinished = group, bool(group.attrs.get("unfinished"))
-
-    def find(self, name: str, keys: Keys = ()) -> Any:
-        names = [name, *(key if isinstance(key, str) else f"_index_{key}" for key in keys)]
-        return hdf5.member(self._group, *names) if "/".join(names) in self._group else None
-
-
-def _column(episode: _StoredEpisode, name: str, keys: Keys = ()) -> Any:
-    if (found := episode.find(name, keys)) is None:
-        raise FormatError(f"an episode lacks {'/'.join(map(str, [name, *keys]))}")
-    return found
-
-
-def _values(episode: _StoredEpisode, name: str, keys: Keys = ()) -> Array:
-    return np.asarray(_column(episode, name, keys))
+_Parts = Callable[[], Iterable[Arrays]]
 
 
 @contextmanager
-def read(folder: Path, options: ReadOptions) -> Iterator[Dataset]:
+def read(folder: Path, options: ReadOptions) -> Iterator[Listing]:
     """`folder` is the one that holds the metadata."""
+    metadata = json.loads((folder / "metadata.json").read_bytes())
     with ExitStack() as files:
-        with exchange.reading(folder, _KIND):
-            metadata = json.loads((folder / "metadata.json").read_bytes())
-            layout = _Own(metadata) if DESCRIPTION_KEY in metadata else _Foreign(folder, metadata)
-            stored = _stored_episodes(folder, metadata.get("data_format", "hdf5"), files)
-        episodes = exchange.guarded(_episodes(folder, stored, layout), folder, _KIND)
-        yield Dataset(layout.about, episodes, layout.native_actions)
+        count, parts = _episodes(folder, metadata.get("data_format", "hdf5"), files)
+        if count < metadata.get("total_episodes", 0):
+            raise FormatError(
+                f"it holds only {count:,} of its {metadata['total_episodes']:,} episodes"
+            )
+        is_ours = DESCRIPTION_KEY in metadata
+        listing = (
+            _ours(parts, metadata[DESCRIPTION_KEY])
+            if is_ours
+            else _theirs(parts, metadata, options.origin)
+        )
+        listing.parts_are_episodes = True
+        yield listing
 
 
-def _stored_episodes(folder: Path, data_format: str, files: ExitStack) -> Iterator[_StoredEpisode]:
-    if data_format in ("arrow", "parquet"):
-        with needing_extra("minari", f"{folder}, in Minari's {data_format} format,"):
-            from demotools.data.converters import minari_arrow
-        return minari_arrow.episodes(folder, data_format)
-    if data_format != "hdf5":
+def _episodes(folder: Path, data_format: str, files: ExitStack) -> tuple[int, _Parts]:
+    if data_format == "hdf5":
+        file = files.enter_context(h5py.File(folder / "main_data.hdf5", "r"))
+        names = numbered_groups(file)
+        return len(names), lambda: (_hdf5_episode(subgroup(file, name)) for name in names)
+    if data_format not in ("arrow", "parquet"):
         raise FormatError(f"its data_format '{data_format}' is not hdf5, arrow or parquet")
-    file = files.enter_context(h5py.File(folder / "main_data.hdf5", "r"))
-    return (_Hdf5Episode(hdf5.member(file, name)) for name in hdf5.numbered(file, "episode"))
+    with needing_extra("minari", f"{folder}, in Minari's {data_format} format,"):
+        from demotools.data.converters.arrow import table_arrays
 
-
-def _episodes(
-    folder: Path, stored: Iterable[_StoredEpisode], layout: "_Own | _Foreign"
-) -> Iterator[Episode]:
-    for episode in stored:
-        rewards = _values(episode, "rewards")
-        if not len(rewards):
-            continue
-        is_truncated = _values(episode, "truncations")[-1] and not episode.is_unfinished
-        group_rewards = episode.find("infos", ("group_reward",))
-        yield exchange.make_episode(
-            layout.about.spec,
-            [
-                LazyRows(rows, range(len(rows)), decode, origin=(folder, _KIND))
-                for rows, decode in layout.sensors(episode)
-            ],
-            layout.actions(episode, len(rewards)),
-            exchange.ending_of(_values(episode, "terminations")[-1], is_truncated, done=False),
-            rewards,
-            layout.masks(episode.find("infos", ("action_mask",)), len(rewards)),
-            None if group_rewards is None else group_rewards[-len(rewards) :],
-        )
-
-
-_Stored = tuple[Any, Decoder]
-
-
-class _Own:
-    """A dataset that `minari_writer` wrote."""
-
-    native_actions = False
-
-    def __init__(self, metadata: dict[str, Any]) -> None:
-        self.about = Description.from_json(metadata[DESCRIPTION_KEY])
-
-    def sensors(self, episode: _StoredEpisode) -> Iterator[_Stored]:
-        keys = self.about.sensor_keys
-        for key in keys:
-            yield (
-                _column(episode, "observations", (key,) * (len(keys) > 1)),
-                exchange.from_channels_last,
-            )
-
-    def actions(self, episode: _StoredEpisode, steps: int) -> ActionBuffers:
-        spec = self.about.spec.action_spec
-        is_hybrid = bool(spec.continuous_size and spec.discrete_size)
-        actions = spec.empty_action(steps)
-        if spec.continuous_size:
-            stored = _values(episode, "actions", ("continuous",) * is_hybrid)
-            actions.continuous[:] = self.about.from_native(stored.reshape(steps, -1))
-        if spec.discrete_size:
-            stored = _values(episode, "actions", ("discrete",) * is_hybrid)
-            actions.discrete[:] = exchange.whole_numbers(
-                stored.reshape(steps, -1), "discrete actions"
-            )
-        return actions
-
-    def masks(self, stored: Any, steps: int) -> Array | None:
-        return None if stored is None else stored[:steps]
-
-
-class _Foreign:
-    def __init__(self, folder: Path, metadata: dict[str, Any]) -> None:
-        self._folder, self._is_unbounded = folder, False
-        observation_space = self._space(json.loads(metadata["observation_space"]), "observation")
-        action_space = self._space(json.loads(metadata["action_space"]), "action")
-        self._observations, self._actions = (
-            ObservationCodec(observation_space),
-            ActionCodec(action_space),
-        )
-        self._leaves = list(leaves(observation_space))
-        sizes = self._actions.spec.continuous_size, self._actions.spec.discrete_branches
-        spec = BehaviorSpec(check_sensors(self._observations.specs), checked_action_spec(*sizes))
-        is_unchanged = not sizes[1] and all(pair == [-1, 1] for pair in self._actions.bounds)
-        self.native_actions = self._is_unbounded and is_unchanged  # So given bounds may scale them.
-        env = json.loads(metadata.get("env_spec") or "{}")
-        provenance = {
-            "env": env.get("id"),
-            "env_kwargs": env.get("kwargs", {}),
-            "action_bounds": self._actions.bounds,
+    def episode(inside: Path) -> Arrays:
+        if not (parts := sorted(inside.glob(f"part-*[0-9].{data_format}"))):
+            raise FormatError(f"{inside} holds no .{data_format} file")
+        arrays = table_arrays(parts, data_format)
+        # All but the observations are padded to their length.
+        are_padded = ("actions", "rewards", "terminations", "truncations")
+        return {
+            n: a[:-1] if n.startswith(are_padded) and hasattr(a, "shape") else a
+            for n, a in arrays.items()
         }
-        name = str(env.get("id") or metadata.get("dataset_id") or "Behavior")
-        self.about = Description(spec, name.rpartition("/")[2].rsplit("-v", 1)[0], provenance)
 
-    def _space(self, saved: dict[str, Any], role: str) -> Space:
-        match saved["type"]:
-            case "Dict":
-                return spaces.Dict(  # From pairs, since Gymnasium sorts the keys of a dict.
-                    [(key, self._space(part, role)) for key, part in saved["subspaces"].items()]
-                )
-            case "Tuple":
-                return spaces.Tuple(self._space(part, role) for part in saved["subspaces"])
-            case "Discrete":
-                return spaces.Discrete(saved["n"], start=saved.get("start", 0))
-            case "MultiDiscrete":
-                return spaces.MultiDiscrete(saved["nvec"], start=saved.get("start"))
-            case "MultiBinary":
-                _check_size(np.ravel(saved["n"]).tolist())
-                return spaces.MultiBinary(saved["n"])
-            case "Box":
-                return self._box(saved, role)
-            case "Text" if role == "observation":
-                logger.warning(f"{self._folder}: a text observation is left out.")
-                return spaces.Tuple(())
-        raise FormatError(f"its {role} space holds a {saved['type']}, which .demo files cannot")
+    numbered = sorted((int(each.name), each) for each in folder.iterdir() if each.name.isdecimal())
+    return len(numbered), lambda: (episode(inside) for _, inside in numbered)
 
-    def _box(self, saved: dict[str, Any], role: str) -> spaces.Box:
-        _check_size(shape := tuple(saved["shape"]))
-        low, high = (
-            np.broadcast_to(np.array(saved[key], saved["dtype"]), shape) for key in ("low", "high")
+
+def _hdf5_episode(group: h5py.Group) -> Arrays:
+    arrays = {name.replace("/_index_", "/"): array for name, array in arrays_in(group).items()}
+    return arrays | ({"truncations": np.array([False])} if group.attrs.get("unfinished") else {})
+
+
+def _path(name: str, keys: Keys) -> str:
+    return "/".join(map(str, (name, *keys)))
+
+
+def _ours(parts: _Parts, description: str) -> Listing:
+    def with_group_rewards(arrays: Arrays) -> Arrays:
+        """Infos have a row for each observation, and these only where there are any."""
+        stored = arrays.get("infos/group_reward")
+        values = np.zeros(len(arrays["rewards"])) if stored is None else stored[1:]
+        return arrays | {"infos/group_reward": values}
+
+    def sensor_arrays(about: Description) -> list[tuple[str, str | None]]:
+        keys = sensor_keys(about)
+        return [(_path("observations", (key,) * (len(keys) > 1)), None) for key in keys]
+
+    listing = Listing.of_ours(
+        lambda: map(with_group_rewards, parts()), description, sensor_arrays, from_channels_last
+    )
+    listing.roles |= {f"actions/{kind}": Role(kind) for kind in ("continuous", "discrete")}
+    listing.bounds = native_bounds(read_description(description)[0])  # In every version.
+    return listing
+
+
+def _theirs(parts: _Parts, metadata: dict[str, Any], origin: Origin) -> Listing:
+    action_space = _space(json.loads(metadata["action_space"]), origin, is_action=True)
+    observations = ObservationCodec(_space(json.loads(metadata["observation_space"]), origin))
+    actions, env = ActionCodec(action_space), json.loads(metadata.get("env_spec") or "{}")
+    limit = {"max_episode_steps": env["max_episode_steps"]} if env.get("max_episode_steps") else {}
+    provenance = {"env": env.get("id"), "env_kwargs": env.get("kwargs", {}) | limit}
+    if wrappers := [str(each["name"]) for each in env.get("additional_wrappers", ())]:
+        provenance["env_changes"] = wrappers
+    if not has_plain_spaces(observations.space, action_space):
+        provenance["has_encoded_spaces"] = True
+    name = str(env.get("id") or metadata.get("dataset_id") or "Behavior")
+    listing = Listing(parts, name.rpartition("/")[2].rsplit("-v", 1)[0], provenance)
+    for sensor in observations.sensors:
+        listing.sensors[_path("observations", sensor.keys)] = StatedSensor(
+            sensor.spec, partial(_encoded, sensor)
         )
-        if role == "action" and not (is_bounded := np.isfinite(low) & np.isfinite(high)).all():
-            logger.warning(f"{self._folder} states no bounds by which to scale some actions.")
-            self._is_unbounded = True
-            low, high = np.where(is_bounded, low, -1), np.where(is_bounded, high, 1)
-        return spaces.Box(low, high, shape, low.dtype.type)
+    for keys, leaf in leaves(action_space):
+        kind = "continuous" if isinstance(leaf, spaces.Box) else "discrete"
+        listing.roles[_path("actions", keys)] = Role(kind, "part")
+    spec = actions.spec
+    listing.actions = checked_action_spec(
+        spec.continuous_size, spec.discrete_branches, spec.discrete_starts
+    )
+    listing.states_units = not _is_unbounded(json.loads(metadata["action_space"])) or any(
+        pair != [-1, 1] for pair in actions.bounds
+    )
+    listing.bounds = np.reshape(actions.bounds, (-1, 2))
+    return listing
 
-    def sensors(self, episode: _StoredEpisode) -> Iterator[_Stored]:
-        for index, (keys, space) in enumerate(self._leaves):
-            yield (
-                _column(episode, "observations", keys),
-                partial(self._decode, index, space),
+
+def _encoded(sensor: Sensor, rows: Array) -> Array:
+    shape = sensor.space.shape or ()
+    is_flat = rows.ndim <= 2 or rows.shape[1:] == (*shape, 1)  # As Arrow, or a gray JPEG, has it.
+    return sensor.encode(rows.reshape(len(rows), *shape) if is_flat else rows)
+
+
+def _is_unbounded(saved: dict[str, Any]) -> bool:
+    parts = saved.get("subspaces", [])
+    if saved["type"] == "Box":
+        return not np.isfinite([np.min(saved["low"]), np.max(saved["high"])]).all()
+    return any(map(_is_unbounded, parts.values() if isinstance(parts, dict) else parts))
+
+
+def _space(saved: dict[str, Any], origin: Origin, is_action: bool = False) -> Space:
+    part = partial(_space, origin=origin, is_action=is_action)
+    match saved["type"]:
+        case "Dict":  # From pairs, since Gymnasium sorts the keys of a dict.
+            return spaces.Dict([(key, part(each)) for key, each in saved["subspaces"].items()])
+        case "Tuple":
+            return spaces.Tuple(map(part, saved["subspaces"]))
+        case "Discrete":
+            return spaces.Discrete(saved["n"], start=saved.get("start", 0))
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(saved["nvec"], start=saved.get("start"))
+        case "MultiBinary":
+            _check_size(np.ravel(saved["n"]).tolist())
+            return spaces.MultiBinary(saved["n"])
+        case "Box":
+            _check_size(shape := tuple(saved["shape"]))
+            low, high = (
+                np.broadcast_to(np.array(saved[key], saved["dtype"]), shape)
+                for key in ("low", "high")
             )
-
-    def _decode(self, index: int, space: Space, rows: Array) -> Array:
-        shape = space.shape or ()
-        if space.dtype == np.uint8 and math.prod(rows.shape[1:]) != math.prod(shape):
-            rows = exchange.decode_pictures(rows)
-            if rows.shape[1:3] != shape[:2]:
-                raise FormatError(f"a JPEG has the size {rows.shape[1:3]}, not {shape[:2]}")
-        rows = rows.reshape(len(rows), *shape)  # Arrow holds each row flat.
-        return self._observations.encode_rows(index, rows)
-
-    def actions(self, episode: _StoredEpisode, steps: int) -> ActionBuffers:
-        return self._actions.encode_rows(partial(_values, episode, "actions"), steps)
-
-    def masks(self, stored: Any, steps: int) -> Array | None:
-        if stored is None or not self._actions.spec.mask_size:
-            return None
-        if hasattr(stored, "shape") and len(stored) == steps + 1:
-            try:
-                return self._actions.masks([{"action_mask": row} for row in stored[:steps]])
-            except DemotoolsError:
-                pass
-        raise FormatError("infos/action_mask is not one row of flags for each observation")
+            if is_action and not (is_bounded := np.isfinite(low) & np.isfinite(high)).all():
+                origin.warn("it states no bounds by which to scale some actions")
+                low, high = np.where(is_bounded, low, -1), np.where(is_bounded, high, 1)
+            return spaces.Box(low, high, shape, low.dtype.type)
+        case "Text" if not is_action:
+            return spaces.Tuple(())
+    raise FormatError(f"one of its spaces holds a {saved['type']}, which .demo files cannot")
 
 
 def _check_size(shape: Any) -> None:

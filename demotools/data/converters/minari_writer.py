@@ -1,5 +1,6 @@
 """Writes Minari datasets through the `minari` library."""
 
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,36 +11,46 @@ from typing import Any
 import gymnasium as gym
 import minari
 import numpy as np
-from gymnasium import spaces
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, WrapperSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_dataset import DATASET_ID_RE
 from minari.dataset.minari_storage import MinariStorage
 
-from demotools.data.converters.exchange import (
+from demotools.data.converters.formats import minari_home
+from demotools.data.converters.minari_spaces import (
+    AsRecorded,
+    action_parts,
+    action_space,
+    observation_space,
+)
+from demotools.data.converters.rows import (
+    is_pixels,
+)
+from demotools.data.dataset import (
     DESCRIPTION_KEY,
     Dataset,
-    Description,
-    channels_last,
-    is_pixels,
-    rows_per_block,
+    description_json,
+    sensor_keys,
 )
-from demotools.data.converters.formats import minari_home
-from demotools.envs.spaces import Space
-from demotools.episode import Ending, Episode, SensorColumn
+from demotools.episode import Description, Ending, Episode, rows_per_block
+from demotools.pictures import channels_last
 from demotools.spec import Array
+
+logger = logging.getLogger(__name__)
 
 
 def write(dataset: Dataset, scratch: Path, path: Path) -> None:
     """`scratch` becomes the dataset's folder `data`."""
     about, episodes = dataset.description, iter(dataset.episodes)
     first = next(episodes)
-    sensors = dict(zip(about.sensor_keys, map(_sensor_space, first.observations), strict=True))
+    pairs = zip(about.spec.observation_specs, first.observations, strict=True)
+    sensors = tuple(replace(sensor, is_bytes=is_pixels(column)) for sensor, column in pairs)
+    layout = replace(about, spec=replace(about.spec, observation_specs=sensors))
     # Not `create_dataset_from_buffers`, which writes only into Minari's own folder.
     storage = MinariStorage.new(
         scratch,
-        _one_or_dict_space(sensors),
-        _one_or_dict_space(_action_spaces(about, first)),
+        observation_space(layout),
+        action_space(layout),
         _env_spec(about),
         jpeg_encoding=False,
     )
@@ -59,7 +70,7 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
         {
             "dataset_id": _dataset_id(path),
             "minari_version": minari.__version__,
-            DESCRIPTION_KEY: about.to_json(),
+            DESCRIPTION_KEY: description_json(about),
         }
     )
 
@@ -76,48 +87,29 @@ def _dataset_id(path: Path) -> str:
 
 
 def _env_spec(about: Description) -> EnvSpec | None:
-    """Only of an id that is registered already: a name from a file must import nothing."""
+    """Only of an id that is registered already: a name from a file must import nothing.
+
+    None too if the environment that it makes would not replay the recording.
+    """
     spec = gym.registry.get(str(about.provenance.get("env")))
     kwargs = about.provenance.get("env_kwargs", {})
     if not spec or callable(spec.entry_point) or not isinstance(kwargs, dict):
         return None
+    if changes := about.provenance.get("env_changes"):
+        logger.warning(f"The dataset names no environment, since {spec.id} lacks: {changes}.")
+        return None
     kwargs = spec.kwargs | kwargs
     limit = kwargs.pop("max_episode_steps", spec.max_episode_steps)
     vector = None if callable(spec.vector_entry_point) else spec.vector_entry_point
-    return replace(spec, kwargs=kwargs, max_episode_steps=limit, vector_entry_point=vector)
-
-
-def _native_actions(about: Description, episode: Episode) -> dict[str, Array]:
-    continuous = about.to_native(episode.actions.continuous)
-    discrete = episode.actions.discrete.astype(np.int64)
-    parts: dict[str, Array] = (
-        {"continuous": continuous} if continuous.size or not discrete.size else {}
-    )
-    if discrete.size:
-        parts["discrete"] = discrete[:, 0] if discrete.shape[1] == 1 else discrete
-    return parts
-
-
-def _action_spaces(about: Description, episode: Episode) -> dict[str, Space]:
-    parts, found = _native_actions(about, episode), dict[str, Space]()
-    if "continuous" in parts:
-        dtype = parts["continuous"].dtype
-        low, high = (bound.astype(dtype) for bound in about.action_bounds)
-        found["continuous"] = spaces.Box(low, high, dtype=dtype.type)
-    if sizes := list(about.spec.action_spec.discrete_branches):
-        found["discrete"] = spaces.MultiDiscrete(sizes) if sizes[1:] else spaces.Discrete(sizes[0])
-    return found
-
-
-def _sensor_space(column: SensorColumn) -> Space:
-    rows = channels_last(np.asarray(column[:1]))
-    low, high = (0, 255) if is_pixels(rows) else (-np.inf, np.inf)
-    return spaces.Box(low, high, rows.shape[1:], rows.dtype.type)
-
-
-def _one_or_dict_space(parts: dict[str, Space]) -> Space:
-    # From pairs, since Gymnasium sorts the keys of a dict.
-    return next(iter(parts.values())) if len(parts) == 1 else spaces.Dict(list(parts.items()))
+    wrappers = spec.additional_wrappers
+    if about.provenance.get("has_encoded_spaces"):
+        wrappers += (WrapperSpec("AsRecorded", f"{AsRecorded.__module__}:AsRecorded", {}),)
+    changed = {
+        "max_episode_steps": limit,
+        "vector_entry_point": vector,
+        "additional_wrappers": wrappers,
+    }
+    return replace(spec, kwargs=kwargs, **changed)
 
 
 def _one_or_dict(parts: dict[str, Array], rows: slice) -> Any:
@@ -127,8 +119,8 @@ def _one_or_dict(parts: dict[str, Array], rows: slice) -> Any:
 
 def _buffers(about: Description, episode: Episode, index: int) -> Iterator[EpisodeBuffer]:
     """The episode in blocks, which Minari joins by id, so that it need not fit in memory."""
-    sensors: dict[str, Any] = dict(zip(about.sensor_keys, episode.observations, strict=True))
-    actions = _native_actions(about, episode)
+    sensors: dict[str, Any] = dict(zip(sensor_keys(about), episode.observations, strict=True))
+    actions = action_parts(episode.actions)
     is_last = np.arange(len(episode)) == len(episode) - 1
     is_terminal = episode.ending is Ending.TERMINATED
     infos: dict[str, Array] = {}  # A row per observation.

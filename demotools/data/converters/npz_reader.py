@@ -10,63 +10,73 @@ from typing import IO, Any
 
 import numpy as np
 
-from demotools.data.converters import exchange
-from demotools.data.converters.arrays import Arrays, is_sensor, to_dataset, typed_name, usual_name
-from demotools.data.converters.exchange import Dataset, ReadOptions
-from demotools.data.converters.lazy_rows import SpooledRows
+from demotools.data.converters.formats import numbered_files
+from demotools.data.converters.rows import from_channels_last, pixels_or_floats
+from demotools.data.dataset import DESCRIPTION_KEY
+from demotools.data.importing.lazy_rows import SpooledRows
+from demotools.data.importing.listing import Arrays, Listing, ReadOptions, Role, Unreadable
+from demotools.episode import Description
 from demotools.format.limits import MAX_COMPRESSION, FormatError
 from demotools.spec import Array
 
-_KIND = "a .npz dataset"
 _VALUES_AT_ONCE = 2**20
-_EAGER_BYTES = 2**25  # A larger sensor is unpacked to a file, since an archive cannot seek.
+_EAGER_BYTES = 2**25  # Larger arrays are unpacked to files, since an archive cannot seek.
 
 
 @contextmanager
-def read(path: Path, options: ReadOptions) -> Iterator[Dataset]:
-    with exchange.reading(path, _KIND):
-        arrays, ignored = _load(path, options.scratch)
-        _flatten_episode_axis(arrays)
-        dataset = to_dataset((path, _KIND), arrays, ignored, options.branches)
-    yield dataset
+def read(path: Path, options: ReadOptions) -> Iterator[Listing]:
+    """`path` may be a folder, with a file for each episode or each part of the dataset."""
+    files = numbered_files(path, "npz") if path.is_dir() else [path]
+    eager_bytes = _EAGER_BYTES // len(files)
+    parts = [
+        _load(file, options.scratch / f"{index}-", eager_bytes) for index, file in enumerate(files)
+    ]
+    descriptions = {
+        str(part.pop(DESCRIPTION_KEY)) if DESCRIPTION_KEY in part else "" for part in parts
+    }
+    if len(descriptions) > 1:
+        raise FormatError("its files describe different recordings; convert each by itself")
+    if not (description := descriptions.pop()):
+        yield Listing(lambda: parts, path.stem)
+        return
+    is_imitations = "acts" in parts[0]
+
+    def our_arrays(about: Description) -> list[tuple[str, str | None]]:
+        indices = range(len(about.spec.observation_specs))
+        return (
+            [("obs", None)] if is_imitations else [(f"obs_{i}", f"final_obs_{i}") for i in indices]
+        )
+
+    decode = from_channels_last if is_imitations else pixels_or_floats
+    listing = Listing.of_ours(lambda: parts, description, our_arrays, decode)
+    listing.roles["infos"] = Role("ignore")
+    yield listing
 
 
-def _load(path: Path, scratch: Path) -> tuple[Arrays, list[str]]:
-    """The arrays under our names, and the names of those that are pickled or superseded."""
-    arrays: Arrays = {}
-    ignored, stored_names = [], dict[str, str]()
+def _load(path: Path, spool: Path, eager_bytes: int) -> Arrays:
     try:
         with zipfile.ZipFile(path) as archive:
-            if (
-                sum(each.file_size for each in archive.infolist())
-                > MAX_COMPRESSION * path.stat().st_size
-            ):
+            entries = archive.infolist()
+            if sum(each.file_size for each in entries) > MAX_COMPRESSION * path.stat().st_size:
                 raise FormatError(
                     f"it unpacks past the limit of {MAX_COMPRESSION:,} times its size"
                 )
-            for index, entry in enumerate(archive.infolist()):
-                stored = entry.filename.removesuffix(".npy")
-                name = usual_name(stored)
-                is_large = is_sensor(name) and entry.file_size > _EAGER_BYTES
-                if (
-                    array := _load_entry(archive, entry, scratch / str(index) if is_large else None)
-                ) is None:
-                    ignored.append(f"{stored} (pickled)")
-                    continue
-                if name in arrays:
-                    ignored.append(f"{stored_names[name]} ({stored} is read in its place)")
-                arrays[name], stored_names[name] = array, stored
+            return {
+                entry.filename.removesuffix(".npy"): _load_entry(
+                    archive,
+                    entry,
+                    Path(f"{spool}{index}") if entry.file_size > eager_bytes else None,
+                )
+                for index, entry in enumerate(entries)
+                if entry.filename.endswith(".npy") and not entry.filename.startswith("__MACOSX")
+            }
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise FormatError(f"it is cut, damaged or no archive ({error})") from None
-    if "actions" in arrays and (typed := typed_name(arrays["actions"])) in arrays:
-        ignored.append(f"{stored_names['actions']} ({typed} is read in its place)")
-    return arrays, ignored
+        raise FormatError(f"{path.name} is cut, damaged or no archive ({error})") from None
 
 
 def _load_entry(
     archive: zipfile.ZipFile, entry: zipfile.ZipInfo, spool: Path | None
-) -> Array | SpooledRows | None:
-    """None for pickled objects, such as `infos`: loading those could run code."""
+) -> Array | SpooledRows | Unreadable:
     with archive.open(entry) as file:
         version = np.lib.format.read_magic(file)
         read_header = (
@@ -76,10 +86,10 @@ def _load_entry(
         )
         shape, is_fortran, dtype = read_header(file)
         if dtype.hasobject:
-            return None
+            return Unreadable("pickled ones are not read, since they could run code")
         if math.prod(shape) * dtype.itemsize > entry.file_size:
             raise FormatError(f"{entry.filename} declares more values than it holds")
-        if spool and not is_fortran:
+        if spool and shape and not is_fortran and math.prod(shape):
             return _spooled(file, shape, dtype, spool)
         file.seek(0)
         return np.lib.format.read_array(file, allow_pickle=False)
@@ -91,26 +101,3 @@ def _spooled(file: IO[bytes], shape: tuple[int, ...], dtype: Any, path: Path) ->
         count = min(_VALUES_AT_ONCE, size - first)
         spooled.append(np.frombuffer(file.read(count * dtype.itemsize), dtype, count))
     return spooled.reshape(*shape)
-
-
-def _flatten_episode_axis(arrays: Arrays) -> None:
-    """OpenAI Baselines' experts are [episode, step, value]. Their rewards or actions show it."""
-    seen, actions = arrays.get("obs_0"), arrays.get("actions")
-    if seen is None or actions is None or seen.ndim < 3 or actions.ndim < 2:
-        return
-    episodes, steps = shape = actions.shape[:2]
-    if len(seen) != episodes or seen.shape[1] not in (steps, steps + 1) or not actions.size:
-        return
-    if "rewards" in arrays and arrays["rewards"].shape[:2] != shape:
-        return
-    if "rewards" not in arrays and actions.ndim == 2:
-        if actions.dtype.kind == "f" or seen.ndim > 3:
-            return
-        raise FormatError(
-            f"its first two axes, {shape}, could be episodes and steps, or steps and agents. Lay "
-            "the steps end to end and add episode_ends, or add rewards of that shape"
-        )
-    for name, array in arrays.items():
-        if array.shape[:2] in (shape, seen.shape[:2]):
-            arrays[name] = array.reshape(math.prod(array.shape[:2]), *array.shape[2:])
-    arrays.setdefault("episode_lengths", np.full(episodes, steps))

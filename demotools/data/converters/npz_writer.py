@@ -2,17 +2,32 @@
 
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from demotools.data.converters import exchange
-from demotools.data.converters.exchange import DESCRIPTION_KEY, Dataset, Description
-from demotools.data.converters.lazy_rows import LazyRows
-from demotools.episode import Ending, Episode, SensorColumn
+from demotools.data.converters.rows import (
+    joined_actions,
+    joined_rows,
+    last_step_flags,
+)
+from demotools.data.dataset import (
+    DESCRIPTION_KEY,
+    Dataset,
+    description_json,
+)
+from demotools.data.importing.lazy_rows import LazyRows
+from demotools.episode import (
+    Description,
+    Ending,
+    Episode,
+    SensorColumn,
+    blocks,
+    with_env_change,
+)
 from demotools.errors import DemotoolsError
+from demotools.pictures import channels_last
 from demotools.spec import Array, BehaviorSpec, ObservationSpec, SensorKind
 
 
@@ -20,7 +35,7 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
     episodes = list(dataset.episodes)  # Large sensors stay in their files.
 
     def ends_as(ending: Ending) -> list[Array]:
-        return [exchange.last_step_flags(each, ending) for each in episodes]
+        return [last_step_flags(each, ending) for each in episodes]
 
     columns: dict[str, list[Any]] = {}
     for index in range(len(episodes[0].observations)):
@@ -46,7 +61,7 @@ def write_for_imitation(dataset: Dataset, scratch: Path, path: Path) -> None:
 
     def acts(episode: Episode) -> Array:
         if actions.continuous_size:
-            return exchange.joined_actions(episode.actions)
+            return joined_actions(episode.actions)
         choices = episode.actions.discrete.astype(np.int64)
         return choices[:, 0] if actions.discrete_size == 1 else choices
 
@@ -69,7 +84,7 @@ def _as_one_sensor(
     sensors = about.spec.observation_specs
     if len(sensors) == 1:
         return about, lambda episode: LazyRows(
-            episode.observations[0], range(len(episode) + 1), exchange.channels_last
+            episode.observations[0], range(len(episode) + 1), channels_last
         )
     if not sensors or any(sensor.kind is SensorKind.IMAGE for sensor in sensors):
         raise DemotoolsError(
@@ -78,7 +93,9 @@ def _as_one_sensor(
         )
     joined = ObservationSpec((sum(sensor.size for sensor in sensors),), "obs")
     spec = BehaviorSpec((joined,), about.spec.action_spec)
-    return replace(about, spec=spec), lambda episode: exchange.joined_rows(episode.observations)
+    return Description(
+        spec, about.behavior, with_env_change(about.provenance, "joined sensors")
+    ), lambda episode: joined_rows(episode.observations)
 
 
 def _write_archive(path: Path, columns: Mapping[str, Iterable[Any]], about: Description) -> None:
@@ -87,7 +104,7 @@ def _write_archive(path: Path, columns: Mapping[str, Iterable[Any]], about: Desc
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 _write_joined(file, list(parts))
         with archive.open(f"{DESCRIPTION_KEY}.npy", "w") as file:
-            np.save(file, np.array(about.to_json()))
+            np.save(file, np.array(description_json(about)))
 
 
 def _write_joined(file: Any, parts: list[Any]) -> None:
@@ -99,5 +116,5 @@ def _write_joined(file: Any, parts: list[Any]) -> None:
     }
     np.lib.format.write_array_header_1_0(file, header)
     for part in parts:
-        for block in exchange.blocks(part):
+        for block in blocks(part):
             file.write(block.tobytes())

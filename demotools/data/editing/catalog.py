@@ -15,27 +15,35 @@ from typing import Any
 
 import numpy as np
 
+from demotools.data.demonstrations import Demonstrations
+from demotools.data.loading import (
+    Recordings,
+    as_records,
+    files_among,
+    find_recordings,
+    names_of,
+    read_steps,
+)
 from demotools.data.summary import statistics
-from demotools.episode import Demonstrations, Ending
+from demotools.episode import Ending, shared_provenance
 from demotools.errors import DemotoolsError
 from demotools.files import require_free
+from demotools.fitting import sensor_order
 from demotools.format import transcode
 from demotools.format.demo_file import (
     ActionLayout,
     DemoFile,
-    Paths,
     blaming,
-    find_demo_files,
     require_layout,
 )
 from demotools.format.generated import demo_pb2 as pb
 from demotools.format.image_order import ImageOrders
-from demotools.format.reader import KEEP_APART, open_whole_records, read_steps
+from demotools.format.reader import KEEP_APART, open_whole_records
 from demotools.format.records import mark_ending
 from demotools.format.specs import ImageOrder, StoredSensor, state_order
 from demotools.format.writer import write_demo
 from demotools.progress import progress_bar
-from demotools.spec import Array, SensorKind, require_fit
+from demotools.spec import Array, SensorKind
 
 logger = logging.getLogger(__name__)
 
@@ -43,14 +51,21 @@ Pair = pb.AgentInfoActionPairProto
 Change = Callable[[Pair], None]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     path: Path
     layout: ActionLayout
     sensors: tuple[StoredSensor, ...]
+    order: list[int]  # Its index of each of the catalog's sensors.
+    in_memory: DemoFile | None
 
     def open(self) -> DemoFile:
-        return replace(DemoFile.open(self.path, streamed=True), sensors=self.sensors)
+        file = self.in_memory or DemoFile.open(self.path, streamed=True)
+        return replace(file, sensors=self.sensors)
+
+    def stored(self, index: int) -> StoredSensor:
+        """How it stores this sensor of the catalog."""
+        return self.sensors[self.order[index]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +84,7 @@ class Catalog:
 
     def __init__(
         self,
-        path: Paths,
+        path: Recordings,
         outputs: Iterable[Path],
         force: bool,
         actions: ActionLayout | None = None,
@@ -77,15 +92,20 @@ class Catalog:
         image_order: ImageOrder | None = None,
     ) -> None:
         require_layout(actions)
-        self.paths = find_demo_files(path)
-        self.label = str(self.paths[0]) + " and the other inputs" * (len(self.paths) > 1)
-        require_free(outputs, self.paths, force)
+        found = find_recordings(path)
+        names, files = names_of(found), files_among(found)
+        self.label = str(names[0]) + " and the other inputs" * (len(names) > 1)
+        require_free(outputs, files, force)
         self.entries: list[Entry] = []
         self.input_episodes = self.input_steps = 0
         self.sources: list[Source] = []
-        orders = ImageOrders(self.paths, image_order)
-        for each in self.paths:
-            self._add(orders.settled(open_whole_records(each, streamed=True)), actions, kept_steps)
+        orders = ImageOrders(files, image_order)
+        for each, name in zip(found, names, strict=True):
+            if isinstance(each, Path):
+                file = orders.settled(open_whole_records(each, streamed=True))
+                self._add(file, actions, kept_steps)
+            else:
+                self._add(as_records(each, name), None, kept_steps, is_in_memory=True)
         if not self.sources:
             raise DemotoolsError(f"There is no step in {self.label}. Name another recording.")
         layouts = {source.layout for source in self.sources}
@@ -97,17 +117,21 @@ class Catalog:
         file: DemoFile,
         actions: ActionLayout | None,
         kept_steps: Callable[[Demonstrations], Array] | None,
+        is_in_memory: bool = False,
     ) -> None:
         demos, starts_step = read_steps(file, actions, keep_sensors=kept_steps is not None)
         records = np.flatnonzero(starts_step)
         if not demos.steps:
             return
+        order = list(range(len(file.sensors)))
         if self.sources:
-            self._reconcile(file)
+            order = self._reconcile(file)
         else:
             self.spec, self.behavior, self.provenance = file.spec, file.behavior, file.provenance
             self.meta, self.brain = file.header.meta, file.header.brain
-        source = Source(file.path, actions or file.layout, file.sensors)
+        source = Source(
+            file.path, actions or file.layout, file.sensors, order, file if is_in_memory else None
+        )
         self.sources.append(source)
         self.input_episodes += len(demos.lengths)
         self.input_steps += demos.steps
@@ -120,19 +144,23 @@ class Catalog:
                 total = float(rewards[steps].sum(dtype=np.float64))
                 self.entries.append(Entry(source, records[first], records[steps], total, ending))
 
-    def _reconcile(self, file: DemoFile) -> None:
+    def _reconcile(self, file: DemoFile) -> list[int]:
+        """Returns the file's index of each of the catalog's sensors."""
         first = self.sources[0].path
-        require_fit(file.spec, str(file.path), self.spec, str(first), KEEP_APART)
+        order = sensor_order(file.spec, str(file.path), self.spec, str(first), KEEP_APART)
         if file.behavior != self.behavior:
             logger.warning(
                 f"{file.path} is of the behavior '{file.behavior}'. The output takes the name "
                 f"'{self.behavior}' from {first}."
             )
-        if (other := file.provenance) != self.provenance:
-            self.provenance = {
-                key: value for key, value in self.provenance.items() if other.get(key) == value
-            }
-            self.brain.provenance_json = json.dumps(self.provenance) if self.provenance else ""
+        if file.provenance != self.provenance:
+            self.restate(shared_provenance([self.provenance, file.provenance]))
+        return order
+
+    def restate(self, provenance: dict[str, Any]) -> None:
+        """Give the output another provenance."""
+        self.provenance = provenance
+        self.brain.provenance_json = json.dumps(provenance) if provenance else ""
 
     def write(
         self, output: Path, entries: Sequence[Entry], change: Change | None = None
@@ -205,9 +233,9 @@ class Catalog:
     def _aligner(self, source: Source) -> Change:
         """Readers take a sensor's storage from the first record, so all inputs must share one."""
         relaid, recoded, stated = [], [], {}
-        for index, sensor in enumerate(source.sensors):
-            if sensor.spec.kind is SensorKind.IMAGE:
-                ways = [each.sensors[index] for each in self.sources]
+        for place, index in enumerate(source.order):
+            if (sensor := source.sensors[index]).spec.kind is SensorKind.IMAGE:
+                ways = [each.stored(place) for each in self.sources]
                 layouts = {(way.channels_last, way.order) for way in ways}
                 if len({(way.is_png, way.kept_mapping) for way in ways}) > 1:
                     recoded.append((index, all(way.is_png for way in ways)))
@@ -217,6 +245,7 @@ class Catalog:
                     stated[index] = sensor.order
         if relaid or recoded:
             source.open().require_image_order()
+        is_reordered = source.order != sorted(source.order)
 
         def align(pair: Pair) -> None:
             observations = pair.agent_info.observations
@@ -226,6 +255,9 @@ class Catalog:
                 transcode.store_plainly(observations[index], source.sensors[index], as_png)
             for index, order in stated.items():
                 state_order(observations[index], order)
+            if is_reordered:
+                observations.extend([observations[index] for index in source.order])
+                del observations[: len(source.order)]
 
         return align
 

@@ -10,19 +10,20 @@ from typing import Any
 from demotools.data.editing.catalog import Catalog, Change, Pair
 from demotools.data.editing.reshaping import Layout, action_reshaping, sensor_reshaping
 from demotools.data.idle import steps_worth_keeping
-from demotools.data.in_memory import takes_demonstrations
+from demotools.data.loading import Recordings
+from demotools.episode import with_env_change
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
-from demotools.format.demo_file import ActionLayout, Paths
-from demotools.format.specs import ImageOrder, empty_observation
-from demotools.spec import ObservationSpec, find_sensor
+from demotools.fitting import find_sensor
+from demotools.format.demo_file import ActionLayout
+from demotools.format.specs import ImageOrder, empty_observation, read_provenance
+from demotools.spec import ObservationSpec
 
 Sensor = int | str  # An index, or a name.
 
 
-@takes_demonstrations
 def edit(
-    path: Paths,
+    path: Recordings,
     output: StrPath,
     *,
     trim_idle: bool = False,
@@ -73,6 +74,9 @@ def edit(
         changes.append(action_reshaping(catalog, continuous, branches))
     changes += _arrangement(catalog, sensors, drop_sensors)
 
+    if changes:
+        catalog.restate(with_env_change(read_provenance(catalog.brain), "edited values"))
+
     def change(pair: Pair) -> None:
         for each in changes:
             each(pair)
@@ -113,7 +117,7 @@ def _scale_actions(factors: list[float], pair: Pair) -> None:
 
 
 def _find_sensor(catalog: Catalog, sensor: Sensor) -> int:
-    return find_sensor(catalog.spec, sensor, catalog.label)
+    return find_sensor(catalog.spec.sensor_names, sensor, catalog.label)
 
 
 def _rename_sensor(index: int, name: str, pair: Pair) -> None:

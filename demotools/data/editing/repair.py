@@ -10,6 +10,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from demotools.data.editing.catalog import describe_output
+from demotools.data.loading import read_steps
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath, atomic_output, require_free
@@ -23,7 +24,6 @@ from demotools.format.demo_file import (
 )
 from demotools.format.generated import demo_pb2 as pb
 from demotools.format.limits import FormatError
-from demotools.format.reader import read_steps
 from demotools.format.records import mark_ending
 from demotools.format.recovery import Found, Pair, Scanner
 from demotools.format.specs import brain_parameters, checked_action_spec, read_action_spec
@@ -52,7 +52,8 @@ def repair(
     require_free([target], [source, *([Path(like)] if like else [])], force)
     damaged = _Damaged(source, DemoFile.open(Path(like), streamed=True) if like else None, actions)
     with atomic_output(target) as scratch:
-        write_messages(scratch, damaged.meta, damaged.brain, damaged.pairs())
+        with scratch.open("wb") as file:
+            write_messages(file, damaged.meta, damaged.brain, damaged.pairs())
         try:
             demos, _ = read_steps(DemoFile.open(scratch, streamed=True), keep_sensors=False)
         except DemotoolsError as error:

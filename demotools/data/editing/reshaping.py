@@ -1,6 +1,5 @@
 """Pads, drops and reorders sensor values and actions, to suit an agent that has changed."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -105,7 +104,8 @@ def action_reshaping(
     kept = _branches(layout, old.discrete_branches, label)
     if not (axes or kept):
         raise DemotoolsError(f"That would leave {label} with no action. Keep at least one.")
-    _restate_header(catalog, ActionSpec(len(axes), tuple(size for _, size in kept)), axes)
+    starts = tuple([*old.first_choices, 0][source] for source, _ in kept)
+    _restate_header(catalog, ActionSpec(len(axes), tuple(size for _, size in kept), starts), axes)
     choices: list[int] = []
     for source, size in kept:
         own = range(0) if source == PAD else range(old.mask_size)[old.branch_slices[source]]
@@ -129,12 +129,12 @@ def action_reshaping(
 
 
 def _restate_header(catalog: Catalog, new: ActionSpec, axes: list[int]) -> None:
-    brain = catalog.brain
-    if (bounds := read_action_bounds(catalog.provenance, catalog.spec.action_spec)) is not None:
+    brain, provenance = catalog.brain, dict(catalog.provenance)
+    if (bounds := read_action_bounds(provenance, catalog.spec.action_spec)) is not None:
         padded = [*bounds, [-1.0, 1.0]]
-        provenance = catalog.provenance | {"action_bounds": [padded[axis] for axis in axes]}
-        brain.provenance_json = json.dumps(provenance)
+        provenance["action_bounds"] = [padded[axis] for axis in axes]
+    brain.ClearField("provenance_json")
     for field, _ in brain.ListFields():
         if "action" in field.name:
             brain.ClearField(field.name)
-    brain.MergeFrom(brain_parameters(brain.brain_name, new))
+    brain.MergeFrom(brain_parameters(brain.brain_name, new, provenance))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from demotools.data.editing.catalog import Catalog, Entry
-from demotools.data.in_memory import takes_demonstrations
+from demotools.data.loading import Recordings
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
@@ -25,17 +25,15 @@ Indices = str | Iterable[int]
 _RETURN_TOLERANCE = 1e-6
 
 
-@takes_demonstrations
 def merge(
-    path: Paths, output: StrPath, *, actions: ActionLayout | None = None, force: bool = False
+    path: Recordings, output: StrPath, *, actions: ActionLayout | None = None, force: bool = False
 ) -> dict[str, Any]:
     """Write all episodes of the recordings to one file. Returns its counts."""
     return select(path, output, actions=actions, force=force)
 
 
-@takes_demonstrations
 def select(
-    path: Paths,
+    path: Recordings,
     output: StrPath,
     *,
     episodes: Indices | None = None,
@@ -123,9 +121,8 @@ def _spans(text: str, count: int) -> list[tuple[int, int]]:
     return spans
 
 
-@takes_demonstrations
 def split(
-    path: Paths,
+    path: Recordings,
     outputs: Paths,
     *,
     fractions: Sequence[float] | None = None,

@@ -1,9 +1,9 @@
 """Where the sensors and values of an earlier agent lie in a later one."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from demotools import sensor_names
+from demotools.fitting import unique_names
 from demotools.spec import ActionSpec, BehaviorSpec, ObservationSpec, SensorKind
 
 
@@ -38,13 +38,7 @@ def match_sensors(old: BehaviorSpec, new: BehaviorSpec) -> dict[int, int]:
 
 
 def _unique_names(spec: BehaviorSpec) -> dict[int, str]:
-    names = {
-        index: sensor_names.base_name(sensor.name)
-        for index, sensor in enumerate(spec.observation_specs)
-        if sensor.size and not sensor_names.is_placeholder(sensor.name)
-    }
-    counts = Counter(names.values())
-    return {index: name for index, name in names.items() if counts[name] == 1}
+    return unique_names([sensor.name if sensor.size else "" for sensor in spec.observation_specs])
 
 
 def _best_in_order(scores: Sequence[Sequence[int | None]], columns: int) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from demotools.errors import DemotoolsError
+from demotools.fitting import side_by_side
 from demotools.policy.config import DEFAULT_ENCODER, PolicyConfig
 from demotools.policy.growth.labels import Axes, Choice, Labels, SensorLabels, WeightLabels
 from demotools.policy.growth.matching import (
@@ -18,7 +19,7 @@ from demotools.policy.growth.matching import (
     require_grown_actions,
 )
 from demotools.policy.policy import Policy
-from demotools.spec import BehaviorSpec, SensorKind, side_by_side
+from demotools.spec import BehaviorSpec, SensorKind
 
 logger = logging.getLogger(__name__)
 

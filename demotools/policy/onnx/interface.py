@@ -50,6 +50,8 @@ def policy_graph(policy: Policy, runtime: Runtime | None = None) -> OnnxGraph:
         "sensor_names": json.dumps([sensor.name for sensor in specs]),
         "sensor_shapes": json.dumps([sensor.shape for sensor in specs]),
         "dimmed_sensors": json.dumps([i for i, sensor in enumerate(specs) if sensor.is_dimmed]),
+        "byte_sensors": json.dumps([i for i, sensor in enumerate(specs) if sensor.is_bytes]),
+        "action_starts": json.dumps(spec.discrete_starts),
         "samples": json.dumps(default is not deterministic and graph.samples),
         "action_bounds": json.dumps(policy.action_bounds),
     }

@@ -77,7 +77,8 @@ class OnnxModel:
             np.ravel(found.get(f"{kind}_action_output_shape", [])).astype(int).tolist()
             for kind in ("continuous", "discrete")
         )
-        self.spec = BehaviorSpec(sensors, ActionSpec(sum(continuous), tuple(branches)))
+        starts = json.loads(metadata.get("action_starts", "[]"))
+        self.spec = BehaviorSpec(sensors, ActionSpec(sum(continuous), tuple(branches), starts))
         bounds = {"action_bounds": json.loads(metadata.get("action_bounds", "null"))}
         self.action_bounds = read_action_bounds(bounds, self.spec.action_spec)
         self.state_size = int(found["memory_size"].item())
@@ -122,10 +123,14 @@ def _sensors(
     """Only our own models have metadata."""
     names = json.loads(metadata.get("sensor_names", "null")) or [""] * len(declared_shapes)
     shapes = json.loads(metadata.get("sensor_shapes", "null")) or declared_shapes
-    dimmed = json.loads(metadata.get("dimmed_sensors", "[]"))
+    dimmed, of_bytes = (
+        json.loads(metadata.get(f"{key}_sensors", "[]")) for key in ("dimmed", "byte")
+    )
     if list(map(math.prod, shapes)) != list(map(math.prod, declared_shapes)):
         raise ValueError("its metadata does not describe its inputs")
     return tuple(
-        ObservationSpec(tuple(map(int, shape)), str(name), is_dimmed=index in dimmed)
+        ObservationSpec(
+            tuple(map(int, shape)), str(name), is_dimmed=index in dimmed, is_bytes=index in of_bytes
+        )
         for index, (shape, name) in enumerate(zip(shapes, names, strict=True))
     )

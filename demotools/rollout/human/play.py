@@ -52,7 +52,7 @@ def record_person(
         closing(open_console(running, bindings, ["pause", "discard", "quit"])) as console,
         closing(Recorder(output.open(running.header), running.header.spec)) as recorder,
     ):
-        log = EpisodeLog(running.header.behavior, episodes, recorder)
+        log = EpisodeLog(running.header.behavior, episodes, recorder, running.env)
         last_return, wait = "-", FIRST_WAIT
 
         def ask_person(steps: StepsByBehavior) -> ActionsByBehavior:

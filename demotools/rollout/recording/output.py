@@ -6,6 +6,7 @@ from typing import Any
 
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
+from demotools.fitting import require_fit
 from demotools.format.columns import decode_columns
 from demotools.format.demo_file import DemoFile, blaming
 from demotools.format.framing import delimited
@@ -14,7 +15,7 @@ from demotools.format.images import default_mapping
 from demotools.format.records import mark_ending
 from demotools.format.specs import StoredSensor, brain_parameters
 from demotools.format.writer import Counts, LiveWriter
-from demotools.spec import BehaviorSpec, require_fit
+from demotools.spec import BehaviorSpec
 
 _APART = "Record to a new file; `demotools merge` joins those that fit."
 

@@ -9,9 +9,11 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
-from demotools.envs.gym_env import Env, behavior_name, describe_source
-from demotools.envs.spaces import ActionCodec, ObservationCodec, Space, mask_holder
-from demotools.envs.wrappers import action_space_of, resets_itself
+from demotools.envs.gym_env import Env, behavior_name
+from demotools.envs.observations import ObservationCodec
+from demotools.envs.provenance import describe_source
+from demotools.envs.spaces import ActionCodec, Space, mask_holder
+from demotools.envs.wrappers import action_space_of, clips_actions, resets_itself, sticky_layer
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
@@ -39,6 +41,9 @@ class _NativeRecorder:
         provenance = describe_source(env, self.actions)
         brain = brain_parameters(behavior_name(env), spec.action_spec, provenance)
         self.recorder = Recorder(LiveWriter(Path(path), brain, force), spec)
+        self._clips = clips_actions(env)
+        copies = getattr(env.unwrapped, "envs", []) if isinstance(env, VectorEnv) else [env]
+        self._sticky = dict(enumerate(map(sticky_layer, copies)))
 
     def begin(self, agent: int, observation: Any, info: Info) -> None:
         self.recorder.begin(agent, *self._sense(observation, info))
@@ -55,6 +60,10 @@ class _NativeRecorder:
     ) -> None:
         if not self.recorder.is_recording(agent):
             raise DemotoolsError("There is no episode to record this step in. Call reset() first.")
+        if (sticky := self._sticky.get(agent)) and sticky.last_action is not None:
+            action = self.actions.encode([sticky.last_action])
+        if self._clips:
+            action = self.actions.as_played(action)
         sensed = self._sense(observation, info)
         earned = float(np.asarray(reward).item())
         self.recorder.add(agent, action.continuous[0], action.discrete[0], earned, *sensed)

@@ -5,9 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from demotools.data.converters import exchange
-from demotools.data.converters.exchange import Description
-from demotools.episode import Episode
+from demotools.data.converters.rows import (
+    joined_rows,
+    pixels_or_floats,
+)
+from demotools.data.dataset import (
+    sensor_keys,
+)
+from demotools.episode import Description, Episode
+from demotools.pictures import channels_first, channels_last
 from demotools.spec import Array, ObservationSpec, SensorKind
 
 INFO_FILE = "meta/info.json"
@@ -17,9 +23,10 @@ FINALS_FILE = "meta/demotools_final_observations.parquet"
 
 OBSERVATION, ACTION, MASKS = "observation.", "action", "allowed_choices"
 REWARD, GROUP_REWARD = "next.reward", "next.group_reward"
-DONE, TRUNCATED, SUCCESS = "next.done", "next.truncated", "next.success"
-INDEX_FEATURES = ("timestamp", "frame_index", "episode_index", "index", "task_index")
+DONE, TRUNCATED = "next.done", "next.truncated"
 _STATE = "state"
+# LeRobot's ACT and Diffusion Policy refuse a dataset that has neither a camera nor this feature.
+ENVIRONMENT_STATE, COPY_OF = "observation.environment_state", "copy_of"
 
 
 @dataclass(frozen=True)
@@ -32,22 +39,22 @@ class SensorFeature:
         """[N, H, W, 3] for a video, and otherwise flat."""
         parts = [np.asarray(episode.observations[index][rows]) for index in self.sensors]
         if not self.is_video:
-            return exchange.joined_rows(parts)
-        return exchange.channels_last(parts[0].repeat(3 // parts[0].shape[1], axis=1))
+            return joined_rows(parts)
+        return channels_last(parts[0].repeat(3 // parts[0].shape[1], axis=1))
 
     def sensor_rows(self, index: int, rows: Array) -> Array:
         """Undo `rows`, for one sensor."""
         shape = self.sensors[index].shape
         if self.is_video:
-            return exchange.channels_first(rows)[:, : shape[0]]
+            return channels_first(rows.reshape(len(rows), *shape[1:], 3))[:, : shape[0]]
         first = sum(sensor.size for other, sensor in self.sensors.items() if other < index)
         own = rows.reshape(len(rows), -1)[:, first : first + self.sensors[index].size]
-        return exchange.pixels_or_floats(own.reshape(len(rows), *shape))
+        return pixels_or_floats(own.reshape(len(rows), *shape))
 
 
 def sensor_features(about: Description, are_pixels: list[bool]) -> list[SensorFeature]:
     """LeRobot's policies read `observation.state`, so vectors join there unless one is that."""
-    names = about.sensor_keys
+    names = sensor_keys(about)
     features: dict[str, SensorFeature] = {}
     for index, (name, sensor) in enumerate(zip(names, about.spec.observation_specs, strict=True)):
         if is_video := are_pixels[index] and sensor.shape[0] in (1, 3):
@@ -62,7 +69,7 @@ def sensor_features(about: Description, are_pixels: list[bool]) -> list[SensorFe
     return list(features.values())
 
 
-def described(rows: Array, names: list[str] | None = None) -> dict[str, Any]:
+def described(rows: Array, names: Any = None) -> dict[str, Any]:
     """An entry of `features` in the info file."""
     return {"dtype": rows.dtype.name, "shape": [rows[0].size], "names": names}
 

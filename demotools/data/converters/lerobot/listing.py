@@ -47,6 +47,9 @@ def list_episodes(root: Path, info: dict[str, Any]) -> list[ListedEpisode]:
         return ListedEpisode(row["episode_index"], row["length"], row["tasks"], data, videos)
 
     rows = _lines(root / "meta/episodes.jsonl") if is_v2 else _tables(root / "meta/episodes")
+    rows = list(
+        {row["episode_index"]: row for row in rows}.values()
+    )  # A resumed recording may repeat one.
     if len(rows) < info["total_episodes"]:
         raise FormatError(f"it lists only {len(rows):,} of its {info['total_episodes']:,} episodes")
     episodes = sorted(map(listed, rows), key=lambda episode: episode.index)
@@ -61,7 +64,7 @@ def _lines(path: Path) -> list[dict[str, Any]]:
 
 def _tables(folder: Path) -> list[dict[str, Any]]:
     rows = []
-    for path in sorted(folder.glob("*/[!.]*.parquet")):
+    for path in sorted(folder.glob("chunk-*[0-9]/file-*[0-9].parquet")):
         with pq.ParquetFile(path) as file:
             names = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
             rows += file.read(names, use_threads=False).to_pylist()

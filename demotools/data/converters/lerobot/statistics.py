@@ -8,6 +8,8 @@ import numpy as np
 from demotools.spec import Array
 
 _PIXELS_ACROSS = 32  # Of a frame, only about so many rows and columns are counted.
+_QUANTILES = (1, 10, 50, 90, 99)
+_MAX_SAMPLED_ROWS, _MAX_SAMPLED_VALUES = 2**14, 2**20
 
 
 @dataclass(frozen=True)
@@ -17,9 +19,11 @@ class Statistics:
     high: Array
     mean: Array
     variance: Array
+    sample: Array  # Rows for the quantiles: those whose `ranks` are lowest, which is a fair draw.
+    ranks: Array
 
     @staticmethod
-    def of(rows: Array) -> "Statistics":
+    def of(rows: Array, rng: np.random.Generator) -> "Statistics":
         """Per column, or of [N, H, W, 3] frames, per channel and in [0, 1]."""
         if rows.ndim == 4:
             steps = [max(side // _PIXELS_ACROSS, 1) for side in rows.shape[1:3]]
@@ -27,9 +31,8 @@ class Statistics:
         else:
             values = rows.reshape(len(rows), -1).astype(np.float64)
         with np.errstate(invalid="ignore"):
-            return Statistics(
-                len(rows), values.min(0), values.max(0), values.mean(0), values.var(0)
-            )
+            moments = values.min(0), values.max(0), values.mean(0), values.var(0)
+        return Statistics(len(rows), *moments, *_thinned(values, rng.random(len(values))))
 
     def __add__(self, other: "Statistics") -> "Statistics":
         count = self.count + other.count
@@ -43,6 +46,9 @@ class Statistics:
                 np.maximum(self.high, other.high),
                 self.mean + share * shift,
                 within + share * (1 - share) * shift**2,
+                *_thinned(
+                    np.concatenate([self.sample, other.sample]), np.append(self.ranks, other.ranks)
+                ),
             )
 
     def to_json(self) -> dict[str, Any]:
@@ -52,7 +58,16 @@ class Statistics:
             "mean": self.mean,
             "std": np.sqrt(self.variance),
         }
+        with np.errstate(invalid="ignore"):
+            quantiles = np.percentile(self.sample, _QUANTILES, axis=0)
+        named |= {f"q{percent:02}": own for percent, own in zip(_QUANTILES, quantiles, strict=True)}
         return {name: values.tolist() for name, values in named.items()} | {"count": [self.count]}
+
+
+def _thinned(sample: Array, ranks: Array) -> tuple[Array, Array]:
+    most = min(_MAX_SAMPLED_ROWS, max(_MAX_SAMPLED_VALUES // sample[0].size, 100))
+    kept = np.argpartition(ranks, most)[:most] if len(ranks) > most else slice(None)
+    return sample[kept], ranks[kept]
 
 
 def add_to(totals: dict[str, Statistics], more: dict[str, Statistics]) -> None:

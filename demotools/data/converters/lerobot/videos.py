@@ -1,5 +1,6 @@
 """Camera frames in MP4 files, as LeRobot keeps them."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -47,7 +48,7 @@ class VideoReader:
         self._place: tuple[Path | None, float] = None, 0.0
 
     def read(self, path: Path, seconds: float) -> Array:
-        """The [H, W, 3] frame that is shown at this time."""
+        """The frame that is shown at this time: [H, W, 3] bytes, or [H, W, 1] 16-bit depths."""
         slack = self._period / 2
         try:
             if path != self._place[0] or abs(seconds - self._place[1]) > slack:
@@ -60,6 +61,8 @@ class VideoReader:
         if frame is None or frame.time > seconds + slack:
             raise FormatError(f"the video {path} has no frame at {seconds:.3f} s")
         self._place = path, seconds + self._period
+        if depth := re.fullmatch(r"gray(1[026])le", frame.format.name):
+            return (frame.to_ndarray() << (16 - int(depth[1])))[..., None]
         return frame.to_ndarray(format="rgb24")
 
     def _seek(self, path: Path, seconds: float) -> None:
@@ -80,13 +83,11 @@ class VideoReader:
 
 @dataclass(frozen=True)
 class VideoClip:
-    """Slices of the frames from some time on."""
+    """Slices of the frames at some times."""
 
     reader: VideoReader
     path: Path
-    start_seconds: float
-    fps: float
+    seconds: Array
 
     def __getitem__(self, rows: slice) -> Array:
-        times = self.start_seconds + np.arange(rows.start, rows.stop) / self.fps
-        return np.stack([self.reader.read(self.path, seconds) for seconds in times.tolist()])
+        return np.stack([self.reader.read(self.path, each) for each in self.seconds[rows].tolist()])

@@ -11,13 +11,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from demotools.data.converters import arrow, exchange
-from demotools.data.converters.exchange import Dataset, Description
+from demotools.data.converters import arrow
 from demotools.data.converters.lerobot import features
 from demotools.data.converters.lerobot.metadata import Metadata, MetadataV2, MetadataV3
 from demotools.data.converters.lerobot.statistics import Statistics, add_to
 from demotools.data.converters.lerobot.videos import VideoWriter
-from demotools.episode import Ending, Episode
+from demotools.data.converters.rows import (
+    is_pixels,
+    joined_actions,
+    joined_rows,
+    last_step_flags,
+)
+from demotools.data.dataset import (
+    Dataset,
+    description_json,
+)
+from demotools.episode import Description, Ending, Episode, rows_per_block
 from demotools.spec import Array
 
 _DEFAULT_FPS = 10  # Unity's usual decision period, at its usual physics rate.
@@ -35,7 +44,7 @@ def write_v2(dataset: Dataset, scratch: Path, path: Path) -> None:
 def _write(dataset: Dataset, root: Path, metadata_type: type[Metadata]) -> None:
     about, episodes = dataset.description, iter(dataset.episodes)
     first = next(episodes)
-    are_pixels = [exchange.is_pixels(column) for column in first.observations]
+    are_pixels = [is_pixels(column) for column in first.observations]
     sensors = features.sensor_features(about, are_pixels)
     source = about.provenance.get("lerobot", {})
     fps = max(round(source.get("fps", _DEFAULT_FPS)), 1)
@@ -43,6 +52,7 @@ def _write(dataset: Dataset, root: Path, metadata_type: type[Metadata]) -> None:
         root, fps, source.get("task", about.behavior), source.get("robot_type")
     )
 
+    rng = np.random.default_rng(0)
     with closing(_Table(root / features.FINALS_FILE)) as finals, ExitStack() as open_files:
         for episode in chain([first], episodes):
             if metadata.starts_new_files():
@@ -51,8 +61,8 @@ def _write(dataset: Dataset, root: Path, metadata_type: type[Metadata]) -> None:
                 videos: dict[str, VideoWriter] = {}
             statistics: dict[str, Statistics] = {}
             for block in _blocks(about, sensors, episode, metadata):
-                add_to(statistics, {key: Statistics.of(rows) for key, rows in block.items()})
-                metadata.features = metadata.features or _described(about, block, fps)
+                add_to(statistics, {key: Statistics.of(rows, rng) for key, rows in block.items()})
+                metadata.features = metadata.features or _described(about, sensors, block, fps)
                 for key in metadata.video_keys:
                     if key not in videos:
                         video = VideoWriter(
@@ -65,7 +75,11 @@ def _write(dataset: Dataset, root: Path, metadata_type: type[Metadata]) -> None:
             finals.add({each.key: each.rows(episode, last) for each in sensors})
             metadata.add_episode(len(episode), statistics)
     metadata.write()
-    own = {"description": about.to_json(), "are_pixels": are_pixels, "lengths": metadata.lengths}
+    own = {
+        "description": description_json(about),
+        "are_pixels": are_pixels,
+        "lengths": metadata.lengths,
+    }
     (root / features.DESCRIPTION_FILE).write_text(json.dumps(own))
 
 
@@ -74,35 +88,47 @@ def _blocks(
 ) -> Iterator[dict[str, Array]]:
     steps, is_ended = np.arange(len(episode)), episode.ending is not Ending.UNFINISHED
     columns = {
-        features.ACTION: exchange.joined_actions(episode.actions),
+        features.ACTION: joined_actions(episode.actions),
         features.MASKS: episode.action_masks,
         features.REWARD: episode.rewards,
         features.GROUP_REWARD: episode.group_rewards,
         features.DONE: (steps == steps[-1]) & is_ended,
-        features.TRUNCATED: exchange.last_step_flags(episode, Ending.TRUNCATED),
+        features.TRUNCATED: last_step_flags(episode, Ending.TRUNCATED),
         "timestamp": (steps / metadata.fps).astype(np.float32),
         "frame_index": steps,
         "episode_index": np.full_like(steps, len(metadata.lengths)),
         "index": metadata.steps + steps,
         "task_index": np.zeros_like(steps),
     }
-    size = min(map(exchange.rows_per_block, episode.observations), default=len(episode))
+    size = min(map(rows_per_block, episode.observations), default=len(episode))
     for start in range(0, len(episode), size):
         rows = slice(start, min(start + size, len(episode)))
         observed = {each.key: each.rows(episode, rows) for each in sensors}
+        if observed and not any(each.is_video for each in sensors):
+            observed.setdefault(features.ENVIRONMENT_STATE, joined_rows(observed.values()))
         yield observed | {key: column[rows] for key, column in columns.items() if column.size}
 
 
-def _described(about: Description, block: dict[str, Array], fps: int) -> dict[str, Any]:
+def _described(
+    about: Description, sensors: list[features.SensorFeature], block: dict[str, Array], fps: int
+) -> dict[str, Any]:
     spec = about.spec.action_spec
-    names = [f"continuous_{index}" for index in range(spec.continuous_size)]
-    names += [f"discrete_{index}_of_{size}" for index, size in enumerate(spec.discrete_branches)]
-    return {
-        key: features.described_video(rows, fps)
-        if rows.ndim == 4
-        else features.described(rows, names if key == features.ACTION else None)
-        for key, rows in block.items()
-    }
+    actions = [f"continuous_{index}" for index in range(spec.continuous_size)]
+    actions += [f"discrete_{index}_of_{size}" for index, size in enumerate(spec.discrete_branches)]
+    source, described = about.provenance.get("lerobot", {}).get("names", {}), {}
+    for key, rows in block.items():
+        names = source.get(key)  # A list, or a list under a key such as "motors".
+        listed = next(iter(names.values()), None) if isinstance(names, dict) else names
+        if not (isinstance(listed, list) and len(listed) == rows[0].size):
+            names = actions if key == features.ACTION else None
+        is_video = rows.ndim == 4
+        described[key] = (
+            features.described_video(rows, fps) if is_video else features.described(rows, names)
+        )
+    keys = [each.key for each in sensors]
+    if features.ENVIRONMENT_STATE in described.keys() - keys:
+        described[features.ENVIRONMENT_STATE]["info"] = {features.COPY_OF: ", ".join(keys)}
+    return described
 
 
 class _Table:

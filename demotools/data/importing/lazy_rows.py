@@ -1,7 +1,6 @@
 """A sensor's column that stays in its file until a slice of it is asked for."""
 
 import math
-from collections.abc import Callable
 from contextlib import nullcontext
 from copy import copy
 from dataclasses import dataclass
@@ -11,11 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from demotools.data.converters.exchange import reading
+from demotools.data.importing.listing import Decoder, Origin
 from demotools.format.limits import FormatError
 from demotools.spec import Array
 
-Decoder = Callable[[Array], Array]
+
+def values_of(column: Any) -> Array:
+    """All of an array, whatever holds it."""
+    return np.asarray(column[: column.shape[0]]) if column.shape[0] else np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,11 @@ class LazyRows:
     rows: range
     decode: Decoder = np.asarray
     final: Array | None = None  # One more row, as stored.
-    origin: tuple[Path, str] | None = None  # The file and its kind, for messages.
+    origin: Origin | None = None
 
     @cached_property
     def _layout(self) -> tuple[tuple[int, ...], Any]:
-        first = self[:1]
+        first = self[:1] if len(self) else np.empty(0)
         return first.shape[1:], first.dtype
 
     @property
@@ -44,7 +46,7 @@ class LazyRows:
 
     def __getitem__(self, rows: slice) -> Array:
         start, stop, _ = rows.indices(len(self))
-        with reading(*self.origin) if self.origin else nullcontext():
+        with self.origin.reading() if self.origin else nullcontext():
             own = self.rows[start:stop]
             parts = [np.asarray(self.stored[own.start : own.stop])] if own else []
             if self.final is not None and start < stop == len(self):
@@ -53,6 +55,40 @@ class LazyRows:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self[:], dtype)
+
+
+@dataclass(frozen=True)
+class JoinedRows:
+    """Vectors side by side."""
+
+    parts: list[Any]
+    dtype = np.dtype(np.float32)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self), sum(part.shape[1] for part in self.parts)
+
+    def __len__(self) -> int:
+        return len(self.parts[0])
+
+    def __getitem__(self, rows: slice) -> Array:
+        return np.hstack([part[rows] for part in self.parts])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
+
+
+class TakenRows:
+    """Some rows of an array, in any order."""
+
+    def __init__(self, stored: Any, rows: Array) -> None:
+        self._stored, self._rows = stored, rows
+        self.shape, self.dtype = (len(rows), *stored.shape[1:]), stored.dtype
+
+    def __getitem__(self, rows: slice) -> Array:
+        if isinstance(self._stored, np.ndarray):
+            return self._stored[self._rows[rows]]
+        return np.concatenate([self._stored[row : row + 1] for row in self._rows[rows].tolist()])
 
 
 class SpooledRows:

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from demotools.data.loading import Recordings, load
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
-from demotools.format.demo_file import Paths
-from demotools.format.reader import load
+from demotools.fitting import sensor_order
 from demotools.format.wire import ranges
-from demotools.spec import Array, BehaviorSpec, require_fit
+from demotools.spec import Array, BehaviorSpec
 
 
 def demo_to_buffer(
-    path: Paths, sequence_length: int = 1, expected_behavior_spec: BehaviorSpec | None = None
+    path: Recordings, sequence_length: int = 1, expected_behavior_spec: BehaviorSpec | None = None
 ) -> tuple[BehaviorSpec, dict[str, Any]]:
     """The spec and the columns that docs/format.md lists.
 
@@ -24,7 +24,8 @@ def demo_to_buffer(
     demos = load(path)
     if expected_behavior_spec is not None:
         remedy = "Use a recording of the same agent."
-        require_fit(demos.spec, str(path), expected_behavior_spec, "the expected spec", remedy)
+        wanted = expected_behavior_spec, "the expected spec"
+        demos = demos.with_sensors(sensor_order(demos.spec, demos.label, *wanted, remedy))
 
     padded_lengths = demos.lengths + -demos.lengths % sequence_length
     steps = ranges(demos.first_steps, padded_lengths)
