@@ -8,6 +8,7 @@ from demotools.config.networks import NetworkSettings
 from demotools.envs.agent_env import DecisionSteps
 from demotools.policy.config import PolicyConfig
 from demotools.policy.encoders.vision import LEAST_SIDES
+from demotools.policy.io import policy_content
 from demotools.policy.policy import Policy
 from demotools.rollout.policy_actor import PolicyActor
 
@@ -99,3 +100,8 @@ def decisions(spec, count, seed=0):
     masks = rng.random((count, spec.action_spec.mask_size)) < 0.6
     masks[:, [columns.start for columns in spec.action_spec.branch_slices]] = True
     return DecisionSteps(np.arange(count), observations, np.zeros(count, "f4"), masks)
+
+
+def saved(policy, path="policy.pt"):
+    torch.save(policy_content(policy, "Test", "bc"), path)
+    return path

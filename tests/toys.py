@@ -270,3 +270,18 @@ class Dungeon:
 
     def close(self):
         pass
+
+
+class Shown(Toy):
+    """It shows the given observations in turn, and notes the actions that reach it."""
+
+    def __init__(self, observation_space, observations, action_space=BOX):
+        self.observation_space, self.action_space = observation_space, action_space
+        self.observations, self.length, self.played = observations, len(observations) - 1, []
+
+    def observe(self):
+        return self.observations[self.t]
+
+    def outcome(self, action):
+        self.played.append(np.array(action))
+        return 1.0, False

@@ -1,5 +1,6 @@
 """The two layouts of `imitation`: its `.npz`, and the Arrow folder that 1.0 saves."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,8 @@ import demotools
 from demotools import DemotoolsError
 
 
-def test_a_saved_folder_is_read():
+@pytest.mark.parametrize("stray", [None, "cache-0a1b.arrow", "._data-00000-of-00001.arrow"])
+def test_a_saved_folder_is_read(stray):
     table = pa.table(
         {
             "obs": [[[1.0], [2.0], [3.0]], [[5.0], [6.0]]],
@@ -26,6 +28,8 @@ def test_a_saved_folder_is_read():
     Path("saved/dataset_info.json").write_text("{}")
     with pa.ipc.new_stream("saved/data-00000-of-00001.arrow", table.schema) as stream:
         stream.write_table(table)
+    if stray:
+        shutil.copy("saved/data-00000-of-00001.arrow", f"saved/{stray}")
     demotools.convert("saved", "out.demo")
     assert steps_of("out.demo") == [
         ([1, 2, 3], [0.5, 0.25], [1, 2], "terminated"),

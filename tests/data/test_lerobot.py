@@ -1,6 +1,7 @@
 """LeRobot datasets as its own tools lay them out. `test_convert.py` has the round trips."""
 
 import json
+import shutil
 from pathlib import Path
 
 import av
@@ -133,3 +134,54 @@ def test_a_folder_is_replaced_only_if_it_is_a_dataset_and_only_by_force():
     assert not Path("set/meta/episodes").exists()
     with pytest.raises(DemotoolsError, match="no LeRobot dataset"):
         demotools.convert("a.demo", "set/meta", to="lerobot", force=True)
+
+
+def rewrite_rows(change, **changes):
+    root = Path(theirs("v2.1", **changes))
+    for path in root.glob("data/*/*.parquet"):
+        write_table(path, change(pq.read_table(path).to_pydict()))
+    return root
+
+
+def test_openpis_names_are_read():
+    names = {"observation.state": "state", "action": "actions"}
+    features = {names.get(key, key): {"dtype": "float32"} for key in rows([0]) if key != "force"}
+    root = rewrite_rows(lambda old: {names.get(k, k): v for k, v in old.items()}, features=features)
+    demotools.convert(root, "out.demo", action_bounds=(0, 512))
+    assert [steps[:2] for steps in steps_of("out.demo")] == [
+        ([0, 1, 2, 2], [-1, -0.5, 0]),
+        ([3, 4, 4], [0.5, 1]),
+    ]
+
+
+def test_timestamps_pick_the_frames_of_rows_that_remain():
+    root = rewrite_rows(lambda old: {key: values[1:] for key, values in old.items()})
+    with pytest.raises(DemotoolsError, match="is listed with 3 frames, and has 2"):
+        demotools.convert(root, "out.demo")
+    listed = root / "meta/episodes.jsonl"
+    listed.write_text(listed.read_text().replace('h": 2', 'h": 1').replace('h": 3', 'h": 2'))
+    demotools.convert(root, "out.demo", sensors=["images.top"], action_bounds=(0, 512))
+    shown = [
+        np.asarray(each.observations[0])[:-1].mean((1, 2, 3)) for each in demotools.load("out.demo")
+    ]
+    assert np.concatenate(shown) == pytest.approx([60, 100, 180], abs=3)
+
+
+def test_a_depth_video_keeps_its_twelve_bits():
+    for path in Path(theirs("v2.1")).glob("videos/*/*/*.mp4"):
+        with av.open(path, "w") as file:
+            stream = file.add_stream("libx265", FPS, {"x265-params": "lossless=1:log-level=none"})
+            stream.height, stream.width, stream.pix_fmt = 64, 64, "gray12le"
+            for code in (2000, 2001, 2002):
+                pixels = np.full((64, 64), code, np.uint16)
+                file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="gray12le")))
+            file.mux(stream.encode())
+    demotools.convert("theirs", "out.demo", sensors=["images.top"])
+    depths = np.asarray(demotools.load("out.demo")[0].observations[0])[:3, 0, 0, 0]
+    assert depths * 65535 / 16 == pytest.approx([2000, 2001, 2002], abs=0.01)  # The high bits.
+
+
+def test_videos_that_are_not_wanted_need_not_be_there():
+    shutil.rmtree(Path(theirs("v3.0"), "videos"))
+    demotools.convert("theirs", "out.demo", sensors=["state"], action_bounds=(0, 512))
+    assert demotools.load("out.demo").steps == 5

@@ -85,3 +85,13 @@ def test_agents_that_join_and_leave_keep_their_own_episodes_and_masks():
 def test_a_game_that_takes_turns_is_refused():
     result = run_cli("record", f"{SPREAD}:env", "-o", "e.demo", "--policy", "random")
     assert ("parallel_env" in result.stderr, Path("e.demo").exists()) == (True, False)
+
+
+def test_a_round_that_ends_for_one_agent_and_drops_all_ends_every_episode():
+    class Dropped(Duel):
+        def step(self, actions):
+            seen, rewards, *_ = super().step(actions)
+            return seen, rewards, {"player_0": True, "player_1": False}, {}, {}
+
+    demotools.record(Dropped(), "a.demo", "random", 4)
+    assert demotools.load("a.demo").lengths.tolist() == [1] * 4

@@ -16,7 +16,7 @@ from demotools.spec import ActionSpec, Array, ObservationSpec
 _SENSOR = re.compile(r"(obs|observation|goal|buffer|goal_buffer)((?:_?\d{1,8})?(?:_\d{1,8}){0,2})")
 _CONTINUOUS = re.compile(r"continuous(?:_actions?)?(?:_?(\d{1,8}))?")
 _DISCRETE = re.compile(r"discrete(?:_actions?)?(?:_?(\d{1,8}))?(?:_of_(\d{1,8}))?")
-_NUMBERED = re.compile(r"(.*?[^\d_])((?:_?\d{1,8})(?:_\d{1,8}){0,2})")
+_NUMBERED = re.compile(r"(.*_tp1|.*?[^\d_])((?:_?\d{1,8})(?:_\d{1,8}){0,2})")
 _UNTYPED_ACTION = re.compile(r"(actions?|act)_?\d*")
 
 
@@ -51,7 +51,7 @@ def mask_titles(spec: ActionSpec) -> list[str]:
 
 
 def normalized(title: str) -> str:
-    return re.sub(r"[\W_]+", "_", title.lower()).strip("_")
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", title).lower().strip("_")
 
 
 def is_header(cells: Iterable[str], patterns: Iterable[str] = ()) -> bool:

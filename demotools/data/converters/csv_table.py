@@ -40,12 +40,14 @@ class Table:
         self._is_surely_decimal = self._has_point = False
 
     def _find_header(self) -> tuple[int, str, list[str]]:
+        first = ""
         for number, line in enumerate(islice(self._lines, _LINES_ABOVE_HEADER), 1):
+            first = first or line.strip()[:200]
             for separator in _SEPARATORS:
                 if separator in line and is_header(cells := line.split(separator), self._patterns):
                     return number, separator, [cell.strip().strip('"') for cell in cells]
         raise FormatError(
-            "no line names its columns; it needs a header such as "
+            f"no line names its columns (the first is {first!r}); it needs a header such as "
             "episode,obs_0,obs_1,continuous_0,discrete_0_of_3,reward,done, or --role COLUMN=ROLE "
             "for others"
         )

@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from demotools.data.importing.listing import Origin
 from demotools.errors import DemotoolsError
 from demotools.extras import needing_extra
 
@@ -109,7 +110,7 @@ def find_source(path: Path) -> tuple[Path, str]:
     kinds = [name for name in FORMATS if is_folder_of(name, path)]
     if "minari" in kinds and not _is_minari(path):  # Other tools leave a metadata.json too.
         kinds.remove("minari")
-    kinds = kinds or [name for name in ("demo", "robomimic", "npz") if numbered_files(path, name)]
+    kinds = kinds or [name for name in ("demo", "robomimic", "npz") if _files_of(path, name)]
     if not kinds:
         raise DemotoolsError(
             f"{path} holds neither .demo, .hdf5 or .npz files, nor a dataset of Minari, LeRobot, "
@@ -124,20 +125,26 @@ def _is_minari(folder: Path) -> bool:
     )
 
 
-def numbered_files(folder: Path, kind: str) -> list[Path]:
+def numbered_files(folder: Path, kind: str, origin: Origin) -> list[Path]:
     """The folder's files of this format, in the order of the numbers in their names.
 
     If some are named like `episode_3.hdf5`, the others are copies or summaries, and are left out.
     """
-    files = [
+    files = sorted(
+        _files_of(folder, kind), key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(20), p.name)
+    )
+    episodes = [path for path in files if re.fullmatch(r"episode_?\d+", path.stem, re.IGNORECASE)]
+    if episodes and (others := sorted(path.name for path in {*files} - {*episodes})):
+        origin.warn(f"these files are not named like its episodes, and are left out: {others[:8]}")
+    return episodes or files
+
+
+def _files_of(folder: Path, kind: str) -> list[Path]:
+    return [
         path
         for path in folder.iterdir()
         if path.suffix.lower() in FORMATS[kind].suffixes and path.is_file() and path.name[0] != "."
     ]
-    episodes = [path for path in files if re.fullmatch(r"episode_?\d+", path.stem, re.IGNORECASE)]
-    return sorted(
-        episodes or files, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path.name)
-    )
 
 
 def _kind_named(path: Path) -> str | None:

@@ -89,7 +89,10 @@ def numbered_groups(group: h5py.Group) -> list[str]:
 @contextmanager
 def read(path: Path, options: ReadOptions) -> Iterator[Listing]:
     if path.is_dir():
-        yield Listing(partial(_files_in, path), path.resolve().name)
+        yield Listing(
+            partial(_files_in, numbered_files(path, "robomimic", options.origin)),
+            path.resolve().name,
+        )
         return
     with h5py.File(path, "r") as file:
         data = subgroup(file, "data") if "data" in file else file
@@ -129,8 +132,8 @@ def _our_episode(about: Description, group: h5py.Group) -> Arrays:
     return arrays | {name: rows for name, rows in usual.items() if name not in arrays}
 
 
-def _files_in(folder: Path) -> Iterator[Arrays]:
-    for path in numbered_files(folder, "robomimic"):
+def _files_in(paths: list[Path]) -> Iterator[Arrays]:
+    for path in paths:
         try:
             file = h5py.File(path, "r")
         except OSError as error:

@@ -26,7 +26,7 @@ _EAGER_BYTES = 2**25  # Larger arrays are unpacked to files, since an archive ca
 @contextmanager
 def read(path: Path, options: ReadOptions) -> Iterator[Listing]:
     """`path` may be a folder, with a file for each episode or each part of the dataset."""
-    files = numbered_files(path, "npz") if path.is_dir() else [path]
+    files = numbered_files(path, "npz", options.origin) if path.is_dir() else [path]
     eager_bytes = _EAGER_BYTES // len(files)
     parts = [
         _load(file, options.scratch / f"{index}-", eager_bytes) for index, file in enumerate(files)

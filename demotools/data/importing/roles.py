@@ -102,7 +102,7 @@ class Roles:
         found = stated | {
             a: role for a, role in listing.roles.items() if a in arrays or a in stated
         }
-        self._stated = set(stated)
+        self._stated, self.given_order = set(stated), list(given)
         taken = {role.kind for role in given.values()}
         taken |= set(ACTIONS) if taken.intersection(ACTIONS) else set()
         for array in arrays:

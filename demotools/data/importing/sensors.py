@@ -41,10 +41,12 @@ def chosen_sensors(
     groups: dict[tuple[bool, str], list[str]] = {}
     for array in roles.of(*SENSORS):
         is_named = roles.by_array[array].is_given and bool(roles.by_array[array].name)
-        groups.setdefault((is_named, roles.sensor_name(array) if is_named else array), []).append(
-            array
-        )
-    sensors = list(groups.values())
+        key = roles.sensor_name(array) if is_named else array
+        groups.setdefault((is_named, key), []).append(array)
+    sensors = [
+        sorted(arrays, key=roles.given_order.index) if is_named else arrays
+        for (is_named, _), arrays in groups.items()
+    ]
     if env_names and (mask := roles.one("mask")) and len(env_names) > len(sensors):
         for name in filter(is_mask, env_names):
             roles.by_array[mask] = Role("sensor", name)
