@@ -51,6 +51,9 @@ class _Sheet:
         self._labels: dict[str, list[str]] = {
             name: [] for name in roles.of("episode", "copy", "time")
         }
+        self._text_columns = {
+            name: groups[name].columns[0] for name in (*_TEXTS, *self._labels) if name in groups
+        }
         numeric = [n for n in groups if roles.by_array[n].kind != IGNORE and n not in self._labels]
         columns = [column for name in numeric for column in groups[name].columns]
         self._place = {column: place for place, column in enumerate(columns)}
@@ -80,11 +83,7 @@ class _Sheet:
         listing.parts = lambda: [ordered]
 
     def _note_text(self, line: int, cells: list[str]) -> None:
-        texts = {
-            name: cells[self._groups[name].columns[0]].strip()
-            for name in (*_TEXTS, *self._labels)
-            if name in self._groups
-        }
+        texts = {name: cells[column].strip() for name, column in self._text_columns.items()}
         for name, labels in self._labels.items():
             if not texts[name] and name in self._roles.of("episode"):
                 raise FormatError(f"line {line} names no episode; fill it in, or remove the line")
@@ -95,7 +94,9 @@ class _Sheet:
                     f"line {line} has the ending '{text[:40]}'; use {', '.join(Ending)}"
                 )
             self._endings[line] = Ending(text)
-        self._texts = {name: text for name, text in texts.items() if text} | self._texts
+        for name, text in texts.items():
+            if text and name not in self._texts:
+                self._texts[name] = text
 
     def _cells(self, table: Array, name: str) -> Array:
         return table[:, [self._place[column] for column in self._groups[name].columns]]
@@ -191,7 +192,7 @@ class _Sheet:
 
 def _numbers(labels: list[str], is_time: bool) -> Any:
     """Words are numbered in the order in which they first come."""
-    if all(re.fullmatch(r"-?\d{1,18}([.,]\d*)?(e[-+]?\d+)?", label) for label in labels):
+    if all(re.fullmatch(r"-?\d{1,18}([.,]\d*)?(e[-+]?\d+)?", label) for label in set(labels)):
         is_whole = all(label.isdecimal() for label in labels)
         return np.array(
             [int(each) if is_whole else float(each.replace(",", ".")) for each in labels]

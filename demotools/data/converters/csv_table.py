@@ -12,7 +12,7 @@ from pathlib import Path
 import charset_normalizer
 import numpy as np
 
-from demotools.data.converters.csv_columns import is_header, normalized
+from demotools.data.converters.csv_columns import is_header
 from demotools.format.limits import FormatError
 from demotools.spec import Array
 
@@ -57,7 +57,7 @@ class Table:
             self._lines, delimiter=self._separator, skipinitialspace=True, strict=True
         )
         width, is_short, line = len(self.titles), False, self._header_line
-        first_title = normalized(self.titles[-1])
+        last_title = self.titles[-1].lower()
         try:
             for cells in reader:
                 line = self._header_line + reader.line_num
@@ -70,9 +70,9 @@ class Table:
                     )
                 is_short = len(cells) < width
                 cells += [""] * (width - len(cells))
-                if normalized(cells[width - 1]) != first_title or not is_header(
-                    cells, self._patterns
-                ):
+                # Files that were joined repeat their header.
+                is_title = cells[width - 1].strip().lower() == last_title
+                if not (is_title and is_header(cells, self._patterns)):
                     yield line, cells
         except csv.Error as error:
             raise FormatError(
