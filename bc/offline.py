@@ -10,9 +10,10 @@ from bc.selection import CheckpointSelector
 from bc.trainer import BCTrainer
 from demotools.config.trainers import CloningSettings, OfflineCloningSettings
 from demotools.policy.policy import Policy
+from demotools.policy.residual import ResidualPolicy
 from demotools.report.verdict import verdict_of
 from demotools.rl.interfaces import Trainer, TrainingContext
-from demotools.rollout.policy_actor import PolicyActor
+from demotools.rollout.policy_actor import actor_for
 
 
 class OfflineCloning(Trainer):
@@ -28,7 +29,7 @@ class OfflineCloning(Trainer):
 
     @classmethod
     def can_train(cls, policy: Policy) -> bool:
-        return policy.residual is None
+        return not isinstance(policy, ResidualPolicy)
 
     @property
     def offline_updates_left(self) -> int:
@@ -49,7 +50,7 @@ class OfflineCloning(Trainer):
                 self.bc.set_action_noise()
 
     def _verdict(self) -> dict[str, Any]:
-        steps, actor = self._demos.steps, PolicyActor(deepcopy(self.policy), deterministic=True)
+        steps, actor = self._demos.steps, actor_for(deepcopy(self.policy), deterministic=True)
         is_held_out = np.isin(steps, self.bc.held_out.numpy())
         return verdict_of(self._demos.demos, actor, steps[is_held_out], steps[~is_held_out])
 

@@ -6,13 +6,15 @@ from typing import Any
 from torch import Tensor, nn
 
 from bc.batches import BatchMaker
+from bc.loss import cloning_loss
 from bc.samplers import sampler_for
 from bc.trainer import BCTrainer
 from demotools.config.trainers import CloningSettings, OfflineCloningSettings
+from demotools.policy.residual import ResidualPolicy
 from demotools.rl.demo_replay import residual_inputs_of
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.metrics import Metrics
-from demotools.rl.optimizer import Gradients, Optimizer
+from demotools.rl.optimizer import Optimizer
 
 
 class CloningUpdate(nn.Module):
@@ -36,7 +38,7 @@ class CloningUpdate(nn.Module):
             context.policy, self._demos, OfflineCloningSettings(), context.rng, updates
         )
         self.optimizer = Optimizer({"policy": context.policy})
-        if context.policy.residual and settings.strength:
+        if isinstance(context.policy, ResidualPolicy) and settings.strength:
             self._residual_inputs = residual_inputs_of(self._demos, context.policy)
 
     @property
@@ -51,21 +53,20 @@ class CloningUpdate(nn.Module):
         if (rate := self._rate * remaining) <= 0:
             return {}
         losses = []
-        for gradients, loss in self._gradients(minibatches):
-            self.optimizer.step(gradients, rate)
-            losses.append(loss)
+        for loss in self._losses(minibatches):
+            self.optimizer.minimize(loss, rate)
+            losses.append(loss.detach())
         return {"Losses/Pretraining Loss": sum(losses) / len(losses)}
 
-    def _gradients(self, minibatches: int | None) -> Iterator[tuple[Gradients, Tensor | float]]:
-        """With the loss, at the weights of the moment when they are asked for."""
-        steps, size = self._demos.steps, self._batch_size
+    def _losses(self, minibatches: int | None) -> Iterator[Tensor]:
+        """Each is computed only when it is asked for, and so with the latest weights."""
+        steps, size, policy = self._demos.steps, self._batch_size, self._context.policy
         samples = min(self._settings.samples_per_update or len(steps), len(steps))
         per_epoch = min(minibatches or len(steps), max(samples // size, 1))
         for _ in range(self._epochs):
-            if not (actor := self._context.policy.residual):
-                yield from map(self.bc.gradients, self._sampler.sample(size, per_epoch))
+            if not isinstance(policy, ResidualPolicy):
+                yield from (cloning_loss(policy, b) for b in self._sampler.sample(size, per_epoch))
                 continue
             for rows in self._context.rng.integers(len(steps), size=(per_epoch, size)):
-                seen = [column[rows] for column in self._residual_inputs]
-                loss = actor(*seen).divergence(actor.uncorrected(*seen)).mean()
-                yield self.optimizer.gradients(loss), loss.detach()
+                actor, inputs = policy.residual, [column[rows] for column in self._residual_inputs]
+                yield actor(*inputs).divergence(actor.uncorrected(*inputs)).mean()

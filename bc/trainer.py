@@ -7,8 +7,7 @@ import numpy as np
 import torch
 
 from bc.augmentation import Augmentation
-from bc.batches import BatchMaker, CloningBatch
-from bc.fused import FusedCloning
+from bc.batches import BatchMaker
 from bc.loss import cloning_loss, features_of
 from bc.samplers import sampler_for
 from bc.validation import Validator, held_out_steps, relative_error
@@ -19,7 +18,7 @@ from demotools.policy.policy import Policy, copy_of_weights
 from demotools.rl.demonstrations import DemoDataset
 from demotools.rl.interfaces import Stateful
 from demotools.rl.metrics import Metrics
-from demotools.rl.optimizer import Gradients, Optimizer
+from demotools.rl.optimizer import Optimizer
 from demotools.spec import SensorKind
 
 # The defaults of `batch_size` and `learning_rate`. The higher rate fits many steps of few sensors
@@ -57,7 +56,6 @@ class BCTrainer(Stateful):
             _CAMERA_BATCH_SIZE if has_images else _BATCH_SIZE
         )
         self.optimizer = Optimizer({"policy": policy}, settings.weight_decay)
-        self.fused = None if any(self._augment) else FusedCloning.of(policy)
         self.restart(total)
 
     @property
@@ -122,9 +120,9 @@ class BCTrainer(Stateful):
         self.updates += 1
         if rate <= 0:
             return {}
-        gradients, loss = self.gradients(next(sampler.sample(self._batch_size)))
-        self.optimizer.step(gradients, rate * self._peak_rate)
-        metrics: dict[str, Any] = {"Losses/Pretraining Loss": loss}
+        loss = cloning_loss(policy, next(sampler.sample(self._batch_size)), self._augment)
+        self.optimizer.minimize(loss, rate * self._peak_rate)
+        metrics: dict[str, Any] = {"Losses/Pretraining Loss": loss.detach()}
         interval = max(first_phase // self._settings.validation_checks, 1)
         is_check_due = self.updates % interval == 0 or self.updates == _FIRST_CHECK
         if self.updates == first_phase or (self.updates < first_phase and is_check_due):
@@ -133,13 +131,6 @@ class BCTrainer(Stateful):
             policy.load_state_dict(self.best_weights)
             self.best_weights = {}
         return metrics
-
-    def gradients(self, batch: CloningBatch) -> tuple[Gradients, torch.Tensor | float]:
-        """With the loss."""
-        if self.fused:
-            return self.fused.gradients(batch)
-        loss = cloning_loss(self._policy, batch, self._augment)
-        return self.optimizer.gradients(loss), loss.detach()
 
     def _fit_normalizer(self) -> None:
         # The demonstrations count as many observations, so that RL shifts their statistics slowly.

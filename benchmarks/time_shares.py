@@ -11,7 +11,6 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-import torch
 from cases import DEMO, SPEED_CONFIGS, Task, only_behavior
 from gymnasium.wrappers import TimeLimit
 from player_speed import CAMERA, standin_player
@@ -21,20 +20,19 @@ from bc.online import CloningUpdate
 from demotools.envs.gym_env import GymAgentEnv
 from demotools.envs.unity.env import UnityEnv
 from demotools.envs.unity.link import Link
-from demotools.rl.fused import mlp
 from demotools.rl.optimizer import Optimizer
 from demotools.rl.ppo import PPO
 from demotools.rl.sac import SAC
-from demotools.rollout.array_actor import ArrayActor
+from demotools.rollout.policy_actor import GraphActor
 from demotools.training.evaluation import Evaluation
 from gail.reward import GailReward
 
 PARTS: dict[str, list[tuple[Any, str]]] = {
     "environment": [(TimeLimit, "step"), (Link, "receive")],
     "adapter": [(GymAgentEnv, "step"), (UnityEnv, "step")],
-    "acting": [(ArrayActor, "step")],
-    "dense products": [(torch, name) for name in ("mm", "addmm", "bmm", "baddbmm")],
-    "Swish and AdamW": [(torch.nn.functional, "silu"), (mlp, "silu_backward"), (Optimizer, "step")],
+    "acting": [(GraphActor, name) for name in ("step", "refresh", "fill_log_probs")],
+    "backward": [(Optimizer, "gradients")],
+    "AdamW": [(Optimizer, "step")],
     "update": [(PPO, "update"), (SAC, "update")],
     "GAIL and BC": [(GailReward, "update"), (CloningUpdate, "update")],
     "evaluation": [(Evaluation, "evaluate")],

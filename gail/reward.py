@@ -12,9 +12,7 @@ is also summed over time, like a Lagrange multiplier, into a bonus for ending.
 
 import math
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,24 +21,20 @@ from demotools.config.trainers import PPOSettings
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
 from demotools.policy.categorical import NO_LABEL, Branches
-from demotools.policy.normalizer import ArrayNormalizer, EncoderInputs, Normalizer
+from demotools.policy.normalizer import EncoderInputs, Normalizer
 from demotools.rl.batch import Batch
 from demotools.rl.demonstrations import return_weights
 from demotools.rl.interfaces import RewardSignal, TrainingContext
 from demotools.rl.metrics import Metrics
-from demotools.rl.optimizer import Gradients, Optimizer
+from demotools.rl.optimizer import Optimizer
 from demotools.rl.rewards.networks import reward_encoder
 from demotools.spec import Array, ObservationSpec
 from gail.discriminator import Discriminator
-from gail.fused import FusedDiscriminator
 from gail.key_rounding import KeyRounding
 from gail.losses import discriminator_loss, gradient_penalty
 
 _ENDING_RATE_FLOOR = 1e-3  # Keeps the ratio finite for a side that never ends.
 _PENALTY = "Policy/GAIL Grad Mag Loss"
-
-# With the mean logit of the policy's steps, and metrics.
-_Gradients = tuple[Gradients, float, dict[str, Any]]
 
 
 def _absorbing_steps(gamma: float, ending_rate: float, short_episode: float) -> float:
@@ -93,9 +87,6 @@ class GailReward(RewardSignal):
             self.register_buffer(name, torch.zeros(()))
         self.to(context.policy.device)
         self.optimizer = Optimizer({"discriminator": self.discriminator})
-        self.fused = FusedDiscriminator.of(self.discriminator)
-        if self.fused:
-            self._array_normalizer = ArrayNormalizer(self.normalizer)
 
         for batch in self._demos.batches(self._steps) if self.normalizer.normalize else ():
             self.normalizer.update(batch.observations)
@@ -119,26 +110,10 @@ class GailReward(RewardSignal):
         actions = continuous, self.branches.one_hot(batch.discrete)
         return inputs._replace(vector=torch.cat([inputs.vector, *actions], dim=1))
 
-    def _array_inputs(self, sensors: list[Array], continuous: Array, discrete: Array) -> Array:
-        """The same, for the fused discriminator."""
-        vector = self._array_normalizer(sensors)
-        if not self._settings.use_actions:
-            return vector
-        if self._settings.round_to_keys:
-            continuous = self._rounding(torch.from_numpy(continuous)).numpy()
-        return np.concatenate([vector.T, continuous.T, self.branches.one_hot_columns(discrete)]).T
-
-    def _array_inputs_of(self, batch: Batch) -> Array:
-        sensors = [each.numpy() for each in batch.observations]
-        return self._array_inputs(sensors, batch.continuous.numpy(), batch.discrete.numpy())
-
     def rewards(self, batch: Batch) -> Tensor:
         if not self.updates:
             return torch.zeros_like(batch.rewards)
-        if self.fused:
-            logits = self.fused(self._array_inputs_of(batch))
-        else:
-            logits = self.discriminator(self.inputs(batch))
+        logits = self.discriminator(self.inputs(batch))
         ending = self._absorbing_steps * (self._absorbing_logit() + float(self.ending_bonus))
         return (logits - self.policy_logit).add_(batch.terminated, alpha=ending)
 
@@ -154,11 +129,13 @@ class GailReward(RewardSignal):
 
     def update(self, batch: Batch) -> Metrics:
         settings, updates, steps = self._settings, int(self.updates), self._sample_steps(len(batch))
-        is_penalized = updates % settings.gradient_penalty_interval == 0
-        penalty = is_penalized * settings.gradient_penalty * settings.gradient_penalty_interval
-        gradients_of = self._fused_gradients if self.fused else self._gradients
-        gradients, logit, metrics = gradients_of(steps, batch, penalty)
-        self.optimizer.step(gradients, settings.learning_rate)
+        sides = self.inputs(self._demos.batch(steps)), self.inputs(batch)
+        loss, policy_logits, metrics = discriminator_loss(self.discriminator, *sides)
+        interval, rows = settings.gradient_penalty_interval, settings.gradient_penalty_batch_size
+        if settings.gradient_penalty and updates % interval == 0:
+            metrics[_PENALTY] = gradient_penalty(self.discriminator, *sides, rows)
+            loss = loss + settings.gradient_penalty * interval * metrics[_PENALTY]
+        self.optimizer.minimize(loss, settings.learning_rate)
         if bottleneck := self.discriminator.bottleneck:
             excess = metrics["Losses/GAIL KL Loss"].detach() - settings.vail_information
             bottleneck.beta = (bottleneck.beta + settings.vail_beta_rate * excess).clamp_min(0)
@@ -166,7 +143,7 @@ class GailReward(RewardSignal):
         self.updates.fill_(updates + 1)
         ending_rate = int(batch.terminated.count_nonzero()) / len(steps)
         for mean, newest, window in [
-            (self.policy_logit, logit, settings.logit_window),
+            (self.policy_logit, float(policy_logits.mean()), settings.logit_window),
             (self.policy_ending_rate, ending_rate, settings.termination_window),
         ]:
             share = min(max(1 / (updates + 1), len(steps) / window), 1)
@@ -176,24 +153,3 @@ class GailReward(RewardSignal):
             bonus = float(self.ending_bonus) + step * self._absorbing_logit()
             self.ending_bonus.fill_(min(max(bonus, 0), settings.max_ending_bonus))
         return metrics
-
-    def _gradients(self, steps: Array, batch: Batch, penalty_weight: float) -> _Gradients:
-        sides = self.inputs(self._demos.batch(steps)), self.inputs(batch)
-        loss, policy_logits, metrics = discriminator_loss(self.discriminator, *sides)
-        if penalty_weight:
-            rows = self._settings.gradient_penalty_batch_size
-            metrics[_PENALTY] = gradient_penalty(self.discriminator, *sides, rows)
-            loss = loss + penalty_weight * metrics[_PENALTY]
-        return self.optimizer.gradients(loss), float(policy_logits.mean()), metrics
-
-    def _fused_gradients(self, steps: Array, batch: Batch, penalty_weight: float) -> _Gradients:
-        assert self.fused is not None
-        demos, rows = self._demos, self._settings.gradient_penalty_batch_size
-        expert = self._array_inputs(
-            demos.sensors(steps), demos.continuous[steps], demos.discrete[steps]
-        )
-        sides = expert, self._array_inputs_of(batch)
-        gradients, logit, metrics = self.fused.gradients(*sides)
-        if penalty_weight:
-            metrics[_PENALTY] = self.fused.add_penalty(gradients, *sides, rows, penalty_weight)
-        return gradients, logit, metrics

@@ -9,7 +9,7 @@ from demotools.envs.agent_env import DecisionSteps
 from demotools.policy.config import PolicyConfig
 from demotools.policy.encoders.vision import LEAST_SIDES
 from demotools.policy.io import policy_content
-from demotools.policy.policy import Policy
+from demotools.policy.residual import build_policy
 from demotools.rollout.policy_actor import PolicyActor
 
 VECTOR, GOAL = ObservationSpec((5,)), ObservationSpec((2,), is_goal=True)
@@ -67,7 +67,7 @@ def policy_of(sensors, actions=HYBRID, head="gaussian", extra=None, **network):
     torch.manual_seed(0)
     settings = NetworkSettings(**{"hidden_units": 18, "normalize": True} | network)
     spec = BehaviorSpec(tuple(sensors), actions)
-    policy = Policy(spec, PolicyConfig(network=settings, action_head=head, **extra or {}))
+    policy = build_policy(spec, PolicyConfig(network=settings, action_head=head, **extra or {}))
     with torch.no_grad():
         for parameter in policy.parameters():
             parameter += (0.3 if parameter.ndim == 1 else 0.02) * torch.randn_like(parameter)

@@ -2,12 +2,11 @@
 
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from demotools.policy.onnx.graph import OnnxGraph
-from demotools.spec import ActionSpec, Array
+from demotools.spec import ActionSpec
 
 NO_LABEL = -1  # A demonstrated choice that cannot be learned.
 FORBIDDEN_LOGIT = -1e8  # Finite, so that a branch with everything forbidden is not NaN.
@@ -50,16 +49,6 @@ class Branches(nn.Module):
     def one_hot(self, discrete: Tensor) -> Tensor:
         zeros = torch.zeros(len(discrete), self.choices, device=discrete.device)
         return zeros.scatter_(1, discrete + self.first_columns, 1.0)
-
-    def one_hot_columns(self, discrete: Array) -> Array:
-        """The same in NumPy, and transposed."""
-        columns, steps = (
-            np.zeros((self.choices, len(discrete)), np.float32),
-            np.arange(len(discrete)),
-        )
-        for rows, chosen in zip(self.slices, discrete.T, strict=True):
-            columns[rows][chosen, steps] = 1
-        return columns
 
     def masked_to_onnx(self, graph: OnnxGraph, logits: str, masks: str) -> list[str]:
         """Each branch's logits, under its mask."""

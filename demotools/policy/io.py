@@ -16,6 +16,7 @@ from demotools.policy import archive, migration
 from demotools.policy.config import PolicyConfig
 from demotools.policy.mlagents import files as mlagents
 from demotools.policy.policy import Policy
+from demotools.policy.residual import build_policy
 from demotools.spec import ActionBounds, BehaviorSpec, Runtime
 
 _UNSAVED_VALUES = 2**24  # Room for the tables that a policy derives from its spec.
@@ -78,7 +79,7 @@ def policy_from(path: Path, content: dict[str, Any]) -> SavedPolicy:
         shapes = {name: weights.shape for name, weights in content["weights"].items()}
         names = str(content["behavior"]), str(content["trainer_type"])
     _require_fitting_weights(path, spec, config, shapes)
-    policy = Policy(spec, config, bounds)
+    policy = build_policy(spec, config, bounds)
     policy.load_state_dict(content["weights"])
     policy.cloned_episodes, policy.unity_runtime = episodes, runtime
     return SavedPolicy(path, *names, policy)
@@ -99,7 +100,7 @@ def _require_fitting_weights(
     """On the meta device, so that a small file cannot make us allocate a huge network."""
     try:
         with torch.device("meta"):
-            outline = Policy(spec, config)
+            outline = build_policy(spec, config)
     except DemotoolsError as error:
         raise DemotoolsError(f"{path} cannot be loaded. {error}") from None
     values = sum(map(Tensor.numel, chain(outline.parameters(), outline.buffers())))

@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from demotools.policy.onnx.graph import OnnxGraph
-from demotools.spec import Array, BehaviorSpec, SensorKind
+from demotools.spec import BehaviorSpec, SensorKind
 
 NORMALIZED_LIMIT = 5.0
 _CONSTANT_STD = 1e-6
@@ -121,22 +120,6 @@ class Normalizer(nn.Module):
         self.shift[changed] = self.mean[changed].float()
         # A value that has never changed keeps its scale, or its first change would saturate.
         self.scale[changed] = torch.where(std > _CONSTANT_STD, 1 / std, 1)[changed].float()
-
-
-class ArrayNormalizer:
-    """A CPU normalizer's vector in NumPy. It holds views, so it follows the statistics."""
-
-    def __init__(self, normalizer: Normalizer) -> None:
-        self._sensors, self._normalize = normalizer._vectors, normalizer.normalize
-        self._shift, self._scale = normalizer.shift.numpy(), normalizer.scale.numpy()
-
-    def __call__(self, observations: Sequence[Array]) -> Array:
-        parts = [observations[index].reshape(len(observations[0]), -1) for index in self._sensors]
-        vector = parts[0] if len(parts) == 1 else np.hstack(parts)
-        if not self._normalize:
-            return vector
-        scaled = (vector - self._shift) * self._scale
-        return np.minimum(np.maximum(scaled, -NORMALIZED_LIMIT), NORMALIZED_LIMIT)
 
 
 def as_floats(images: Tensor) -> Tensor:

@@ -1,8 +1,8 @@
-"""The network that acts: a normalizer, a backbone, an action head and any residual actor."""
+"""The network that acts: a normalizer, a backbone and an action head."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Generic, NamedTuple
+from typing import Generic, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,13 +12,14 @@ from demotools.errors import DemotoolsError
 from demotools.policy.backbone import Backbone
 from demotools.policy.config import DEFAULT_ENCODER, PolicyConfig
 from demotools.policy.episode_start import BLANK_FLAG, guarded_state, guarded_state_to_onnx
-from demotools.policy.heads.base import Action, ActionDistribution, ActionHead
+from demotools.policy.heads.base import Action, ActionDistribution, ActionHead, DistributionHead
+from demotools.policy.heads.gaussian import GaussianHead
+from demotools.policy.heads.squashing import Tanh
 from demotools.policy.history import ObservationHistory
 from demotools.policy.normalizer import EncoderInputs, Normalizer, Value
 from demotools.policy.onnx.graph import OnnxGraph
-from demotools.policy.recurrent import RecurrentState, without_burn_in
+from demotools.policy.recurrent import RecurrentState
 from demotools.policy.registry import look_up, with_defaults
-from demotools.policy.residual import ResidualActor
 from demotools.policy.state import HISTORY, LSTM, StateLayout
 from demotools.spec import ActionBounds, BehaviorSpec, ObservationSpec, Runtime
 
@@ -26,6 +27,14 @@ from demotools.spec import ActionBounds, BehaviorSpec, ObservationSpec, Runtime
 class Observation(NamedTuple, Generic[Value]):
     sensors: Sequence[Value]  # One [N, ...] each. Images may be uint8.
     action_masks: Value  # [N, sum of branches], True = allowed.
+
+
+class GraphStep(NamedTuple):
+    """The names of one step's results in an ONNX graph."""
+
+    action: Action[str]
+    next_state: str
+    head_inputs: str  # What `Policy.distribution` takes.
 
 
 class Policy(nn.Module):
@@ -61,20 +70,23 @@ class Policy(nn.Module):
         self.backbone = Backbone(encoded, config.network, config.encoder)
         head_type, settings = look_up(plugins.ACTION_HEADS, config.action_head)
         self.head: ActionHead = head_type(settings, spec.action_spec, self.backbone.output_size)
-        sizes = {HISTORY: self.history.state_size if self.history else 0, **self.head.state_sizes}
-        self.residual, context_size = None, encoded.vector_size
-        # Plain vectors tell a residual actor all, and features would only slow it.
-        is_plain = size == sum(sensor.size for sensor in spec.observation_specs)
-        self.shares_features = not is_plain or self.lstm_size > 0
-        if config.residual:
-            self.requires_grad_(False)
-            context_size += self.shares_features * self.backbone.output_size
-            self.residual = ResidualActor(config.residual, spec.action_spec, context_size)
-            sizes |= self.residual.state_sizes
+        self.state_layout = self._layout_with({})
+
+    def _layout_with(self, more: Mapping[str, int]) -> StateLayout:
+        history = self.history.state_size if self.history else 0
+        sizes = {HISTORY: history, **self.head.state_sizes, **more}
         # An LSTM alone keeps the `memory_size` that ML-Agents would export.
-        self.state_layout = StateLayout(
-            {LSTM: self.lstm_size, **sizes, BLANK_FLAG: any(sizes.values())}
-        )
+        return StateLayout({LSTM: self.lstm_size, **sizes, BLANK_FLAG: any(sizes.values())})
+
+    @property
+    def has_log_probs(self) -> bool:
+        """PPO needs them."""
+        return isinstance(self.head, DistributionHead)
+
+    @property
+    def samples_through_tanh(self) -> bool:
+        """SAC needs that."""
+        return isinstance(self.head, GaussianHead) and isinstance(self.head.squash, Tanh)
 
     @property
     def device(self) -> torch.device:
@@ -99,19 +111,28 @@ class Policy(nn.Module):
         return self.backbone(self.inputs(sensors, None), recurrent)[0]
 
     def forward(
-        self, sensors: Sequence[Tensor], masks: Tensor, recurrent: RecurrentState | None = None
+        self,
+        sensors: Sequence[Tensor],
+        masks: Tensor,
+        recurrent: RecurrentState | None = None,
+        residual_inputs: Tensor | None = None,
     ) -> ActionDistribution:
-        """For training a `DistributionHead`, or a residual actor on its inputs: the last sensor."""
-        if self.residual:
-            return self.residual(without_burn_in(sensors[-1], recurrent), masks)
+        """For RL. The arguments are those of `PolicyInputs`."""
         return self.head(self.features(sensors, recurrent), masks)
+
+    def distribution(self, head_inputs: Tensor, masks: Tensor) -> ActionDistribution:
+        return self.head(head_inputs, masks)
 
     @property
     def has_only_lstm_state(self) -> bool:
         return list(self.state_layout.slices) == [LSTM]
 
-    def update_normalizer(self, sensors: Sequence[Tensor]) -> None:
-        self.normalizer.update(sensors, only_new_values=bool(self.residual))
+    def update_normalizer(self, sensors: list[Tensor]) -> None:
+        self.normalizer.update(sensors)
+
+    def limit_action_noise(self, limit: float) -> None:
+        if (noise := self.head.action_noise) is not None:
+            self.head.set_action_noise(noise.clamp_max(limit))
 
     def initial_state(self, agents: int) -> Tensor:
         return torch.zeros(agents, self.state_layout.size, device=self.device)
@@ -120,29 +141,13 @@ class Policy(nn.Module):
         self, observation: Observation[Tensor], state: Tensor, deterministic: bool = False
     ) -> tuple[Action[Tensor], Tensor]:
         """One decision of each of N agents, and their states for the next."""
-        layout, residual = self.state_layout, self.residual
-        action, context, parts = self._base_step(
-            observation, state, deterministic or bool(residual)
-        )
-        if residual:
-            inputs, masks = residual.inputs(context, action), observation.action_masks
-            action, changed = residual.sample(inputs, masks, parts, deterministic)
-            parts |= changed
-        return action, layout.join(parts) if layout.size else state
+        action, _, _, state = self._head_step(observation, state, deterministic)
+        return action, state
 
-    def residual_inputs(
-        self, observation: Observation[Tensor], state: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """What `step` shows the residual actor, and the frozen policy's next state."""
-        assert self.residual is not None
-        action, context, parts = self._base_step(observation, state, deterministic=True)
-        next_state = self.state_layout.join(parts) if self.state_layout.size else state
-        return self.residual.inputs(context, action), next_state
-
-    def _base_step(
+    def _head_step(
         self, observation: Observation[Tensor], state: Tensor, deterministic: bool
-    ) -> tuple[Action[Tensor], Tensor, dict[str, Any]]:
-        """The head's action, a residual actor's context, and the next state's slices."""
+    ) -> tuple[Action[Tensor], Tensor, Tensor, Tensor]:
+        """The head's action, the encoder's vector input, the features, and the next state."""
         layout, (sensors, masks), earlier = self.state_layout, observation, None
         changed = {}
         if flag := layout.slices.get(BLANK_FLAG):
@@ -155,14 +160,19 @@ class Policy(nn.Module):
         inputs = self.inputs(sensors, earlier)
         features, changed[LSTM] = self.backbone(inputs, recurrent)
         action, of_head = self.head.sample(features, masks, parts, deterministic)
-        context = inputs.vector
-        if self.residual and self.shares_features:
-            context = torch.cat([context, features], dim=1)
-        return action, context, {**parts, **changed, **of_head}
+        next_state = layout.join({**parts, **changed, **of_head}) if layout.size else state
+        return action, inputs.vector, features, next_state
 
     def to_onnx(
         self, graph: OnnxGraph, observation: Observation[str], state: str, deterministic: bool
-    ) -> tuple[Action[str], str]:
+    ) -> GraphStep:
+        action, _, features, slices = self._head_to_onnx(graph, observation, state, deterministic)
+        return GraphStep(action, self.state_layout.join_onnx(graph, slices), features)
+
+    def _head_to_onnx(
+        self, graph: OnnxGraph, observation: Observation[str], state: str, deterministic: bool
+    ) -> tuple[Action[str], str, str, dict[str, str]]:
+        """As `_head_step`, with the next state in slices."""
         layout, (sensors, masks), changes = self.state_layout, observation, ""
         changed = {}
         if flag := layout.slices.get(BLANK_FLAG):
@@ -179,16 +189,8 @@ class Policy(nn.Module):
             vector = graph.op("Mul", vector, self.is_seen)
         inputs = inputs._replace(vector=vector)
         features, changed[LSTM] = self.backbone.to_onnx(graph, inputs, parts.get(LSTM, ""))
-        residual = self.residual
-        action, of_head = self.head.to_onnx(
-            graph, features, masks, parts, deterministic or bool(residual)
-        )
-        changed |= of_head
-        if residual:
-            context = graph.concat([vector, features if self.shares_features else ""])
-            action, own = residual.to_onnx(graph, context, action, masks, parts, deterministic)
-            changed |= own
-        return action, layout.join_onnx(graph, parts | changed)
+        action, of_head = self.head.to_onnx(graph, features, masks, parts, deterministic)
+        return action, vector, features, {**parts, **changed, **of_head}
 
 
 def _seen_values(size: int, config: PolicyConfig) -> Tensor:

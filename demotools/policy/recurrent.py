@@ -19,14 +19,6 @@ class RecurrentState(NamedTuple):
     burn_in: int = 0  # Rows at each sequence's start that only update the state.
 
 
-def without_burn_in(rows: Tensor, recurrent: RecurrentState | None) -> Tensor:
-    if recurrent is None or recurrent.lengths is None or not recurrent.burn_in:
-        return rows
-    steps = torch.arange(int(recurrent.lengths.max()), device=rows.device)
-    depths = steps.expand(len(recurrent.lengths), -1)[steps < recurrent.lengths[:, None]]
-    return rows[depths >= recurrent.burn_in]
-
-
 class LSTMMemory(nn.Module):
     """As in ML-Agents, `memory_size` counts the hidden and the cell state together.
 

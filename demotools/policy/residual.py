@@ -1,151 +1,100 @@
-"""A residual actor: a small network that corrects the actions of a frozen policy.
-
-It needs nothing of that policy but its actions, so RL can fine-tune any head this way.
-"""
-
-import math
-from collections.abc import Mapping
-from itertools import pairwise
+"""A frozen policy inside a residual actor, which RL trains to correct its actions."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from demotools.policy.categorical import Branches, MultiCategorical
-from demotools.policy.config import ResidualConfig
-from demotools.policy.heads.base import Action
-from demotools.policy.heads.gaussian import HybridDistribution
-from demotools.policy.heads.squashing import Tanh
-from demotools.policy.layers import linear
-from demotools.policy.onnx.graph import FLOAT, OnnxGraph
-from demotools.spec import ActionSpec
-
-_HELD, _STEPS_LEFT = "held_correction", "hold_steps_left"
+from demotools.policy.config import PolicyConfig, ResidualConfig
+from demotools.policy.heads.base import Action, ActionDistribution
+from demotools.policy.onnx.graph import OnnxGraph
+from demotools.policy.policy import GraphStep, Observation, Policy
+from demotools.policy.recurrent import RecurrentState
+from demotools.policy.residual_actor import ResidualActor
+from demotools.spec import ActionBounds, BehaviorSpec
 
 
-class Offset(Tanh):
-    """A squash that adds a bounded correction to the base policy's action."""
+class ResidualPolicy(Policy):
+    """The frozen policy's weights keep their names, so one file format serves both kinds."""
 
-    def __init__(self, base: Tensor, bound: Tensor) -> None:
-        self._base, self._bound = base, bound
+    def __init__(
+        self, spec: BehaviorSpec, config: PolicyConfig, action_bounds: ActionBounds | None = None
+    ) -> None:
+        super().__init__(spec, config, action_bounds)
+        assert config.residual is not None
+        self.requires_grad_(False)
+        # Plain vectors tell the actor everything, and features would only slow it.
+        is_plain = spec.vector_size == sum(sensor.size for sensor in spec.observation_specs)
+        self.shares_features = not is_plain or self.lstm_size > 0
+        context_size = len(self.is_seen) + self.shares_features * self.backbone.output_size
+        self.residual = ResidualActor(config.residual, spec.action_spec, context_size)
+        self.state_layout = self._layout_with(self.residual.state_sizes)
 
-    def __call__(self, raw: Tensor) -> Tensor:
-        return (self._base + self._bound * raw.tanh()).clamp(-1, 1)
+    @staticmethod
+    def around(policy: Policy, residual: ResidualConfig, sampled_export: bool) -> "ResidualPolicy":
+        """A copy with the same deterministic actions. An existing residual actor is kept."""
+        changes = {"residual": residual, "sampled_export": sampled_export}
+        config = policy.config.model_copy(update=changes)
+        wrapped = ResidualPolicy(policy.spec, config, policy.action_bounds)
+        untrained = wrapped.state_dict() | {"residual.unit": policy.head.correction_unit()}
+        wrapped.load_state_dict(untrained | policy.state_dict())
+        wrapped.cloned_episodes = policy.cloned_episodes
+        return wrapped
 
+    @property
+    def has_log_probs(self) -> bool:
+        return True
 
-class ResidualActor(nn.Module):
-    """Its inputs are a context, then the base policy's continuous and one-hot discrete actions.
+    @property
+    def samples_through_tanh(self) -> bool:
+        return True
 
-    Untrained, it plays the base's actions. Corrections are measured in `unit`, per action.
-    """
+    def forward(
+        self,
+        sensors: object,
+        masks: Tensor,
+        recurrent: RecurrentState | None = None,
+        residual_inputs: Tensor | None = None,
+    ) -> ActionDistribution:
+        return self.residual(residual_inputs, masks)
 
-    unit: Tensor
-    base_choice_logits: Tensor
+    def distribution(self, head_inputs: Tensor, masks: Tensor) -> ActionDistribution:
+        return self.residual(head_inputs, masks)
 
-    def __init__(self, config: ResidualConfig, spec: ActionSpec, context_size: int) -> None:
-        super().__init__()
-        self.config, self.spec, self.branches = config, spec, Branches(spec)
-        self._context_size, size = context_size, spec.continuous_size
-        self.input_size = context_size + size + spec.mask_size
-        sizes = [self.input_size, *[config.hidden_units] * config.num_layers]
-        self.network = nn.Sequential()
-        for index, (inputs, outputs) in enumerate(pairwise(sizes)):
-            norm = nn.Identity() if index else nn.LayerNorm(outputs)
-            self.network.extend([linear(inputs, outputs, gain=0.6), norm, nn.ReLU()])
-        self.output = linear(sizes[-1], size + spec.mask_size, gain=0.0)
-        self.log_std = nn.Parameter(torch.full((size,), math.log(config.noise / config.limit)))
-        self.register_buffer("unit", torch.ones(size))
-        odds = (1 - config.other_choice_rate) / config.other_choice_rate
-        trained = [
-            *config.trained_branches,
-            *spec.discrete_branches[len(config.trained_branches) :],
-        ]
-        branches = zip(trained, spec.discrete_branches, strict=False)
-        logits = [math.log(odds * max(n - 1, 1)) for n, size in branches for _ in range(size)]
-        self.register_buffer("base_choice_logits", torch.tensor(logits), persistent=False)
-        self.state_sizes = {_HELD: size, _STEPS_LEFT: 1} if config.hold_steps > 1 else {}
+    def update_normalizer(self, sensors: list[Tensor]) -> None:
+        self.normalizer.update(sensors, only_new_values=True)
 
-    def inputs(self, context: Tensor, base: Action[Tensor]) -> Tensor:
-        return torch.cat([context, base.continuous, self.branches.one_hot(base.discrete)], dim=1)
+    def limit_action_noise(self, limit: float) -> None:
+        """The frozen policy acts deterministically, so its noise has no effect."""
 
-    def base_action(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Its continuous and its one-hot part."""
-        first_choice = self._context_size + self.spec.continuous_size
-        return inputs[:, self._context_size : first_choice], inputs[:, first_choice:]
+    def step(
+        self, observation: Observation[Tensor], state: Tensor, deterministic: bool = False
+    ) -> tuple[Action[Tensor], Tensor]:
+        inputs, state = self.frozen_step(observation, state)
+        slices = self.state_layout.split(state)
+        action, changed = self.residual.sample(
+            inputs, observation.action_masks, slices, deterministic
+        )
+        return action, self.state_layout.join({**slices, **changed}) if changed else state
 
-    def forward(self, inputs: Tensor, masks: Tensor) -> HybridDistribution:
-        return self._distribution(inputs, masks, self.output(self.network(inputs)))
-
-    def uncorrected(self, inputs: Tensor, masks: Tensor) -> HybridDistribution:
-        """What it gives before any training."""
-        zeros = inputs.new_zeros(len(inputs), self.output.out_features)
-        return self._distribution(inputs, masks, zeros)
-
-    def _distribution(self, inputs: Tensor, masks: Tensor, outputs: Tensor) -> HybridDistribution:
-        (continuous, one_hot), size = self.base_action(inputs), self.spec.continuous_size
-        logits = outputs[:, size:] + one_hot * self.base_choice_logits
-        choices, limit = MultiCategorical(logits, masks, self.branches), self.config.limit
-        squash = Offset(continuous, limit * self.unit)
-        return HybridDistribution(outputs[:, :size] / limit, self.log_std, choices, squash)
-
-    def correction(self, raw: Tensor) -> Tensor:
-        """In `unit`."""
-        return self.config.limit * raw.tanh()
-
-    def sample(
-        self, inputs: Tensor, masks: Tensor, state: Mapping[str, Tensor], deterministic: bool
-    ) -> tuple[Action[Tensor], Mapping[str, Tensor]]:
-        distribution: HybridDistribution = self(inputs, masks)
-        raw = distribution.mean if deterministic else distribution.rsample()
-        discrete = distribution.choices.mode() if deterministic else distribution.choices.sample()
-        changed = {}
-        if self.state_sizes:
-            left = state[_STEPS_LEFT]
-            raw = torch.where(left > 0, state[_HELD], raw)
-            changed = {
-                _HELD: raw,
-                _STEPS_LEFT: torch.where(left > 0, left, self.config.hold_steps) - 1,
-            }
-        log_prob = None if deterministic else distribution.log_prob(raw, discrete)
-        return Action(distribution.squash(raw), discrete, raw, log_prob), changed
+    def frozen_step(self, observation: Observation[Tensor], state: Tensor) -> tuple[Tensor, Tensor]:
+        """The residual actor's inputs, and the state after the frozen policy's step."""
+        action, context, features, state = self._head_step(observation, state, deterministic=True)
+        context = torch.cat([context, features], dim=1) if self.shares_features else context
+        return self.residual.inputs(context, action), state
 
     def to_onnx(
-        self,
-        graph: OnnxGraph,
-        context: str,
-        base: Action[str],
-        masks: str,
-        state: Mapping[str, str],
-        deterministic: bool,
-    ) -> tuple[Action[str], Mapping[str, str]]:
-        op, size, (weight, bias) = graph.op, self.spec.continuous_size, self.output.parameters()
-        one_hot = graph.concat(
-            [
-                graph.one_hot(graph.columns(base.discrete, slice(index, index + 1)), choices)
-                for index, choices in enumerate(self.spec.discrete_branches)
-            ]
+        self, graph: OnnxGraph, observation: Observation[str], state: str, deterministic: bool
+    ) -> GraphStep:
+        base, vector, features, slices = self._head_to_onnx(graph, observation, state, True)
+        context = graph.concat([vector, features if self.shares_features else ""])
+        inputs = self.residual.inputs_to_onnx(graph, context, base)
+        action, changed = self.residual.to_onnx(
+            graph, inputs, observation.action_masks, slices, deterministic
         )
-        inputs = graph.concat([context, base.continuous if size else "", one_hot])
-        hidden, continuous, discrete = graph.layer(self.network, inputs), "", ""
-        changed: dict[str, str] = {}
-        if size:
-            raw = op("Div", graph.dense(hidden, weight[:size], bias[:size]), self.config.limit)
-            if not deterministic:
-                raw = op("Add", raw, op("Mul", op("RandomNormalLike", raw), self.log_std.exp()))
-            if self.state_sizes:
-                changed = self._held_to_onnx(graph, raw, state)
-            offset = op("Mul", op("Tanh", changed.get(_HELD, raw)), self.config.limit * self.unit)
-            continuous = graph.clip(op("Add", base.continuous, offset), -1, 1)
-        if one_hot:
-            logits = graph.dense(hidden, weight[size:], bias[size:])
-            logits = op("Add", logits, op("Mul", one_hot, self.base_choice_logits))
-            discrete = self.branches.choose_to_onnx(graph, logits, masks, deterministic)
-        return Action(continuous, discrete), changed
+        return GraphStep(action, self.state_layout.join_onnx(graph, {**slices, **changed}), inputs)
 
-    def _held_to_onnx(self, graph: OnnxGraph, raw: str, state: Mapping[str, str]) -> dict[str, str]:
-        op, left = graph.op, state[_STEPS_LEFT]
-        is_held = op("Cast", op("Greater", left, 0), to=FLOAT)
-        is_new = op("Sub", 1, is_held)
-        return {
-            _HELD: op("Add", op("Mul", state[_HELD], is_held), op("Mul", raw, is_new)),
-            _STEPS_LEFT: op("Sub", op("Add", left, op("Mul", is_new, self.config.hold_steps)), 1),
-        }
+
+def build_policy(
+    spec: BehaviorSpec, config: PolicyConfig, action_bounds: ActionBounds | None = None
+) -> Policy:
+    """An untrained policy of the kind that `config` describes."""
+    return (ResidualPolicy if config.residual else Policy)(spec, config, action_bounds)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from demotools.policy.config import PolicyConfig
 from demotools.policy.policy import Policy, copy_of_weights
+from demotools.policy.residual import build_policy
 from demotools.spec import Array, BehaviorSpec
 
 
@@ -22,6 +23,13 @@ class Snapshot:
     @staticmethod
     def of(policy: Policy, version: int = 0) -> "Snapshot":
         return Snapshot(policy.spec, policy.config, copy_of_weights(policy), version)
+
+    def policy(self) -> Policy:
+        """A new policy with these weights. It leaves torch's random state as it was."""
+        with torch.random.fork_rng(devices=[]):
+            policy = build_policy(self.spec, self.config)
+        policy.load_state_dict(self.weights)
+        return policy
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As arrays, which pickle many times as fast as tensors."""

@@ -15,7 +15,7 @@ from demotools.policy.layers import evaluating
 from demotools.policy.recurrent import RecurrentState
 from demotools.rl.batch import Batch, Transitions, in_episode_order
 from demotools.rl.interfaces import AuxiliaryUpdate, OnlineTrainer, TrainingContext
-from demotools.rl.residual_inputs import ResidualInputs
+from demotools.rl.residual_inputs import residual_input_filler
 from demotools.rl.rewards.signals import RewardSignals
 from demotools.rl.schedules import scheduled
 
@@ -39,7 +39,7 @@ class ActorCritic(OnlineTrainer):
         memory = context.settings.network_settings.memory
         self.sequence_length = memory.sequence_length if memory else 1
         self._critic_states = AgentStates(self.policy.lstm_size)
-        self._residual_inputs = ResidualInputs(self.policy) if self.policy.residual else None
+        self._with_residual_inputs = residual_input_filler(self.policy)
 
     @property
     def critic_backbone(self) -> Backbone | None:
@@ -66,8 +66,7 @@ class ActorCritic(OnlineTrainer):
         if self.is_pretrained and not self.steps:
             self.begin_fine_tuning()
         self.steps += len(transitions)
-        if self._residual_inputs:
-            transitions = self._residual_inputs.appended_to(transitions)
+        transitions = self._with_residual_inputs(transitions)
         if self.policy.lstm_size and (backbone := self.critic_backbone):
             with evaluating(backbone):
                 transitions = self._with_critic_states(transitions, backbone)

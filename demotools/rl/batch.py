@@ -53,6 +53,9 @@ class Columns(Generic[Column]):
     episode_id: Column  # Shared by the steps of one agent's episode.
     group_id: Column  # 0: the agent is in no group.
     lstm_state: Column  # [N, networks, memory_size], before the step: the policy's, a critic's.
+    # Only for a residual policy: what its residual actor sees before the step, and after it.
+    residual_inputs: Column | None = None
+    next_residual_inputs: Column | None = None
     # No column: if the rows are sequences laid end to end, the length of each.
     lengths: Column | None = None
     # No column either: only a trainer that learns from groups gets these, with its new steps.
@@ -68,26 +71,32 @@ class Columns(Generic[Column]):
         return Columns(
             [change(column) for column in self.observations],
             [change(column) for column in self.next_observations],
-            *[change(getattr(self, name)) for name in _SINGLE_COLUMNS],
+            *[change(getattr(self, name)) for name in self._single_columns],
         )
+
+    @property
+    def _single_columns(self) -> list[str]:
+        return _REQUIRED_COLUMNS if self.residual_inputs is None else _SINGLE_COLUMNS
 
     def to_dict(self) -> dict[str, Column]:
         """Every column by its name, where a sensor's is `observations.0` and so on."""
-        named = {name: getattr(self, name) for name in _SINGLE_COLUMNS}
+        named = {name: getattr(self, name) for name in self._single_columns}
         for name in _SENSOR_COLUMNS:
             named |= {f"{name}.{index}": each for index, each in enumerate(getattr(self, name))}
         return named
 
     @staticmethod
     def from_dict(named: Mapping[str, Any]) -> "Columns[Any]":
-        sensors = range((len(named) - len(_SINGLE_COLUMNS)) // len(_SENSOR_COLUMNS))
+        singles = {name: named[name] for name in _SINGLE_COLUMNS if name in named}
+        sensors = range((len(named) - len(singles)) // len(_SENSOR_COLUMNS))
         lists = {name: [named[f"{name}.{index}"] for index in sensors] for name in _SENSOR_COLUMNS}
-        return Columns(**lists, **{name: named[name] for name in _SINGLE_COLUMNS})
+        return Columns(**lists, **singles)
 
 
 _SENSOR_COLUMNS = ("observations", "next_observations")
 _OTHER_FIELDS = (*_SENSOR_COLUMNS, "lengths", "groups")
 _SINGLE_COLUMNS = [f.name for f in fields(Columns) if f.name not in _OTHER_FIELDS]
+_REQUIRED_COLUMNS = [name for name in _SINGLE_COLUMNS if not name.endswith("residual_inputs")]
 
 Transitions = Columns[Array]
 Batch = Columns[Tensor]
@@ -129,6 +138,7 @@ class PolicyInputs(NamedTuple):
     sensors: list[Tensor]
     masks: Tensor
     recurrent: RecurrentState | None
+    residual_inputs: Tensor | None = None
 
 
 def obs(batch: Batch, network: int = POLICY) -> PolicyInputs:
@@ -137,13 +147,14 @@ def obs(batch: Batch, network: int = POLICY) -> PolicyInputs:
     if batch.lstm_state.shape[2]:
         firsts = slice(None) if batch.lengths is None else batch.lengths.cumsum(0) - batch.lengths
         recurrent = RecurrentState(batch.lstm_state[firsts, network], batch.lengths)
-    return PolicyInputs(batch.observations, batch.action_masks, recurrent)
+    return PolicyInputs(batch.observations, batch.action_masks, recurrent, batch.residual_inputs)
 
 
 def next_obs(batch: Batch, network: int = POLICY) -> PolicyInputs:
     """What the actions led to. For an LSTM, each sequence's first observation is its burn-in."""
+    masks, residual_inputs = batch.next_action_masks, batch.next_residual_inputs
     if not batch.lstm_state.shape[2]:
-        return PolicyInputs(batch.next_observations, batch.next_action_masks, None)
+        return PolicyInputs(batch.next_observations, masks, None, residual_inputs)
     lengths = torch.ones_like(batch.episode_id) if batch.lengths is None else batch.lengths
     firsts, rows = lengths.cumsum(0) - lengths, torch.arange(len(batch), device=lengths.device)
     order = torch.cat([firsts, rows]).argsort(stable=True)
@@ -152,4 +163,4 @@ def next_obs(batch: Batch, network: int = POLICY) -> PolicyInputs:
         for own, following in zip(batch.observations, batch.next_observations, strict=True)
     ]
     recurrent = RecurrentState(batch.lstm_state[firsts, network], lengths + 1, burn_in=1)
-    return PolicyInputs(sensors, batch.next_action_masks, recurrent)
+    return PolicyInputs(sensors, masks, recurrent, residual_inputs)

@@ -10,7 +10,7 @@ from demotools.policy.categorical import NO_LABEL
 from demotools.policy.policy import Policy
 from demotools.rl.batch import Transitions
 from demotools.rl.demonstrations import DemoDataset
-from demotools.rl.residual_inputs import ResidualInputs
+from demotools.rl.residual_inputs import residual_input_filler
 from demotools.spec import Array
 
 
@@ -18,7 +18,7 @@ def demo_transitions(demos: DemoDataset, policy: Policy) -> Iterator[Transitions
     """In blocks, with all episodes side by side. For a residual actor, they have its inputs."""
     firsts, lasts = demos.segment_ends
     order = demos.steps[np.argsort(demos.steps - firsts[demos.steps], kind="stable")]
-    residual_inputs = ResidualInputs(policy) if policy.residual else None
+    with_residual_inputs = residual_input_filler(policy)
     for steps in np.split(order, range(demos.steps_at_once, len(order), demos.steps_at_once)):
         block = demos.transitions(steps, with_next=True)
         is_last = steps == lasts[steps]
@@ -28,7 +28,7 @@ def demo_transitions(demos: DemoDataset, policy: Policy) -> Iterator[Transitions
         block.rewards = np.nan_to_num(block.rewards, posinf=0, neginf=0)
         # The game did nothing on a choice that was not allowed, which is what choice 0 means.
         block.discrete[block.discrete == NO_LABEL] = 0
-        yield residual_inputs.appended_to(block) if residual_inputs else block
+        yield with_residual_inputs(block)
 
 
 def shaped_like(steps: Transitions, own: Transitions) -> Transitions:
@@ -49,7 +49,7 @@ def shaped_like(steps: Transitions, own: Transitions) -> Transitions:
 
 def residual_inputs_of(demos: DemoDataset, policy: Policy) -> tuple[torch.Tensor, torch.Tensor]:
     """What the residual actor would see at each demonstrated step, and the masks there."""
-    pairs = [(each.observations[-1], each.action_masks) for each in demo_transitions(demos, policy)]
+    pairs = [(each.residual_inputs, each.action_masks) for each in demo_transitions(demos, policy)]
     inputs, masks = (torch.from_numpy(np.concatenate(each)) for each in zip(*pairs, strict=True))
     return inputs.to(policy.device), masks.to(policy.device)
 

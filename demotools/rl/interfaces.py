@@ -17,6 +17,7 @@ from demotools.config.rewards import RewardSettings
 from demotools.config.values import DemoPath
 from demotools.policy.heads.squashing import SquashName
 from demotools.policy.policy import Policy
+from demotools.policy.residual import ResidualPolicy
 from demotools.rl.batch import Batch, Transitions
 from demotools.rl.demonstrations import DemoDataset
 from demotools.rl.metrics import Metrics, MetricsLogger
@@ -95,7 +96,9 @@ class Trainer(Stateful):
 
     @classmethod
     def can_train(cls, policy: Policy) -> bool:
-        return cls.takes_residual_actor if policy.residual else not policy.config.changes_inputs
+        if isinstance(policy, ResidualPolicy):
+            return cls.takes_residual_actor
+        return not policy.config.changes_inputs
 
     @property
     def policy_version(self) -> int:
@@ -115,7 +118,7 @@ class Trainer(Stateful):
         raise NotImplementedError
 
     def continue_from(self, steps: int) -> None:
-        """Another program trained the policy for so many."""
+        """`steps` is the number of steps that an imported policy was already trained for."""
         self.steps = steps
 
     def report(self) -> dict[str, Any]:

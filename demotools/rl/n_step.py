@@ -28,7 +28,7 @@ class NStepBatch(NamedTuple):
 
 
 class NStepBuffer:
-    """Transitions have the actor's inputs as their last sensor. Samples begin each `stride` steps.
+    """Samples begin each `stride` steps.
 
     Learned rewards are stored too, since a batch would need those of several steps for each row.
     """
@@ -49,7 +49,7 @@ class NStepBuffer:
     def add(self, new: Transitions, corrections: Array) -> Tensor:
         """Returns their rewards."""
         rewards = self._signals.rewards(to_batch(new, self._device))
-        sensors = slice(None) if self._signals.learning() else slice(-1, None)
+        sensors = slice(None) if self._signals.learning() else slice(0)
         kept = replace(
             new,
             observations=new.observations[sensors],
@@ -85,16 +85,17 @@ class NStepBuffer:
         lengths = (rows != NO_ROW).sum(axis=0)
         lasts = rows[lengths - 1, np.arange(size)]
         powers = self._gammas ** np.arange(steps + 1, dtype=np.float32)[:, None]
+        assert columns.residual_inputs is not None and columns.next_residual_inputs is not None
         held = np.where(is_real[:hold], columns.raw_continuous[rows[:hold]], 0)
         rewards = np.where(is_real, self._rewards[rows], 0)
         arrays = (
-            columns.observations[-1][starts],
+            columns.residual_inputs[starts],
             columns.action_masks[starts],
             held.sum(axis=0) / is_real[:hold].sum(axis=0),
             columns.discrete[starts],
             (rewards * powers[:-1, None]).sum(axis=0),
             powers[lengths] * ~(columns.terminated[lasts, None] & self._is_episodic),
-            columns.next_observations[-1][lasts],
+            columns.next_residual_inputs[lasts],
             columns.next_action_masks[lasts],
         )
         return NStepBatch(*(torch.from_numpy(each).to(self._device) for each in arrays))

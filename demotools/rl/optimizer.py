@@ -86,3 +86,18 @@ def _laid_out_like(parameter: Tensor, gradient: Tensor) -> Tensor:
     if gradient.stride() == parameter.stride() and gradient.dtype is parameter.dtype:
         return gradient
     return torch.empty_like(parameter).copy_(gradient)
+
+
+class MovingAverage:
+    """Polyak averaging: the weights of `average` follow those of `latest`."""
+
+    def __init__(self, average: nn.Module, latest: nn.Module) -> None:
+        self._weights = list(zip(average.parameters(), latest.parameters(), strict=True))
+        self._buffers = list(zip(average.buffers(), latest.buffers(), strict=True))
+
+    @torch.no_grad()
+    def update(self, rate: float) -> None:
+        for average, latest in self._weights:
+            average.lerp_(latest, rate)
+        for copy, original in self._buffers:
+            copy.copy_(original)

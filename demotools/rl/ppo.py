@@ -10,9 +10,9 @@ from torch import Tensor
 
 from demotools.config.trainers import PPOSettings
 from demotools.policy.backbone import Backbone
-from demotools.policy.heads.base import DistributionHead
 from demotools.policy.layers import evaluating
 from demotools.policy.policy import Policy
+from demotools.policy.residual import ResidualPolicy
 from demotools.rl import ppo_losses
 from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.advantages import generalized_advantages
@@ -28,10 +28,9 @@ from demotools.rl.batch import (
 )
 from demotools.rl.buffers import NO_ROW, ReplayBuffer, in_blocks, split_sequences
 from demotools.rl.critics import ValueNetwork, critic_backbone
-from demotools.rl.fused.ppo import FusedPPO
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.metrics import Metrics
-from demotools.rl.optimizer import Gradients, Optimizer
+from demotools.rl.optimizer import Optimizer
 from demotools.rl.schedules import quadratic_decay, scheduled
 from demotools.spec import Array, SensorKind
 
@@ -55,19 +54,17 @@ class PPO(ActorCritic):
         self.critic = self._make_critic()
         self.to(self.device)
         self.optimizer = Optimizer({"policy": self.policy, "critic": self.critic})
-        self.fused = FusedPPO.of(self.policy, self.anchor_policy, self.critic)
         self.rollout = ReplayBuffer(self.settings.buffer_size, self.sequence_length)
 
     def _make_critic(self) -> ValueNetwork:
         policy, network, backbone = self.policy, self.context.settings.network_settings, None
-        if policy.residual or not self.settings.shared_critic:
+        if isinstance(policy, ResidualPolicy) or not self.settings.shared_critic:
             backbone = critic_backbone(policy.spec, policy.config, network)
         return ValueNetwork(backbone, (backbone or policy.backbone).output_size, len(self.signals))
 
     @classmethod
     def can_train(cls, policy: Policy) -> bool:
-        has_log_probs = bool(policy.residual) or isinstance(policy.head, DistributionHead)
-        return super().can_train(policy) and has_log_probs
+        return super().can_train(policy) and policy.has_log_probs
 
     @property
     def critic_backbone(self) -> Backbone | None:
@@ -113,10 +110,11 @@ class PPO(ActorCritic):
 
         epochs = max(settings.num_epoch, settings.critic_warmup_epochs * is_warming_up)
         trains_policy = self.signals.is_any_on and not is_warming_up
-        for gradients, logged in self._gradients(
-            epochs, weights * advantages, targets, coefficients, trains_policy
-        ):
-            self.optimizer.step(gradients, rate)
+        columns = weights * advantages, targets, torch.arange(len(self.rollout))
+        in_sequences = self.policy.lstm_size > 0
+        for batch, rows in self._minibatches(epochs, in_sequences, *columns, with_next=False):
+            loss, logged = self._loss(batch, rows, coefficients, trains_policy)
+            self.optimizer.minimize(loss, rate)
             metrics.add(logged)
 
         if self.cloning:
@@ -144,28 +142,6 @@ class PPO(ActorCritic):
                 weights[rows] = (present - batch.log_prob).sum(dim=1).exp().clamp_max(_MOST_WEIGHT)
                 columns.log_prob[rows] = present.cpu().numpy()
         return weights
-
-    def _gradients(
-        self,
-        epochs: int,
-        advantages: Tensor,
-        targets: Tensor,
-        coefficients: ppo_losses.Coefficients,
-        trains_policy: bool,
-    ) -> Iterator[tuple[Gradients, Metrics]]:
-        """Of each minibatch, at the weights of the moment when it is asked for."""
-        if self.fused:
-            whole = to_batch(self.rollout.columns[: len(self.rollout)], self.device)
-            rows = self.fused.rows(whole, advantages, targets, bool(coefficients.anchor))
-            for _ in range(epochs):
-                for each in rows.minibatches(self._shuffled_rows(), self._batch_size):
-                    yield self.fused.gradients(each, coefficients, trains_policy)
-            return
-        columns = advantages, targets, torch.arange(len(self.rollout))
-        in_sequences = self.policy.lstm_size > 0
-        for batch, own in self._minibatches(epochs, in_sequences, *columns, with_next=False):
-            loss, logged = self._loss(batch, own, coefficients, trains_policy)
-            yield self.optimizer.gradients(loss), logged
 
     @property
     def _batch_size(self) -> int:

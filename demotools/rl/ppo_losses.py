@@ -30,15 +30,13 @@ def ppo_loss(
     value_targets: Tensor,
     coefficients: Coefficients,
 ) -> tuple[Tensor, Metrics]:
-    inputs = policy.normalizer(batch.observations)
-    if policy.residual:
-        distribution = policy(*obs(batch))
+    if critic.backbone is None:
+        features = policy.features(batch.observations, obs(batch).recurrent)
+        distribution, values = policy.distribution(features, batch.action_masks), critic(features)
     else:
-        features, _ = policy.backbone(inputs, obs(batch).recurrent)
-        distribution = policy.head(features, batch.action_masks)
-    if critic.backbone is not None:
-        features, _ = critic.backbone(inputs, obs(batch, CRITIC).recurrent)
-    value_loss = nn.functional.mse_loss(critic(features), value_targets)
+        distribution = policy(*obs(batch))
+        values = standardized_values(policy, critic, obs(batch, CRITIC))
+    value_loss = nn.functional.mse_loss(values, value_targets)
     loss, metrics = policy_loss(distribution, anchor_policy, batch, advantages, coefficients)
     return coefficients.value * value_loss + loss, {"Losses/Value Loss": value_loss, **metrics}
 

@@ -5,11 +5,10 @@ from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
 from demotools.config.trainers import ResidualSettings
 from demotools.policy.policy import Policy
-from demotools.policy.residual import ResidualActor
+from demotools.policy.residual import ResidualPolicy
 from demotools.rl import residual_losses, sac_losses
 from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.batch import Transitions, to_batch
@@ -17,7 +16,7 @@ from demotools.rl.critics import TwinQ
 from demotools.rl.demo_replay import demo_transitions
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.n_step import NStepBatch, NStepBuffer
-from demotools.rl.optimizer import Optimizer
+from demotools.rl.optimizer import MovingAverage, Optimizer
 
 _RETURN_SAMPLES, _RETURN_STEPS, _RETURN_INTERVAL = 2000, 300, 200
 _LEAST_RETURN_STD = 1e-6
@@ -28,11 +27,13 @@ class ResidualTD3(ActorCritic):
 
     saved = (*ActorCritic.saved, "return_std")
     needs_trained_policy = True
+    policy: ResidualPolicy
+    anchor_policy: ResidualPolicy
 
     def __init__(self, context: TrainingContext) -> None:
         super().__init__(context)
         self.settings = own = cast(ResidualSettings, context.settings.hyperparameters)
-        self.actor = deepcopy(self._played)
+        self.actor = deepcopy(self.policy.residual)
         self._hold = self.actor.config.hold_steps
         network = context.settings.network_settings
         hidden = [network.hidden_units] * network.num_layers
@@ -41,6 +42,8 @@ class ResidualTD3(ActorCritic):
         self.to(self.device)
         self.critic_optimizer = Optimizer({"critic": self.critic}, own.critic_weight_decay)
         self.actor_optimizer = Optimizer({"actor": self.actor})
+        self._critic_average = MovingAverage(self.target_critic, self.critic)
+        self._actor_average = MovingAverage(self.policy.residual, self.actor)
         self.replay = NStepBuffer(own.buffer_size, self._hold, self.signals, self.device)
         self.demo_replay = self._demo_buffer()
         self.return_std = 0.0
@@ -48,12 +51,7 @@ class ResidualTD3(ActorCritic):
 
     @classmethod
     def can_train(cls, policy: Policy) -> bool:
-        return policy.residual is not None
-
-    @property
-    def _played(self) -> ResidualActor:
-        assert self.policy.residual is not None
-        return self.policy.residual
+        return isinstance(policy, ResidualPolicy)
 
     @property
     def critic_backbone(self) -> None:
@@ -73,7 +71,7 @@ class ResidualTD3(ActorCritic):
         demos, limit = self.context.demos(replayed.demo_path), self.actor.config.limit
         buffer = NStepBuffer(len(demos.steps), 1, self.signals, self.device)
         for block in demo_transitions(demos, self.policy):
-            base, _ = self.actor.base_action(torch.from_numpy(block.observations[-1]))
+            base, _ = self.actor.base_action(torch.from_numpy(block.residual_inputs))
             corrections = (block.continuous - base.numpy()) / self.actor.unit.cpu().numpy()
             buffer.add(block, corrections.clip(-limit, limit))
         return buffer
@@ -136,14 +134,14 @@ class ResidualTD3(ActorCritic):
     def update(self, batch: NStepBatch) -> None:
         own, metrics = self.settings, self.context.metrics
         targets = residual_losses.td_targets(
-            self._played, self.target_critic, batch, own.target_noise
+            self.policy.residual, self.target_critic, batch, own.target_noise
         )
         one_hot = self.actor.branches.one_hot(batch.discrete)
         loss, q, logged = sac_losses.critic_loss(
             self.critic, batch.inputs, batch.corrections, one_hot, targets
         )
         self.critic_optimizer.minimize(loss, own.critic_learning_rate)
-        _move_towards(self.target_critic, self.critic, own.tau)
+        self._critic_average.update(own.tau)
         metrics.add({**logged, **self.signals.tagged("Value", q * self.return_std)})
         self.updates += 1
         is_due = self.updates > own.critic_warmup_updates and self.updates % own.policy_delay == 0
@@ -151,7 +149,7 @@ class ResidualTD3(ActorCritic):
             self._update_actor(batch)
 
     def _update_actor(self, batch: NStepBatch) -> None:
-        own, anchor = self.settings, cast(ResidualActor, self.anchor_policy.residual)
+        own, anchor = self.settings, self.anchor_policy.residual
         ends = own.anchor_strength, own.final_anchor_strength
         progress = min(self.steps / own.anchor_steps, 1)
         weight = self._hold * float(np.prod(np.power(ends, [1 - progress, progress])))
@@ -159,12 +157,5 @@ class ResidualTD3(ActorCritic):
             self.actor, anchor, self.critic, batch, self.signals.shares, weight, own.choice_weight
         )
         self.actor_optimizer.minimize(loss, rate := self.learning_rate(self.steps))
-        _move_towards(self._played, self.actor, own.actor_tau)
+        self._actor_average.update(own.actor_tau)
         self.context.metrics.add({**logged, "Policy/Learning Rate": rate})
-
-
-@torch.no_grad()
-def _move_towards(average: nn.Module, latest: nn.Module, rate: float) -> None:
-    pairs: zip[tuple[Tensor, Tensor]] = zip(average.parameters(), latest.parameters(), strict=True)
-    for old, new in pairs:
-        old.lerp_(new, rate)

@@ -1,5 +1,6 @@
-"""Gives transitions what a residual actor sees, as one more sensor after the agent's own."""
+"""Fills the columns `residual_inputs` and `next_residual_inputs` of transitions."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,24 +9,29 @@ import torch
 from demotools.policy.agent_states import AgentStates
 from demotools.policy.layers import evaluating
 from demotools.policy.policy import Observation, Policy
+from demotools.policy.residual import ResidualPolicy
 from demotools.rl.batch import Transitions, in_episode_order
 from demotools.spec import Array
 
 
-class ResidualInputs:
+def residual_input_filler(policy: Policy) -> Callable[[Transitions], Transitions]:
+    """For transitions in the order of their episodes. Other policies' pass through unchanged."""
+    return _Replayer(policy).filled if isinstance(policy, ResidualPolicy) else lambda steps: steps
+
+
+class _Replayer:
     """Runs the frozen policy along each episode again.
 
     That policy is deterministic, so this gives what the actor saw, and also serves for
     demonstrations and for the observation after a time limit.
     """
 
-    def __init__(self, policy: Policy) -> None:
-        assert policy.residual is not None
+    def __init__(self, policy: ResidualPolicy) -> None:
         self._policy, self._size = policy, policy.residual.input_size
         # Per episode: 1 once it has begun, the inputs at its next step, and the state after that.
         self._pending = AgentStates(1 + self._size + policy.state_layout.size)
 
-    def appended_to(self, steps: Transitions) -> Transitions:
+    def filled(self, steps: Transitions) -> Transitions:
         inputs, next_inputs = np.empty((2, len(steps), self._size), np.float32)
         own = slice(1, 1 + self._size)
         with evaluating(self._policy):
@@ -41,14 +47,10 @@ class ResidualInputs:
                 inputs[rows], next_inputs[rows] = pending[:, own], following[:, own]
                 self._pending.set(episodes, following)
         self._pending.reset(steps.episode_id[steps.terminated | steps.truncated])
-        return replace(
-            steps,
-            observations=[*steps.observations, inputs],
-            next_observations=[*steps.next_observations, next_inputs],
-        )
+        return replace(steps, residual_inputs=inputs, next_residual_inputs=next_inputs)
 
     def _step(self, sensors: list[Array], masks: Array, rows: Array, pending: Array) -> Array:
         columns = pending[:, 1 + self._size :], masks[rows], *(each[rows] for each in sensors)
         state, own_masks, *seen = (torch.from_numpy(c).to(self._policy.device) for c in columns)
-        inputs, state = self._policy.residual_inputs(Observation(seen, own_masks), state)
+        inputs, state = self._policy.frozen_step(Observation(seen, own_masks), state)
         return torch.cat([inputs.new_ones(len(rows), 1), inputs, state], dim=1).cpu().numpy()

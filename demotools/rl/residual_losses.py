@@ -8,7 +8,7 @@ import math
 import torch
 from torch import Tensor
 
-from demotools.policy.residual import ResidualActor
+from demotools.policy.residual_actor import ResidualActor
 from demotools.rl.critics import TwinQ
 from demotools.rl.metrics import Metrics
 from demotools.rl.n_step import NStepBatch

@@ -11,8 +11,6 @@ from torch import Tensor, nn
 from demotools.config.trainers import SACSettings
 from demotools.policy.backbone import Backbone
 from demotools.policy.categorical import Branches
-from demotools.policy.heads.gaussian import GaussianHead
-from demotools.policy.heads.squashing import Tanh
 from demotools.policy.policy import Policy
 from demotools.rl import sac_losses
 from demotools.rl.actor_critic import ActorCritic
@@ -20,10 +18,8 @@ from demotools.rl.batch import CRITIC, Batch, Transitions, concatenate, obs, to_
 from demotools.rl.buffers import ReplayBuffer
 from demotools.rl.critics import TwinQNetwork
 from demotools.rl.demo_replay import demo_transitions, shaped_like
-from demotools.rl.fused.sac import FusedSAC
 from demotools.rl.interfaces import TrainingContext
-from demotools.rl.metrics import Metrics
-from demotools.rl.optimizer import Optimizer
+from demotools.rl.optimizer import MovingAverage, Optimizer
 from demotools.rl.schedules import quadratic_decay
 
 _UPDATES_PER_ROLLOUT = 4  # Fetching each step by itself would cost about as much as learning it.
@@ -51,11 +47,7 @@ class SAC(ActorCritic):
         self.actor_optimizer = Optimizer(
             {"policy": policy, "log_entropy_coefficients": self.log_entropy_coefficients}
         )
-        self.fused = FusedSAC.of(policy, self.anchor_policy, self.critic, self.target_critic)
-        self._followers = [
-            *zip(self.target_critic.parameters(), self.critic.parameters(), strict=True)
-        ]
-        self._copies = [*zip(self.target_critic.buffers(), self.critic.buffers(), strict=True)]
+        self._critic_average = MovingAverage(self.target_critic, self.critic)
         self.replay = ReplayBuffer(self.settings.buffer_size, self.sequence_length)
         self._demos = context.demos(replayed.demo_path) if replayed else None
         self._demo_rows = int(self.settings.batch_size * replayed.fraction) if replayed else 0
@@ -67,8 +59,7 @@ class SAC(ActorCritic):
 
     @classmethod
     def can_train(cls, policy: Policy) -> bool:
-        is_tanh = isinstance(policy.head, GaussianHead) and isinstance(policy.head.squash, Tanh)
-        return super().can_train(policy) and (bool(policy.residual) or is_tanh)
+        return super().can_train(policy) and policy.samples_through_tanh
 
     @property
     def critic_backbone(self) -> Backbone:
@@ -100,8 +91,7 @@ class SAC(ActorCritic):
 
     @torch.no_grad()
     def begin_fine_tuning(self) -> None:
-        if (noise := self.policy.head.action_noise) is not None and not self.policy.residual:
-            self.policy.head.set_action_noise(noise.clamp_max(self.settings.max_initial_noise))
+        self.policy.limit_action_noise(self.settings.max_initial_noise)
         self.log_entropy_coefficients.clamp_(max=math.log(self.settings.pretrained_entcoef))
         super().begin_fine_tuning()
 
@@ -149,35 +139,25 @@ class SAC(ActorCritic):
     def _entropy_coefficients(self) -> Tensor:
         return self.log_entropy_coefficients.detach().exp()
 
-    def _update_critic(self, batch: Batch, rate: float) -> Tensor | None:
-        """Returns the critic's features for the actor's update, unless that is fused."""
+    def _update_critic(self, batch: Batch, rate: float) -> Tensor:
+        """Returns the critic's features, for the actor's update."""
         outcomes = self.signals.rewards(batch), self.signals.discounts(batch)
-        coefficients, features = self._entropy_coefficients, None
-        metrics: Metrics
-        if self.fused:
-            gradients, q, metrics = self.fused.critic_gradients(batch, *outcomes, coefficients)
-        else:
-            features = sac_losses.critic_features(self.policy, self.critic, obs(batch, CRITIC))
-            targets = sac_losses.td_targets(
-                self.policy, self.target_critic, batch, *outcomes, coefficients
-            )
-            actions = batch.continuous, self.branches.one_hot(batch.discrete)
-            loss, q, metrics = sac_losses.critic_loss(self.critic, features, *actions, targets)
-            gradients, features = self.critic_optimizer.gradients(loss), features.detach()
-        self.critic_optimizer.step(gradients, rate)
+        features = sac_losses.critic_features(self.policy, self.critic, obs(batch, CRITIC))
+        targets = sac_losses.td_targets(
+            self.policy, self.target_critic, batch, *outcomes, self._entropy_coefficients
+        )
+        actions = batch.continuous, self.branches.one_hot(batch.discrete)
+        loss, q, metrics = sac_losses.critic_loss(self.critic, features, *actions, targets)
+        self.critic_optimizer.minimize(loss, rate)
         self.context.metrics.add({**metrics, **self.signals.tagged("Value", q)})
-        return features
+        return features.detach()
 
-    @torch.no_grad()
     def _update_target_critic(self) -> None:
-        own = self.settings
-        tau = max(own.tau, own.initial_tau / max(self.updates / own.initial_tau_updates, 1))
-        for old, new in self._followers:
-            old.lerp_(new, tau)
-        for old_buffer, new_buffer in self._copies:
-            old_buffer.copy_(new_buffer)
+        settings = self.settings
+        early_tau = settings.initial_tau / max(self.updates / settings.initial_tau_updates, 1)
+        self._critic_average.update(max(settings.tau, early_tau))
 
-    def _update_actor(self, batch: Batch, features: Tensor | None, rate: float) -> None:
+    def _update_actor(self, batch: Batch, features: Tensor, rate: float) -> None:
         own, coefficients = self.settings, self._entropy_coefficients
         decay = quadratic_decay(self.updates - own.critic_warmup_updates, own.anchor_updates)
         weights = (
@@ -185,14 +165,9 @@ class SAC(ActorCritic):
             coefficients,
             self.is_pretrained * own.anchor_strength * decay,
         )
-        metrics: Metrics
-        if self.fused:
-            gradients, entropies, metrics = self.fused.actor_gradients(batch, *weights)
-        else:
-            assert features is not None
-            networks = self.policy, self.critic, self.anchor_policy
-            loss, entropies, metrics = sac_losses.actor_loss(*networks, batch, features, *weights)
-            gradients = self.actor_optimizer.gradients(loss)
+        networks = self.policy, self.critic, self.anchor_policy
+        loss, entropies, metrics = sac_losses.actor_loss(*networks, batch, features, *weights)
+        gradients = self.actor_optimizer.gradients(loss)
         size = batch.continuous.shape[1]
         targets = sac_losses.target_entropies(
             self.branches, batch.action_masks, size, own.discrete_target_entropy

@@ -128,7 +128,7 @@ def load_policy(path: StrPath, env: Any = None, *, behavior: str | None = None) 
         return Agent(lambda mode: OnnxActor(model, mode), model.spec, model.action_bounds, env)
 
     from demotools.policy.io import load_policy_file
-    from demotools.rollout.policy_actor import PolicyActor
+    from demotools.rollout.policy_actor import actor_for
 
     policy = load_policy_file(find_policy(path, behavior)).policy
-    return Agent(lambda mode: PolicyActor(policy, mode), policy.spec, policy.action_bounds, env)
+    return Agent(lambda mode: actor_for(policy, mode), policy.spec, policy.action_bounds, env)

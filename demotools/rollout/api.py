@@ -22,7 +22,7 @@ from demotools.rollout.episodes import EpisodeResults
 from demotools.rollout.human.play import record_person
 from demotools.rollout.policy_map import HUMAN, PolicySource
 from demotools.rollout.recording.output import Output
-from demotools.rollout.recording.shards import record_shards
+from demotools.rollout.shards import record_shards
 from demotools.rollout.video import recording_video
 
 logger = logging.getLogger(__name__)

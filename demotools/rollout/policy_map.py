@@ -129,8 +129,8 @@ def trained_actor(
 
     from demotools.policy.io import load_policy_file
     from demotools.policy.runtime import seeded_torch
-    from demotools.rollout.policy_actor import PolicyActor
+    from demotools.rollout.policy_actor import actor_for
 
     with seeded_torch(seed):
         policy = load_policy_file(find_policy(path, name), spec).policy
-        yield fitted(PolicyActor(policy, deterministic=not stochastic), policy.spec)
+        yield fitted(actor_for(policy, deterministic=not stochastic), policy.spec)

@@ -12,14 +12,12 @@ import torch
 from demotools.envs.agent_env import ActionsByBehavior, DecisionSteps, Stat, StepsByBehavior
 from demotools.envs.factory import EnvFactory
 from demotools.envs.parameters import Distribution
-from demotools.policy.policy import Policy
 from demotools.policy.snapshot import Snapshot
 from demotools.rl.batch import GroupStep, Transitions
 from demotools.rollout.agent_processor import AgentProcessor, EpisodeStats
-from demotools.rollout.array_actor import fastest_actor
 from demotools.rollout.group_tracker import GroupTracker
 from demotools.rollout.loop import Callback, EnvironmentLoop
-from demotools.rollout.policy_actor import PolicyActor
+from demotools.rollout.policy_actor import PolicyActor, actor_for
 from demotools.rollout.workers.pool import worker_seed
 from demotools.spec import (
     ActionBounds,
@@ -76,8 +74,9 @@ class _Team:
 
     def load(self, snapshot: Snapshot) -> None:
         if snapshot is not self._snapshot:
-            for name, own in self._weights.items():
-                own.copy_(snapshot.weights[name])
+            for name, weights in self._weights.items():
+                weights.copy_(snapshot.weights[name])
+            self.actor.refresh()
             self._snapshot = snapshot
 
     def act(self, decisions: DecisionSteps) -> ActionBuffers:
@@ -119,6 +118,7 @@ class _RolloutBuilder(Callback):
     def finish(self) -> Rollout:
         rollout = self._rollout
         for behavior, team in self._teams.items():
+            team.actor.fill_log_probs()
             if (transitions := team.processor.take()) and behavior in self._learners:
                 transitions.groups = self._groups[behavior] or None
                 rollout.transitions[behavior] = transitions
@@ -176,8 +176,9 @@ class RolloutWorker:
             self._resets, self._teams = request.resets, {}
         for behavior, snapshot in request.policies.items():
             if behavior not in self._teams:
-                policy = Policy(snapshot.spec, snapshot.config).to(self._device)
-                actor = fastest_actor(policy, behavior in request.deterministic, self._rng)
+                policy = snapshot.policy().to(self._device)
+                is_deterministic = behavior in request.deterministic
+                actor = actor_for(policy, is_deterministic, self._rng, is_trained_on=True)
                 self._teams[behavior] = _Team(actor, behavior, self._episode_ids)
                 if behavior in request.in_groups:
                     self._teams[behavior].groups = GroupTracker()

@@ -2,14 +2,10 @@
 
 from itertools import count
 
-import numpy as np
-import torch
-
-from demotools.policy.policy import Policy
 from demotools.policy.snapshot import Snapshot
-from demotools.rollout.array_actor import fastest_actor
 from demotools.rollout.episode_runner import RunningEnv
 from demotools.rollout.episodes import EpisodeLog
+from demotools.rollout.policy_actor import actor_for
 
 
 def mean_return(
@@ -19,10 +15,7 @@ def mean_return(
 
     After `max_steps` of the environment, open episodes count with what they have earned.
     """
-    with torch.random.fork_rng(devices=[]):
-        policy = Policy(snapshot.spec, snapshot.config)
-    policy.load_state_dict(snapshot.weights)
-    running.policies.assign(lambda: fastest_actor(policy, True, np.random.default_rng(seed)))
+    running.policies.assign(lambda: actor_for(snapshot.policy(), deterministic=True))
     running.loop.reset(seed)
     log, steps = EpisodeLog(running.header.behavior, episodes, None), count()
     log.on_reset(running.loop.steps)

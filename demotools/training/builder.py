@@ -15,6 +15,7 @@ from demotools.policy.config import DEFAULT_HEAD, PolicyConfig
 from demotools.policy.growth.transfer import grown
 from demotools.policy.io import SavedPolicy
 from demotools.policy.policy import Policy
+from demotools.policy.residual import build_policy
 from demotools.rl.interfaces import Trainer, TrainingContext
 from demotools.spec import ActionBounds, BehaviorSpec, SensorKind, differing_bounds
 from demotools.training.checkpoint import Checkpoint
@@ -88,7 +89,7 @@ def _pretrained_clone(
 
 
 def _why_not_trainable(policy: Policy, settings: BehaviorSettings, kind: type[Trainer]) -> str:
-    if policy.residual:
+    if policy.config.residual:
         return (
             f"{settings.trainer_type} cannot train a policy that has a residual actor. Start from "
             "the clone that it was made of, or use trainer_type residual, ppo or sac."
@@ -149,7 +150,9 @@ def _continued(
         "action_head": head,
         "sampled_export": settings.policy.sampled_export is not False,
     }
-    policy = Policy(source.spec, source.config.model_copy(update=changes), source.action_bounds)
+    policy = build_policy(
+        source.spec, source.config.model_copy(update=changes), source.action_bounds
+    )
     policy.load_state_dict(policy.state_dict() | source.state_dict())
     policy.cloned_episodes = source.cloned_episodes
     return policy

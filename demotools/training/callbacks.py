@@ -5,10 +5,12 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from demotools.interrupts import stop_event
 from demotools.policy.policy import Policy
 from demotools.rollout.agent import Agent
-from demotools.rollout.policy_actor import PolicyActor
+from demotools.rollout.policy_actor import actor_for
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,12 @@ class Progress:
     def policy(self, env: Any = None) -> Agent:
         """A copy of the policy as it is now, as `load_policy` would give it."""
         own = deepcopy(self._policy)
-        return Agent(lambda mode: PolicyActor(own, mode), own.spec, own.action_bounds, env)
+        return Agent(
+            lambda mode: actor_for(own, mode, np.random.default_rng()),
+            own.spec,
+            own.action_bounds,
+            env,
+        )
 
     def stop(self) -> None:
         """End the run as Ctrl-C does, with a checkpoint and a model."""

@@ -6,6 +6,7 @@ from demotools.config.behavior import BehaviorSettings
 from demotools.config.networks import NetworkSettings
 from demotools.policy.config import DEFAULT_HEAD, ResidualConfig
 from demotools.policy.policy import Policy
+from demotools.policy.residual import ResidualPolicy
 from demotools.rl.interfaces import Trainer
 from demotools.spec import BehaviorSpec
 
@@ -15,7 +16,7 @@ logger = logging.getLogger(__name__)
 def needs_residual_actor(policy: Policy, settings: BehaviorSettings, kind: type[Trainer]) -> bool:
     if not kind.takes_residual_actor:
         return False
-    if policy.residual or settings.policy.residual or kind.needs_trained_policy:
+    if policy.config.residual or settings.policy.residual or kind.needs_trained_policy:
         return True
     # A Gaussian head is converted to the squash that the trainer needs.
     is_gaussian = policy.config.action_head.type == DEFAULT_HEAD.type
@@ -38,15 +39,8 @@ def for_fine_tuning(policy: Policy, settings: BehaviorSettings, kind: type[Train
     # A choice cannot be held, since its mask may change.
     longest = getattr(settings.hyperparameters, "max_hold_steps", 1)
     hold = 1 if policy.spec.action_spec.discrete_size else min(policy.head.n_action_steps, longest)
-    changes = {
-        "residual": residual.model_copy(update={"hold_steps": hold}),
-        "sampled_export": bool(settings.policy.sampled_export),
-    }
-    tuned = Policy(policy.spec, policy.config.model_copy(update=changes), policy.action_bounds)
-    new = tuned.state_dict() | {"residual.unit": policy.head.correction_unit()}
-    tuned.load_state_dict(new | policy.state_dict())
-    tuned.cloned_episodes = policy.cloned_episodes
-    return tuned
+    residual = residual.model_copy(update={"hold_steps": hold})
+    return ResidualPolicy.around(policy, residual, bool(settings.policy.sampled_export))
 
 
 def warn_of_unseen_sensors(old: BehaviorSpec, new: BehaviorSpec) -> None:

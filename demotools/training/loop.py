@@ -7,7 +7,7 @@ from demotools.fitting import require_fit
 from demotools.interrupts import stop_event
 from demotools.policy.snapshot import Snapshot
 from demotools.progress import progress_bar
-from demotools.rollout.array_actor import samples_in_numpy
+from demotools.rollout.policy_actor import samples_in_graph
 from demotools.rollout.rollout_worker import BehaviorInfo, Rollout, RolloutRequest
 from demotools.rollout.workers.pool import Pool
 from demotools.spec import split_team
@@ -89,7 +89,7 @@ class TrainingLoop:
     def _is_threaded(self, run: BehaviorRun) -> bool:
         if run.settings.threaded is not None:
             return run.settings.threaded
-        return self._is_unity and (self._pool.is_remote or samples_in_numpy(run.policy))
+        return self._is_unity and (self._pool.is_remote or samples_in_graph(run.policy))
 
     def _advance_curriculum(self) -> bool:
         lessons = dict(self._curriculum.lessons)

@@ -7,7 +7,7 @@ import torch
 
 from demotools import ActionSpec
 from demotools.policy.config import ResidualConfig
-from demotools.policy.residual import ResidualActor
+from demotools.policy.residual_actor import ResidualActor
 from demotools.rl import residual_losses
 from demotools.rl.critics import TwinQ
 from demotools.rl.n_step import NStepBatch

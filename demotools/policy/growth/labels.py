@@ -15,6 +15,7 @@ from demotools.policy.heads.keys import KeysHead
 from demotools.policy.heads.mixture import MixtureHead
 from demotools.policy.mlagents.encoder import MLAgentsEncoder
 from demotools.policy.policy import Policy
+from demotools.policy.residual import ResidualPolicy
 from demotools.spec import SensorKind
 
 Labels = Sequence[Hashable]
@@ -154,8 +155,9 @@ class WeightLabels:
             self.axes["head.linear_bias"] = self.axes["head.residual_scale"] = Axes(plan)
 
     def _label_residual_actor(self) -> None:
-        if not (residual := self._policy.residual):
+        if not isinstance(self._policy, ResidualPolicy):
             return
+        residual = self._policy.residual
         features = [("feature", each) for each in self.features if self._policy.shares_features]
         actions = [*self._axes, *self._choices]
         inputs = [*self.inputs, *features, *actions]

@@ -19,6 +19,7 @@ from demotools.policy.growth.matching import (
     require_grown_actions,
 )
 from demotools.policy.policy import Policy
+from demotools.policy.residual import build_policy
 from demotools.spec import BehaviorSpec, SensorKind
 
 logger = logging.getLogger(__name__)
@@ -64,8 +65,8 @@ def _transferred(source: Policy, spec: BehaviorSpec, matched: dict[int, int]) ->
     )
     sensors = {j: SensorLabels(j, places_in(each, each)) for j, each in enumerate(new_specs)}
     config = _widened(source, spec)
-    config = _renumbered(config, old, WeightLabels(Policy(spec, config), sensors))
-    policy = Policy(spec, config)
+    config = _renumbered(config, old, WeightLabels(build_policy(spec, config), sensors))
+    policy = build_policy(spec, config)
     new = WeightLabels(policy, sensors)
 
     saved, weights = source.state_dict(), policy.state_dict()

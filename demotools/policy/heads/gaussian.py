@@ -116,7 +116,7 @@ class GaussianHead(DistributionHead):
         state: Mapping[str, str],
         deterministic: bool,
     ) -> tuple[Action[str], Mapping[str, str]]:
-        size, continuous, discrete = self.spec.continuous_size, "", ""
+        size, continuous, discrete, raw = self.spec.continuous_size, "", "", ""
         if size:
             raw = self._mean_to_onnx(graph, features, deterministic)
             if not deterministic:
@@ -126,7 +126,7 @@ class GaussianHead(DistributionHead):
         if self.spec.mask_size:
             logits = graph.dense(features, self.output.weight[size:], self.output.bias[size:])
             discrete = self.branches.choose_to_onnx(graph, logits, masks, deterministic)
-        return Action(continuous, discrete), {}
+        return Action(continuous, discrete, raw), {}
 
     def _mean_to_onnx(self, graph: OnnxGraph, features: str, deterministic: bool) -> str:
         size = self.spec.continuous_size

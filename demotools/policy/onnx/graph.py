@@ -22,7 +22,7 @@ _IR_VERSION = 4
 BATCH = "batch"
 FLOAT, INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 
-_RANDOM_OPERATORS = ("RandomNormalLike", "RandomUniformLike", "Multinomial")
+RANDOM_OPERATORS = ("RandomNormalLike", "RandomUniformLike", "Multinomial")
 _ACTIVATIONS = {nn.ReLU: "Relu", nn.Tanh: "Tanh", nn.Sigmoid: "Sigmoid"}
 
 Shape = list[int | str]
@@ -61,6 +61,11 @@ class OnnxGraph:
         self._graph.node.append(last)
         self._graph.output.append(helper.make_tensor_value_info(name, kind, shape))
 
+    def plain_output(self, name: str, value: str, kind: int) -> None:
+        """For a graph that only onnxruntime runs."""
+        self._graph.node.append(helper.make_node("Identity", [value], [name], name))
+        self._graph.output.append(helper.make_tensor_value_info(name, kind, None))
+
     def constant_output(self, name: str, value: Any) -> None:
         """It has a constant of its own, even if another output has the same value."""
         array = np.array(value, np.float32, ndmin=1)
@@ -69,13 +74,13 @@ class OnnxGraph:
 
     @property
     def samples(self) -> bool:
-        return any(node.op_type in _RANDOM_OPERATORS for node in self._graph.node)
+        return any(node.op_type in RANDOM_OPERATORS for node in self._graph.node)
 
     def op(self, kind: str, *operands: Any, **attributes: Any) -> str:
         """Add an operator of opset 9, and return the name of its result."""
         inputs = list(map(self._named, operands))
         key = kind, *inputs, repr(attributes)
-        if key not in self._names or kind in _RANDOM_OPERATORS:
+        if key not in self._names or kind in RANDOM_OPERATORS:
             name = self._names[key] = f"{kind}_{len(self._graph.node)}"
             self._graph.node.append(helper.make_node(kind, inputs, [name], name, **attributes))
         return self._names[key]

@@ -38,10 +38,10 @@ def policy_graph(policy: Policy, runtime: Runtime | None = None) -> OnnxGraph:
     if policy.has_only_lstm_state:
         state, is_blank = guarded_lstm_state(graph, policy.spec, sensors, state, state_size)
 
-    deterministic, next_state = policy.to_onnx(graph, observation, state, deterministic=True)
+    deterministic, next_state, _ = policy.to_onnx(graph, observation, state, deterministic=True)
     default = deterministic
     if policy.config.sampled_export:
-        sampled, sampled_state = policy.to_onnx(graph, observation, state, deterministic=False)
+        sampled, sampled_state, _ = policy.to_onnx(graph, observation, state, deterministic=False)
         # Unity keeps one state, so it can follow only one mode.
         default = sampled if sampled_state == next_state else deterministic
 

@@ -20,15 +20,19 @@ _MAX_INPUT_VALUES = 2**26  # Per agent.
 _ONLY_FATAL_LOGS = 4
 
 
+def session_options() -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, _ONLY_FATAL_LOGS
+    return options
+
+
 class OnnxModel:
     def __init__(self, content: bytes, label: str, seed: int = 0) -> None:
         self._label = label
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, _ONLY_FATAL_LOGS
         onnxruntime.set_seed(seed)
         try:
             self._session = onnxruntime.InferenceSession(
-                content, options, ["CPUExecutionProvider"], enable_fallback=False
+                content, session_options(), ["CPUExecutionProvider"], enable_fallback=False
             )
             self._read_interface()
             may_scramble = has_graph_per_runtime(self.spec)

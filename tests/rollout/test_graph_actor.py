@@ -1,4 +1,4 @@
-"""Acting in NumPy, against the policy's own forward pass."""
+"""Acting through the graph, against the policy's own forward pass."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,7 @@ import torch
 from networks import BUILDS, VECTOR, decisions, policy_of
 
 from demotools.policy.recurrent import RecurrentState
-from demotools.rollout.array_actor import ArrayActor, fastest_actor
-from demotools.rollout.policy_actor import PolicyActor
+from demotools.rollout.policy_actor import GraphActor, PolicyActor, actor_for
 
 RELU = {"extra": {"encoder": {"type": "default", "activation": "relu"}}}
 PLAIN = ["continuous", "discrete", "odd vectors", "sac", "memory", "goal", "everything"]
@@ -19,11 +18,14 @@ def built(name):
 
 
 @pytest.mark.parametrize("name", [*BUILDS, "relu"])
-def test_the_likeliest_actions_are_the_policys(name):
+def test_the_likeliest_actions_are_the_policys_as_its_weights_change(name):
     policy = built(name)
-    actors = fastest_actor(policy, True, np.random.default_rng(0)), PolicyActor(policy, True)
-    assert isinstance(actors[0], ArrayActor) or name not in PLAIN
+    actors = actor_for(policy, True, is_trained_on=True), PolicyActor(policy, True)
+    assert isinstance(actors[0], GraphActor)
     for seed in range(3):
+        for weights in policy.state_dict().values():
+            weights += (0.01 * torch.rand(weights.shape)).to(weights.dtype)
+        actors[0].refresh()
         ours, reference = (actor.act(decisions(policy.spec, 7, seed)) for actor in actors)
         np.testing.assert_allclose(ours.continuous, reference.continuous, atol=1e-4)
         np.testing.assert_array_equal(ours.discrete, reference.discrete)
@@ -33,7 +35,9 @@ def test_the_likeliest_actions_are_the_policys(name):
 def test_samples_follow_the_policy_and_carry_its_log_probabilities(name):
     policy = built(name)
     asked = decisions(policy.spec, 100 if name == "everything" else 3000)
-    output = fastest_actor(policy, False, np.random.default_rng(0)).step(asked)
+    actor = actor_for(policy, False, np.random.default_rng(0), is_trained_on=True)
+    output = actor.step(asked)
+    actor.fill_log_probs()
     recurrent = RecurrentState(torch.tensor(output.lstm_state)) if policy.lstm_size else None
     sensors = list(map(torch.tensor, asked.observations))
     raw, discrete = (
@@ -49,3 +53,12 @@ def test_samples_follow_the_policy_and_carry_its_log_probabilities(name):
         np.testing.assert_allclose(noise.square().mean(dim=0).sqrt(), 1, atol=tolerance)
         shares = policy.head.branches.one_hot(discrete) - expected.choices.log_probs.exp()
         np.testing.assert_allclose(shares.mean(dim=0), 0, atol=tolerance / 2)
+
+
+def test_a_seed_gives_the_same_samples_and_each_step_new_ones():
+    policy = built("continuous")
+    asked = decisions(policy.spec, 5)
+    first, second = (actor_for(policy, False, np.random.default_rng(0)) for _ in range(2))
+    actions = first.act(asked).continuous
+    assert np.array_equal(actions, second.act(asked).continuous)
+    assert not np.array_equal(actions, first.act(asked).continuous)
