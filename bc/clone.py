@@ -2,29 +2,32 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 from bc.batches import require_labels
-from bc.offline import OfflineCloning
-from bc.section import Section, merged, plan_section
+from bc.choosing import Section, plan_clone
 from bc.selection import CheckpointSelector
 from bc.user_config import behavior_to_clone, demos_in
+from demotools.config.behavior import BehaviorSettings
 from demotools.config.loading import ConfigSource, config_label, load_config
+from demotools.config.run import RunConfig
+from demotools.config.values import merged
 from demotools.data.demonstrations import Demonstrations
 from demotools.data.loading import Recordings
 from demotools.envs.factory import EnvFactory, EnvSource
-from demotools.errors import DemotoolsError
+from demotools.errors import DemotoolsError, Stopped
 from demotools.files import StrPath
 from demotools.format.demo_file import ActionLayout
+from demotools.interrupts import stop_requests
 from demotools.policy.registry import EncoderChoice, chosen_encoder
 from demotools.policy.runtime import choose_device
-from demotools.rl.interfaces import Trainer
 from demotools.rollout.api import chosen_seed
-from demotools.training.api import prepare_run
-from demotools.training.callbacks import Callback
+from demotools.training.callbacks.progress import ProgressCallback
 from demotools.training.demo_cache import DemoCache
+from demotools.training.run import Run
 from demotools.training.run_folder import RunFolder
+from demotools.training.stages import clone_in_stages
 
 logger = logging.getLogger("demotools.clone")
 
@@ -50,52 +53,82 @@ def clone(
     actions: ActionLayout | None = None,
     force: bool = False,
     device: str | None = None,
-    callbacks: Sequence[Callback] = (),
+    callbacks: Sequence[ProgressCallback] = (),
     encoder: EncoderChoice | None = None,
 ) -> dict[str, Any]:
-    """Learn a policy from .demo files alone. Returns what `train` does, with the "choices" made.
+    """Learn a policy from recordings alone. Settings that are None are chosen from the recordings.
 
-    What is None is chosen from the recordings, unless `config` gives it. `path` may be None if
-    `config` names the demos. With `env`, the checkpoint that plays best there is kept.
+    Args:
+        path: Recordings as `load` takes them, or None if `config` names them.
+        run_id: The name of the run's folder.
+        results_dir: The folder that holds the runs.
+        seed: By default, a new one is drawn.
+        updates: The number of gradient updates.
+        mixture: The number of Gaussians for the continuous actions.
+        head: The action head: "gaussian", "mixture", "keys", "chunks" or a registered one.
+        history: The number of earlier observations that the policy sees.
+        chunk: The number of steps for which the head "chunks" follows one plan.
+        delay: Learn the action that came this many steps after each observation.
+        return_weight: How much more the episodes with higher returns count. 0 weighs all alike.
+        config: A training config, whose network the clone takes.
+        env: An environment, in which the checkpoint that scores best is found and kept.
+        env_kwargs: Arguments for the environment.
+        unity: Unity's flags, such as {"no_graphics": True}.
+        behavior: The one to clone, if the config or the environment has several.
+        actions: Which record of a .demo file holds an observation's action: "next" or "same".
+        force: Replace an earlier run with this id.
+        device: "cpu", "cuda", "cuda:N" or "auto".
+        callbacks: Functions that get a `Progress` at each summary.
+        encoder: A subclass of `ObservationEncoder`, or what `policy.encoder` takes.
+
+    Returns:
+        What `train` returns, and under "choices" a sentence for each setting that was chosen.
     """
-    RunFolder(Path(results_dir), run_id, False, force)  # Refuses a taken name before any work.
-    seed, cache = chosen_seed(seed), DemoCache(choose_device(device))
-    label, own_config = "The clone", None
-    if config is not None:
-        label, own_config = config_label(config), load_config(config)
-        for remark in own_config.remarks():
-            logger.warning("%s: %s", label, remark)
-    name = behavior
-    if not (isinstance(path, Demonstrations) or path):
-        name, path, layout = demos_in(own_config, label, behavior)
-        actions = actions or layout
-    demo_path = cache.add(path, actions)
-    dataset = cache.get(demo_path, actions)
-    require_labels(dataset)
-    name, given = behavior_to_clone(own_config, label, name or dataset.demos.behavior or "Behavior")
-    flags = _flags(updates, mixture, head, history, chunk, delay, return_weight)
-    if encoder is not None:
-        flags["policy"]["encoder"] = chosen_encoder(encoder).model_dump()
-    given = merged(given, flags)
+    with RunFolder(results_dir, run_id, force=force).locked() as folder:
+        seed, cache = chosen_seed(seed), DemoCache(choose_device(device))
+        label, user_config = "The clone", None
+        if config is not None:
+            label, user_config = config_label(config), load_config(config)
+            for remark in user_config.remarks():
+                logger.warning("%s: %s", label, remark)
+        name = behavior
+        if not (isinstance(path, Demonstrations) or path):
+            name, path, layout = demos_in(user_config, label, behavior)
+            actions = actions or layout
+        demo_path = cache.add(path, actions)
+        dataset = cache.get(demo_path, actions)
+        require_labels(dataset)
+        name = name or dataset.demos.behavior or "Behavior"
+        name, given = behavior_to_clone(user_config, label, name)
+        flags = _flags(updates, mixture, head, history, chunk, delay, return_weight)
+        if encoder is not None:
+            flags["policy"]["encoder"] = chosen_encoder(encoder).model_dump()
 
-    selector = None
-    if env is not None:
-        factory = EnvFactory.of(env, None, env_kwargs).with_flags(unity)
-        selector = CheckpointSelector(factory, behavior, seed)
-        if spec := selector.spec():
-            dataset = cache.fitting(demo_path, actions, spec)
+        selectors = []
+        if env is not None:
+            factory = EnvFactory.of(env, None, env_kwargs).with_flags(unity)
+            selectors.append(CheckpointSelector(factory, behavior, seed))
+            if spec := selectors[0].spec():
+                dataset = cache.fitting(demo_path, actions, spec)
+        with stop_requests() as stop, suppress(Stopped):
+            plan = plan_clone(dataset, demo_path, actions, merged(given, flags), seed, label)
+            plan.explained()
+        if stop.is_set():
+            nothing = {"saved": False, "interrupted": True, "behaviors": {}, "choices": []}
+            return {"folder": str(folder.path), **nothing}
+        settings = clone_config(name, plan.settings, results_dir, run_id, seed)
+        settings.torch_settings.device = device
+        run = Run(settings, label, folder, cache, callbacks, selectors)
+        return clone_in_stages(run) | {"choices": plan.reasons}
 
-    planned = plan_section(dataset, demo_path, actions, given, seed, label)
-    planned.explain()
 
-    def equip(trainer: Trainer) -> None:
-        assert isinstance(trainer, OfflineCloning)
-        trainer.selector = selector
-
-    settings = load_config({"behaviors": {name: planned.section}})
-    run = prepare_run(settings, label, run_id, results_dir, seed, False, force, None, device)
-    run.demos, run.on_trainer, run.callbacks = cache, equip, callbacks
-    return run.execute(None) | {"choices": planned.reasons}
+def clone_config(
+    name: str, settings: BehaviorSettings, results_dir: StrPath, run_id: str, seed: int
+) -> RunConfig:
+    config = RunConfig.model_construct(behaviors={name: settings})
+    config.checkpoint_settings.results_dir = str(results_dir)
+    config.checkpoint_settings.run_id, config.env_settings.seed = run_id, seed
+    return config
 
 
 def _flags(

@@ -7,7 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bc.clone import clone
+import numpy as np
+
+from bc.batches import require_labels
+from bc.choosing import ClonePlan, plan_clone
+from bc.clone import clone_config
 from bc.dagger_collector import DaggerCollector, HumanTeacher, PolicyTeacher
 from demotools.config.trainers import DEFAULT_CLONING_UPDATES
 from demotools.data.loading import (
@@ -22,13 +26,21 @@ from demotools.errors import DemotoolsError, Stopped
 from demotools.files import StrPath, require_free
 from demotools.fitting import sensor_order
 from demotools.interrupts import stop_requests
+from demotools.policy.runtime import choose_device, seeded_torch
 from demotools.rollout.api import chosen_seed
 from demotools.rollout.episode_runner import EpisodeRunner
 from demotools.rollout.human.play import open_console, require_one_player
-from demotools.rollout.policy_map import HUMAN, PolicyMap, PolicySource
+from demotools.rollout.policy_actor import actor_for
+from demotools.rollout.policy_map import HUMAN, PolicyMap, PolicySource, policy_files
 from demotools.rollout.recording.output import Output
 from demotools.rollout.recording.recorder import Recorder
+from demotools.rollout.rollout_worker import BehaviorInfo
+from demotools.training.behavior import Behavior
+from demotools.training.demo_cache import DemoCache
+from demotools.training.run import Run
 from demotools.training.run_folder import RunFolder
+from demotools.training.stages import clone, clone_in_stages, new_trainer
+from demotools.training.training import Training
 
 LABELS_NAME = "labels.demo"
 _ROUNDS = 10
@@ -51,61 +63,92 @@ def dagger(
     updates: int = DEFAULT_CLONING_UPDATES,
     force: bool = False,
 ) -> dict[str, Any]:
-    """Clone `teacher` from `steps` of its labels on the student's own play, and from `demo`.
+    """Clone a teacher from its labels on the student's own play.
 
-    Returns what `clone` does, with the number of "labels" and their "labels_file".
+    Args:
+        env: A name as for `--env`, a function that makes an environment, or one environment.
+        teacher: A policy as `record` takes it, or "human".
+        steps: The number of labels to gather.
+        run_id: The name of the run's folder.
+        demo: Recordings to learn from too.
+        results_dir: The folder that holds the runs.
+        seed: By default, a new one is drawn.
+        env_kwargs: Arguments for the environment.
+        unity: Unity's flags, such as {"no_graphics": True}.
+        behavior: The one to teach, if the environment has several.
+        bindings: A YAML file of keys, for a person.
+        updates: The gradient updates of the last clone.
+        force: Replace an earlier run with this id, and its labels.
+
+    Returns:
+        What `clone` returns, with the number of "labels" and their "labels_file".
     """
-    folder, seed = RunFolder(Path(results_dir), run_id, False, force).path, chosen_seed(seed)
-    output, given = (
-        Output(folder / LABELS_NAME, force),
-        [] if demo is None else find_recordings(demo),
-    )
-    require_free([output.path], files_among(given), force)
+    seed, given = chosen_seed(seed), [] if demo is None else find_recordings(demo)
     factory = replace(
         EnvFactory.of(env, 1, env_kwargs).with_flags(unity), rendered=teacher == HUMAN
     )
     if teacher == HUMAN:
         require_one_player(factory)
 
-    def learn(paths: list[Recording], count: int) -> dict[str, Any]:
+    def planned(paths: list[Recording], count: int) -> tuple[DemoCache, BehaviorInfo, ClonePlan]:
+        cache = DemoCache(choose_device(None))
+        dataset = cache.fitting(path := cache.add(paths), None, spec)
+        require_labels(dataset)
         # A teacher that is a policy needs none of the cures for a person's recordings.
-        head = None if teacher == HUMAN else "gaussian"
-        return clone(
-            paths, run_id, results_dir=results_dir, seed=seed, updates=count, head=head, force=True
+        head = {} if teacher == HUMAN else {"action_head": {"type": "gaussian"}}
+        info = BehaviorInfo(spec, dataset.demos.action_bounds, dataset.demos.unity_runtime)
+        return (
+            cache,
+            info,
+            plan_clone(dataset, path, None, {"policy": head, "max_steps": count}, seed),
         )
 
-    with ExitStack() as exits:
-        stop = exits.enter_context(stop_requests())
-        running = exits.enter_context(EpisodeRunner(factory, teacher, behavior).open(seed))
-        name, spec = running.header.behavior, running.header.spec
-        if given:
-            recorded, remedy = (
-                load_recordings(given, keep_sensors=False),
-                "Correct --demo or --env.",
+    def student_of(paths: list[Recording]) -> PolicyMap:
+        cache, info, plan = planned(paths, min(updates, _UPDATES_BETWEEN_ROUNDS))
+        with seeded_torch(seed):
+            rng = np.random.default_rng(seed)
+            trainer = new_trainer(Behavior(name, plan.settings, info), cache, rng)
+            policy = clone(Training(name, trainer)).policy
+        student = PolicyMap("random", running.env, name, seed, stochastic=False)
+        student.assign(lambda: actor_for(policy, deterministic=True))
+        return student
+
+    with RunFolder(results_dir, run_id, force=force).locked() as folder:
+        output = Output(folder.path / LABELS_NAME, force)
+        require_free([output.path], files_among(given), force)
+        with ExitStack() as exits:
+            exits.enter_context(stop_requests())
+            running = exits.enter_context(EpisodeRunner(factory, teacher, behavior).open(seed))
+            name, spec = running.header.behavior, running.header.spec
+            folder.require_kept(policy_files(teacher, name), name)
+            if given:
+                recorded = load_recordings(given, keep_sensors=False)
+                remedy = "Correct --demo or --env."
+                sensor_order(recorded.spec, recorded.label, spec, "the environment", remedy)
+            labeller: PolicyTeacher | HumanTeacher = PolicyTeacher(running)
+            if teacher == HUMAN:
+                keys = None if bindings is None else Path(bindings)
+                console = open_console(running, keys, ["take_over", "pause", "quit"])
+                labeller = HumanTeacher(running, exits.enter_context(closing(console)), steps)
+            recorder = exits.enter_context(closing(Recorder(output.open(running.header), spec)))
+            collector = DaggerCollector(running, labeller, recorder)
+            with suppress(Stopped):
+                for round_ in range(1, _ROUNDS + 1):
+                    if collector.labels >= (goal := math.ceil(steps * round_ / _ROUNDS)):
+                        continue
+                    paths = given + [output.path] * _are_usable(collector, steps, given, teacher)
+                    if paths:
+                        labeller.announce("Learning")
+                    collector.run(student_of(paths) if paths else None, goal)
+        if not collector.labels:
+            raise DemotoolsError(
+                f"No step was labelled, so {output.path} has nothing to learn from."
             )
-            sensor_order(recorded.spec, recorded.label, spec, "the environment", remedy)
-        labeller: PolicyTeacher | HumanTeacher = PolicyTeacher(running)
-        if teacher == HUMAN:
-            keys = None if bindings is None else Path(bindings)
-            console = open_console(running, keys, ["take_over", "pause", "quit"])
-            labeller = HumanTeacher(running, exits.enter_context(closing(console)), steps)
-        recorder = exits.enter_context(closing(Recorder(output.open(running.header), spec)))
-        collector = DaggerCollector(running, labeller, recorder)
-        with suppress(Stopped):
-            for round_ in range(1, _ROUNDS + 1):
-                if collector.labels >= (goal := math.ceil(steps * round_ / _ROUNDS)):
-                    continue
-                student = None
-                if paths := given + [output.path] * _are_usable(collector, steps, given, teacher):
-                    labeller.announce("Learning")
-                    if learn(paths, min(updates, _UPDATES_BETWEEN_ROUNDS))["interrupted"]:
-                        stop.set()
-                    student = PolicyMap(folder, running.env, name, seed, stochastic=False)
-                collector.run(student, goal)
-    if not collector.labels:
-        raise DemotoolsError(f"No step was labelled, so {output.path} has nothing to learn from.")
-    labels = {"labels": collector.labels, "labels_file": str(output.path)}
-    return learn([*given, output.path], updates) | labels
+        cache, _, plan = planned([*given, output.path], updates)
+        config = clone_config(name, plan.explained().settings, results_dir, run_id, seed)
+        labels = {"labels": collector.labels, "labels_file": str(output.path)}
+        result = clone_in_stages(Run(config, "The clone", folder, cache))
+        return result | {"choices": plan.reasons, **labels}
 
 
 def _are_usable(

@@ -6,7 +6,6 @@ from typing import Any, cast
 import numpy as np
 
 from bc.batches import require_labels
-from bc.selection import CheckpointSelector
 from bc.trainer import BCTrainer
 from demotools.config.trainers import CloningSettings, OfflineCloningSettings
 from demotools.policy.policy import Policy
@@ -24,8 +23,6 @@ class OfflineCloning(Trainer):
         require_labels(self._demos)
         own = cast(OfflineCloningSettings, settings.hyperparameters)
         self.bc = BCTrainer(self.policy, self._demos, own, context.rng, settings.max_steps)
-        self.selector: CheckpointSelector | None = None
-        self._selection: dict[str, Any] = {}
 
     @classmethod
     def can_train(cls, policy: Policy) -> bool:
@@ -42,12 +39,8 @@ class OfflineCloning(Trainer):
         self.steps += 1
         if self.bc.updates == self.bc.first_phase:  # The last moment with episodes held out.
             self.bc.score["verdict"] = self._verdict()
-        if self.selector:
-            self.selector.observe(self.policy, self.steps, self.context.settings.max_steps)
-        if not self.offline_updates_left:
-            self._selection = self.selector.load_best(self.policy) if self.selector else {}
-            if self.bc.score:
-                self.bc.set_action_noise()
+        if self.bc.score and not self.offline_updates_left:
+            self.bc.set_action_noise()
 
     def _verdict(self) -> dict[str, Any]:
         steps, actor = self._demos.steps, actor_for(deepcopy(self.policy), deterministic=True)
@@ -58,6 +51,6 @@ class OfflineCloning(Trainer):
         if not self.bc.score:
             return {}
         score, held_out = dict(self.bc.score), self.bc.validation_steps
-        extras = {"verdict": score.pop("verdict", None), "selection": self._selection}
+        verdict = {"verdict": score.pop("verdict")} if "verdict" in score else {}
         sizes = {"training_steps": len(self._demos.steps) - held_out, "validation_steps": held_out}
-        return {"validation": sizes | score} | {key: own for key, own in extras.items() if own}
+        return {"validation": sizes | score} | verdict

@@ -16,6 +16,7 @@ from demotools.policy.config import PolicyConfig
 from demotools.policy.layers import evaluating
 from demotools.policy.policy import Policy
 from demotools.spec import ActionBuffers, Array, SensorKind
+from demotools.training.training import offline_updates
 
 UPDATES, _CAMERA_UPDATES = 750, 300
 _MOST_STEPS, _MOST_FRAMES = 10_000, 1000
@@ -48,7 +49,7 @@ def run_pilot(
     policy = Policy(demos.demos.spec, PolicyConfig(network=network), demos.demos.action_bounds)
     updates = min(updates, _CAMERA_UPDATES if has_images else UPDATES)
     trainer = BCTrainer(policy.to(demos.device), demos, _SETTINGS, rng, updates)
-    while trainer.updates_left:
+    for _ in offline_updates(updates, "Looking at the recordings"):
         trainer.update()
 
     steps = _blocks(demos.steps, _MOST_FRAMES if has_images else _MOST_STEPS)

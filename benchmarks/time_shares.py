@@ -24,7 +24,7 @@ from demotools.rl.optimizer import Optimizer
 from demotools.rl.ppo import PPO
 from demotools.rl.sac import SAC
 from demotools.rollout.policy_actor import GraphActor
-from demotools.training.evaluation import Evaluation
+from demotools.training.callbacks.evaluation import Evaluation
 from gail.reward import GailReward
 
 PARTS: dict[str, list[tuple[Any, str]]] = {

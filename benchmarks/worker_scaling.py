@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import demotools
 from demotools.envs.tasks.goal import Goal1D
-from demotools.training.behavior_training import BehaviorTraining
+from demotools.training.training import Training
 
 
 class Busy(Goal1D):
@@ -30,14 +30,14 @@ def train(env: Any, behavior: dict[str, Any], **options: Any) -> dict[str, Any]:
 
 def trainer_rate(env: str, behavior: dict[str, Any], **options: Any) -> float:
     """Steps a second of the trainer's own work: what no number of workers can pass."""
-    learn, seconds = BehaviorTraining.learn, []
+    learn, seconds = Training.learn, []
 
     def timed(*arguments: Any) -> None:
         began = time.perf_counter()
         learn(*arguments)
         seconds.append(time.perf_counter() - began)
 
-    with patch.object(BehaviorTraining, "learn", timed):
+    with patch.object(Training, "learn", timed):
         return train(env, behavior, **options)["steps"] / sum(seconds)
 
 

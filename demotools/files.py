@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,13 +20,18 @@ def refuse_overwrite(path: Path, force: bool) -> None:
 
 def require_free(outputs: Iterable[Path], inputs: Iterable[Path], force: bool) -> None:
     """Each output may be written. An input is never replaced, even with `force`."""
+    require_distinct(outputs := list(outputs), inputs)
+    for output in outputs:
+        refuse_overwrite(output, force)
+
+
+def require_distinct(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     taken = list(inputs)
     for output in outputs:
         if any(_is_same(output, other) for other in taken):
             raise DemotoolsError(
                 f"{output} is also an input, or another output, of this command. Choose a new name."
             )
-        refuse_overwrite(output, force)
         taken.append(output)
 
 
@@ -42,7 +47,7 @@ def atomic_output(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = _scratch_in(path.parent)
     try:
-        with _writing(path):
+        with writing(path):
             yield scratch
             _sync(scratch)
             scratch.replace(path)
@@ -51,32 +56,48 @@ def atomic_output(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_folder(path: Path) -> Iterator[Path]:
-    """The same for a folder of files. Its parent, too, appears only if the block finishes."""
-    base = _nearest_folder(path)
-    scratch, replaced = _scratch_in(base), _scratch_in(base)
+def atomic_folder(path: Path, is_replaced: Callable[[str], object]) -> Iterator[Path]:
+    """The same for a folder of files. Its parent, too, appears only if the block finishes.
+
+    `is_replaced` says of an existing file's relative path whether it goes. All others stay.
+    """
+    folder = path.resolve()
+    base = _nearest_folder(folder)
+    scratch, earlier = _scratch_in(base), _scratch_in(base)
     try:
-        with _writing(path):
+        with writing(path):
             scratch.mkdir()
             yield scratch
             for file in filter(Path.is_file, scratch.rglob("*")):
                 _sync(file)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if path.exists():
-                path.rename(replaced)
-            scratch.rename(path)
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            if folder.exists():
+                folder.rename(earlier)
+            scratch.rename(folder)
+            if earlier.exists():
+                _carry_over(earlier, folder, "", is_replaced)
+                shutil.rmtree(earlier)
     finally:
-        if replaced.exists() and not path.exists():
-            replaced.rename(path)
-        for leftover in (scratch, replaced):
-            shutil.rmtree(leftover, ignore_errors=True)
+        if earlier.exists() and not folder.exists():
+            earlier.rename(folder)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _carry_over(old: Path, new: Path, prefix: str, is_replaced: Callable[[str], object]) -> None:
+    for entry in old.iterdir():
+        name = prefix + entry.name
+        if entry.is_dir() and not entry.is_symlink() and any(entry.iterdir()):
+            _carry_over(entry, new / entry.name, f"{name}/", is_replaced)
+        elif not (is_replaced(name) or (new / entry.name).exists()):
+            new.mkdir(parents=True, exist_ok=True)
+            entry.rename(new / entry.name)
 
 
 @contextmanager
 def scratch_folder(output: Path) -> Iterator[Path]:
     """An empty folder on the output's disk, since the system's temporary one may be memory."""
     scratch = _scratch_in(_nearest_folder(output))
-    with _writing(output):
+    with writing(output):
         scratch.mkdir()
     try:
         yield scratch
@@ -98,7 +119,7 @@ def _sync(path: Path) -> None:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -135,16 +135,19 @@ def trainer_for(settings, env, run=None):
 
     from demotools.config.loading import load_config
     from demotools.envs.factory import EnvFactory
-    from demotools.training.builder import build_trainer
+    from demotools.rollout.rollout_worker import BehaviorInfo
+    from demotools.training.behavior import Behavior, resumed_behavior
     from demotools.training.checkpoint import Checkpoint
     from demotools.training.demo_cache import DemoCache
+    from demotools.training.stages import new_trainer
 
     torch.manual_seed(0)
     start = run and Checkpoint.read(next(Path(run["folder"]).glob("*/checkpoint.pt")))
-    (behavior,) = load_config(settings).behaviors.values()
-    cpu, rng = torch.device("cpu"), np.random.default_rng(0)
+    (section,) = load_config(settings).behaviors.values()
     (spec,) = EnvFactory.of(env).open().behavior_specs.values()
-    return build_trainer(behavior, spec, DemoCache(cpu), rng, start)
+    described = "Task", section, BehaviorInfo(spec, None, None)
+    behavior = resumed_behavior(*described, start) if start else Behavior(*described)
+    return new_trainer(behavior, DemoCache(torch.device("cpu")), np.random.default_rng(0))
 
 
 def free_port():

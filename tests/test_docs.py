@@ -38,14 +38,14 @@ def a_clone_with_short_budgets(monkeypatch):
         shutil.copytree(ROOT / folder, folder)
     begin = Run.__init__
 
-    def shortened(run, config, label):
+    def shortened(run, config, *others, **options):
         for behavior in config.behaviors.values():
             behavior.max_steps = min(
                 behavior.max_steps, 20 if behavior.trainer_type == "bc" else 1500
             )
             if behavior.behavioral_cloning:
                 behavior.behavioral_cloning.pretrain_updates = 20
-        begin(run, config, label)
+        begin(run, config, *others, **options)
 
     monkeypatch.setattr(Run, "__init__", shortened)
     monkeypatch.setenv("WANDB_MODE", "offline")

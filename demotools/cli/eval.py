@@ -15,6 +15,7 @@ from demotools.cli.unity import UnityCommand
 @options.seed
 @options.env_kwargs
 @options.stochastic
+@options.max_episode_steps
 @click.option("--video", metavar="FILE", help="Write a .gif or .mp4 of the episodes.")
 @options.force
 @options.as_json

@@ -61,5 +61,8 @@ behavior = click.option("--behavior", metavar="NAME", help="The one to play, if 
 num_envs = click.option(
     "--num-envs", type=COUNT, metavar="N", help="Workers, each with its own ENV."
 )
+max_episode_steps = click.option(
+    "--max-episode-steps", type=COUNT, metavar="N", help="[default: ENV's limit, or 30,000]"
+)
 ray = click.option("--ray", metavar="ADDRESS", help="Run the workers on a Ray cluster, or `local`.")
 bindings = click.option("--bindings", metavar="FILE", help="A YAML file of keys, for a human.")

@@ -43,6 +43,8 @@ def print_episodes(result: dict[str, Any]) -> None:
 
 def print_run(result: dict[str, Any], command: str = "demotools train") -> None:
     for name, report in result["behaviors"].items():
+        if "validation" in report.get("clone", {}):
+            _print_clone(f"The clone of {printable(name)}", report["clone"])
         if "validation" in report:
             _print_clone(printable(name), report)
         else:
@@ -62,6 +64,8 @@ def print_run(result: dict[str, Any], command: str = "demotools train") -> None:
         click.echo(f"Saved to {result['folder']}")
     if result["saved"] and result["interrupted"]:
         click.echo(f"Stopped early. `{command}` continues the run with --resume.")
+    elif result["interrupted"]:
+        click.echo("Stopped. Nothing was saved.")
 
 
 def _print_clone(name: str, report: dict[str, Any]) -> None:

@@ -27,6 +27,7 @@ from demotools.cli.unity import UnityCommand
 @options.seed
 @options.env_kwargs
 @options.stochastic
+@options.max_episode_steps
 @options.bindings
 @click.option("--append", is_flag=True, help="Add to FILE, if it exists.")
 @options.force

@@ -36,19 +36,18 @@ from demotools.cli.unity import UnityCommand
 @click.option("--resume", is_flag=True, help="Continue the run from its last checkpoint.")
 @options.force
 @click.option("--inference", is_flag=True, help="Only play the run's policy, and save nothing.")
-@click.option("--check", is_flag=True, help="Print the resolved config, and train nothing.")
-def command(check: bool, demos: tuple[str, ...], **arguments: Any) -> None:
-    """Train as an ML-Agents YAML config says, or from --demos with no config.
+@click.option("--check", is_flag=True, help="Find what the run would refuse, and print its config.")
+def command(demos: tuple[str, ...], **arguments: Any) -> None:
+    """Clone --demos and improve on them, or train as an ML-Agents YAML config says.
 
     Ctrl-C saves a checkpoint and stops.
     """
     if arguments["resume"] and (arguments["force"] or arguments["initialize_from"]):
         raise click.UsageError("--resume cannot be combined with --force or --initialize-from.")
-    if arguments["config"] is None and (check or not demos):
-        raise click.UsageError("Give a CONFIG." if check else "Give a CONFIG, or --demos.")
-    if check:
-        from demotools.config.support import check_config
-
-        click.echo(check_config(arguments["config"]), nl=False)
+    if arguments["config"] is None and not demos:
+        raise click.UsageError("Give a CONFIG, or --demos.")
+    result = demotools.train(demos=list(demos) or None, **arguments)
+    if arguments["check"]:
+        click.echo(result["config"], nl=False)
     else:
-        output.print_run(demotools.train(demos=list(demos) or None, **arguments))
+        output.print_run(result)

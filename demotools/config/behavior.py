@@ -14,13 +14,14 @@ from pydantic import (
 
 from demotools import plugins
 from demotools.config.messages import problem, suggestion, unknown_key
-from demotools.config.networks import NetworkSettings, PolicySettings
+from demotools.config.networks import Component, NetworkSettings, PolicySettings
 from demotools.config.rewards import REWARD_SETTINGS, RewardSettings
 from demotools.config.trainers import (
     DEFAULT_CLONING_UPDATES,
     HYPERPARAMETERS,
     CloningSettings,
     DemoReplaySettings,
+    OfflineCloningSettings,
 )
 from demotools.config.values import (
     Count,
@@ -141,8 +142,15 @@ class BehaviorSettings(Settings):
             raise problem("trainer_type bc needs `behavioral_cloning: {demo_path: ...}`.")
         if self.demo_replay and self.trainer_type in ("ppo", "poca", "bc"):
             raise problem("`demo_replay` needs a replay buffer. Use trainer_type sac or residual.")
-        if getattr(self.hyperparameters, "mixture", 1) > 1 and self.policy.action_head:
-            raise problem("`mixture` and `policy.action_head` both choose the head. Remove one.")
+        cloning = self.hyperparameters
+        if isinstance(cloning, OfflineCloningSettings) and cloning.mixture > 1:
+            if self.policy.action_head:
+                raise problem(
+                    "`mixture` and `policy.action_head` both choose the head. Remove one."
+                )
+            # From here on, `policy.action_head` alone says which head it is.
+            head = Component(type="mixture").with_options(components=cloning.mixture)
+            self.policy.action_head, cloning.mixture = head, 1
         return self
 
     @property

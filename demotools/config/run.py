@@ -11,10 +11,16 @@ from demotools.config.behavior import BehaviorSettings
 from demotools.config.messages import problem, suggestion
 from demotools.config.parameters import Parameter, as_curricula
 from demotools.config.trainers import HYPERPARAMETERS
-from demotools.config.values import Count, PathText, PositiveCount, Settings, Whole, lower_case
+from demotools.config.values import (
+    Count,
+    PathText,
+    PositiveCount,
+    Settings,
+    Whole,
+    lower_case,
+    merged,
+)
 from demotools.errors import DemotoolsError
-
-_OPTIONAL_SECTIONS = ("memory", "self_play", "behavioral_cloning", "demo_replay")
 
 
 class EnvSettings(Settings):
@@ -147,21 +153,10 @@ def _with_defaults_applied(data: dict[Any, Any]) -> dict[Any, Any]:
             return own
         trainer = lower_case(own.get("trainer_type", defaults["trainer_type"]))
         if trainer == defaults["trainer_type"]:
-            return _merged(defaults, own)
+            return merged(defaults, own)
         # Another trainer takes only the hyperparameters that were given and that it has.
         known = getattr(HYPERPARAMETERS.get(str(trainer)), "model_fields", ())
         shared = {k: v for k, v in (given.get("hyperparameters") or {}).items() if k in known}
-        return _merged(given | {"hyperparameters": shared}, own)
+        return merged(given | {"hyperparameters": shared}, own)
 
     return data | {"behaviors": {name: applied(own or {}) for name, own in behaviors.items()}}
-
-
-def _merged(defaults: dict[Any, Any], own: dict[Any, Any]) -> dict[Any, Any]:
-    merged = defaults | own
-    for key, value in own.items():
-        is_empty = value is None and key not in _OPTIONAL_SECTIONS
-        is_component = key in ("encoder", "action_head")  # Another type has other options.
-        is_section = isinstance(defaults.get(key), dict) and not is_component
-        if is_section and (is_empty or isinstance(value, dict)):
-            merged[key] = _merged(defaults[key], value or {})
-    return merged

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from demotools import plugins
 from demotools.config.behavior import BehaviorSettings
-from demotools.config.loading import ConfigSource, config_label, dump_config, load_config
 from demotools.config.run import RunConfig
 from demotools.format.demo_file import as_paths
 
@@ -58,11 +57,10 @@ def _ineffective_in(settings: BehaviorSettings, config: RunConfig) -> Iterator[s
         yield from (f"behavioral_cloning.{key}" for key in cloning)
 
 
-def check_config(source: ConfigSource) -> str:
-    """The resolved config as YAML. A missing file is only a warning here."""
-    config, label = load_config(source), config_label(source)
-    warn_of_remarks(config, label)
+def warn_of_missing_parts(config: RunConfig, label: str) -> bool:
+    """Returns whether a file, an encoder or an action head is missing."""
     missing: dict[Path, str] = {}
+    lacks_plugin = False
     for section, settings in config.behavior_sections.items():
         for place, paths in settings.demo_paths.items():
             for path in as_paths(paths):
@@ -71,6 +69,7 @@ def check_config(source: ConfigSource) -> str:
         for key, group in [("encoder", plugins.ENCODERS), ("action_head", plugins.ACTION_HEADS)]:
             chosen, known = getattr(settings.policy, key), plugins.names(group)
             if chosen and chosen.type not in known:  # A program may yet register it.
+                lacks_plugin = True
                 logger.warning(
                     f"{label}: {section}.policy.{key}: '{chosen.type}' is not installed; there "
                     f"are {', '.join(known)}."
@@ -83,4 +82,4 @@ def check_config(source: ConfigSource) -> str:
                 missing.setdefault(path, place)
     for path, place in missing.items():
         logger.warning("%s: %s: %s does not exist.", label, place, path)
-    return dump_config(config)
+    return lacks_plugin or bool(missing)

@@ -8,6 +8,15 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr,
 
 from demotools.config.messages import problem, suggestion, unknown_key
 
+_OPTIONAL_SECTIONS = (
+    "memory",
+    "self_play",
+    "behavioral_cloning",
+    "demo_replay",
+    "encoder",
+    "action_head",
+)
+
 
 class Settings(BaseModel):
     """A section of the config. An empty section means its defaults."""
@@ -58,6 +67,20 @@ def renamed(data: dict[Any, Any], old: str, new: str) -> dict[Any, Any]:
     if old in data and data.get(new) is None:
         data[new] = data.pop(old)
     return data
+
+
+def merged(under: dict[Any, Any], over: dict[Any, Any]) -> dict[Any, Any]:
+    """Two sections of a config as one, in which `over` wins."""
+    both = under | over
+    for key, value in over.items():
+        if not isinstance(low := under.get(key), dict):
+            continue
+        if value is None and key not in _OPTIONAL_SECTIONS:
+            both[key] = low
+        # An encoder or a head of another type has other options.
+        elif isinstance(value, dict) and value.get("type", low.get("type")) == low.get("type"):
+            both[key] = merged(low, value)
+    return both
 
 
 def _whole(value: Any) -> Any:

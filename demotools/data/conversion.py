@@ -1,5 +1,6 @@
 """`convert`: tells the two formats from the paths, and passes episodes between them."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -19,7 +20,14 @@ from demotools.data.loading import Recordings, as_recordings, files_among
 from demotools.envs.factory import EnvSource
 from demotools.episode import Episode, with_env_change
 from demotools.errors import DemotoolsError
-from demotools.files import StrPath, atomic_folder, atomic_output, require_free, scratch_folder
+from demotools.files import (
+    StrPath,
+    atomic_folder,
+    atomic_output,
+    require_free,
+    scratch_folder,
+    writing,
+)
 from demotools.format.demo_file import ActionLayout
 from demotools.progress import progress_bar
 
@@ -143,12 +151,14 @@ def _write(
     if kind not in ("demo", "mlagents"):
         dataset = in_native_units(dataset)
     if kind == "mlagents":
-        demo.write(dataset, plain := scratch / "plain.demo", target)
+        with writing(target):
+            demo.write(dataset, plain := scratch / "plain.demo", target)
         mlagents.write(Catalog(plain, [], force=False), target)
     else:
         write = formats.back_end(kind, "writer", target)
-        atomic = atomic_folder if FORMATS[kind].writes_folder else atomic_output
-        with atomic(_written_path(target, kind)) as partial:
+        written, own_files = _written_path(target, kind), re.compile(FORMATS[kind].files).fullmatch
+        is_folder = FORMATS[kind].writes_folder
+        with atomic_folder(written, own_files) if is_folder else atomic_output(written) as partial:
             write(dataset, partial, target)
     return describe_output(target, returns, sum(lengths))
 

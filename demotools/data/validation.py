@@ -22,12 +22,7 @@ from demotools.data.loading import (
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
 from demotools.fitting import fitting_order, require_fit
-from demotools.format.demo_file import (
-    ActionLayout,
-    DemoFile,
-    find_demo_files,
-    require_layout,
-)
+from demotools.format.demo_file import ActionLayout, DemoFile, find_demo_files, require_layout
 from demotools.format.image_order import ImageOrders
 from demotools.format.limits import FormatError
 from demotools.format.reader import KEEP_APART

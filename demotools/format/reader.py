@@ -9,13 +9,7 @@ import numpy as np
 from demotools.episode import Ending, SensorColumn
 from demotools.fitting import require_fit
 from demotools.format.columns import RecordColumns, decode_columns
-from demotools.format.demo_file import (
-    ActionLayout,
-    DemoFile,
-    Paths,
-    blaming,
-    find_demo_files,
-)
+from demotools.format.demo_file import ActionLayout, DemoFile, Paths, blaming, find_demo_files
 from demotools.format.generated.demo_pb2 import AgentInfoActionPairProto
 from demotools.format.limits import FormatError
 from demotools.spec import ActionBuffers, Array, BehaviorSpec

@@ -14,7 +14,7 @@ from demotools.file_kinds import other_kind
 from demotools.files import atomic_output
 
 POLICY_FORMAT, CHECKPOINT_FORMAT = "demotools policy", "demotools checkpoint"
-VERSIONS = {POLICY_FORMAT: 2, CHECKPOINT_FORMAT: 2}
+VERSIONS = {POLICY_FORMAT: 2, CHECKPOINT_FORMAT: 3}
 
 
 def with_header(file_format: str, content: dict[str, Any]) -> dict[str, Any]:

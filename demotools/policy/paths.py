@@ -7,6 +7,7 @@ from demotools.errors import DemotoolsError
 
 CHECKPOINT_NAME = "checkpoint.pt"
 POLICY_NAME = "policy.pt"
+CLONE_FOLDER = "clone"  # In a behavior's folder, for the clone that RL starts from.
 
 
 def folder_name(behavior: str) -> str:
@@ -16,7 +17,11 @@ def folder_name(behavior: str) -> str:
 
 def policy_in(folder: Path) -> Path | None:
     """The checkpoint comes first, since a user may have put an earlier one in its place."""
-    return next(filter(Path.is_file, (folder / CHECKPOINT_NAME, folder / POLICY_NAME)), None)
+    paths = folder / CHECKPOINT_NAME, folder / POLICY_NAME
+    # A run that was stopped while it cloned has only that clone.
+    is_run = (folder / "configuration.yaml").is_file()
+    cloned = () if is_run else (folder / CLONE_FOLDER / CHECKPOINT_NAME,)
+    return next(filter(Path.is_file, (*paths, *cloned)), None)
 
 
 def find_policy(path: Path, behavior: str | None = None) -> Path:

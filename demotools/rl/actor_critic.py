@@ -16,7 +16,6 @@ from demotools.policy.recurrent import RecurrentState
 from demotools.rl.batch import Batch, Transitions, in_episode_order
 from demotools.rl.interfaces import AuxiliaryUpdate, OnlineTrainer, TrainingContext
 from demotools.rl.residual_inputs import residual_input_filler
-from demotools.rl.rewards.signals import RewardSignals
 from demotools.rl.schedules import scheduled
 
 
@@ -26,7 +25,8 @@ class ActorCritic(OnlineTrainer):
 
     def __init__(self, context: TrainingContext) -> None:
         super().__init__(context)
-        self.signals = RewardSignals(context)
+        assert context.signals is not None
+        self.signals = context.signals
         self.cloning: AuxiliaryUpdate | None = None
         if (settings := context.settings.behavioral_cloning) and not self.needs_trained_policy:
             cloning_type = plugins.load_plugin(plugins.AUXILIARY_UPDATES, "behavioral_cloning")

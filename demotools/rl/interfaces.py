@@ -6,7 +6,7 @@ whatever they keep in parameters, buffers and submodules is saved without furthe
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 import torch
@@ -22,6 +22,9 @@ from demotools.rl.batch import Batch, Transitions
 from demotools.rl.demonstrations import DemoDataset
 from demotools.rl.metrics import Metrics, MetricsLogger
 
+if TYPE_CHECKING:
+    from demotools.rl.rewards.signals import RewardSignals
+
 
 @dataclass(frozen=True)
 class TrainingContext:
@@ -31,6 +34,7 @@ class TrainingContext:
     demos: Callable[[DemoPath], DemoDataset]  # Cached, and checked against the policy's spec.
     policy_is_trained: bool = False  # It came from an earlier run.
     metrics: MetricsLogger = field(default_factory=MetricsLogger)
+    signals: "RewardSignals | None" = None  # From the reward stage, for a trainer with a critic.
 
 
 class RewardSignal(nn.Module):

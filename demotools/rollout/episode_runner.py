@@ -1,5 +1,6 @@
 """Plays episodes of one behavior with a named policy, and records them if that is wanted."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -9,13 +10,16 @@ import numpy as np
 
 from demotools.envs.agent_env import AgentEnv
 from demotools.envs.factory import EnvFactory
+from demotools.envs.gym_env import GymAgentEnv
 from demotools.errors import DemotoolsError, Stopped
-from demotools.rollout.episodes import EpisodeLog, EpisodeResults
+from demotools.rollout.episodes import DEFAULT_MAX_EPISODE_STEPS, EpisodeLog, EpisodeResults
 from demotools.rollout.loop import Callback, EnvironmentLoop
 from demotools.rollout.policy_map import HUMAN, PolicyMap, PolicySource
 from demotools.rollout.recording.output import DemoHeader
 from demotools.rollout.recording.recorder import EpisodeWriter, Recorder
 from demotools.spec import split_team
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class EpisodeRunner:
     policy: PolicySource
     behavior: str | None = None
     stochastic: bool = False
+    max_episode_steps: int | None = None  # None: the environment's own limit, or else a default.
 
     @contextmanager
     def open(self, seed: int, worker: int = 0) -> Iterator[RunningEnv]:
@@ -73,8 +78,16 @@ class EpisodeRunner:
             if open_writer:
                 recorder = exits.enter_context(closing(Recorder(open_writer(header), header.spec)))
             callbacks = [callback_for(running.env)] if callback_for else []
-            log = EpisodeLog(header.behavior, episodes, recorder, running.env)
-            yield from log.play(running.loop, running.policies.act, callbacks)
+            limit = self.max_episode_steps or max(
+                DEFAULT_MAX_EPISODE_STEPS, _time_limit(running.env)
+            )
+            log = EpisodeLog(header.behavior, episodes, recorder, running.env, limit)
+            yield from log.play(running.loop, running.policies.act, [*callbacks, running.policies])
+            if log.cut_episodes and not self.max_episode_steps:
+                logger.warning(
+                    f"{log.cut_episodes:,} episodes were cut after {limit:,} steps. "
+                    "--max-episode-steps sets another limit."
+                )
 
     def _wait_for(self, name: str, loop: EnvironmentLoop, policies: PolicyMap) -> str:
         """In Unity, a behavior may appear only after others have played for a while."""
@@ -93,6 +106,11 @@ class EpisodeRunner:
         if not loop.run(policies.act, until=deciding_teams):
             raise Stopped
         return deciding_teams()[0]
+
+
+def _time_limit(env: AgentEnv) -> int:
+    spec = env.envs[0].spec if isinstance(env, GymAgentEnv) else None
+    return (spec and spec.max_episode_steps) or 0
 
 
 def _names(env: AgentEnv) -> list[str]:

@@ -1,5 +1,6 @@
 """Counts and records the episodes that are played."""
 
+import math
 from collections import deque
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
@@ -12,9 +13,12 @@ from demotools.envs.agent_env import (
     TerminalSteps,
 )
 from demotools.episode import Ending
+from demotools.errors import DemotoolsError
 from demotools.rollout.loop import Callback, Controller, EnvironmentLoop
 from demotools.rollout.recording.recorder import Recorder
 from demotools.spec import Array, split_team
+
+DEFAULT_MAX_EPISODE_STEPS = 30_000
 
 Agent = tuple[str, int]  # Its behavior, with the team, and its id.
 EpisodeResults = Generator[tuple[float, int], None, None]  # Each one's return and length.
@@ -24,6 +28,7 @@ EpisodeResults = Generator[tuple[float, int], None, None]  # Each one's return a
 class _OpenEpisode:
     total: float = 0.0
     length: int = 0
+    seen_at: int = 0  # The environment's step at which its agent last decided.
     action: tuple[Array, ...] = ()  # That awaits its outcome.
 
 
@@ -31,11 +36,16 @@ class EpisodeLog(Callback):
     """Follows the agents of one behavior, in all its teams, and gives their steps to a recorder.
 
     The first `episodes` to begin are the ones that count. Taking the first to end would favor
-    short ones.
+    short ones. An episode is cut at `max_steps`, so that one that never ends cannot hang a command.
     """
 
     def __init__(
-        self, name: str, episodes: float, recorder: Recorder | None, env: AgentEnv | None = None
+        self,
+        name: str,
+        episodes: float,
+        recorder: Recorder | None,
+        env: AgentEnv | None = None,
+        max_steps: float = math.inf,
     ) -> None:
         """With `env`, the actions that it really played are recorded, in place of those given."""
         self._env = env
@@ -43,7 +53,9 @@ class EpisodeLog(Callback):
         self._name, self._to_begin, self._recorder = name, episodes, recorder
         self._open: dict[Agent, _OpenEpisode] = {}
         self.finished: deque[tuple[float, int]] = deque()
-        self.steps = 0
+        self.steps = self.cut_episodes = 0
+        self._max_steps, self._env_steps, self._progress_at = max_steps, 0, 0
+        self._stuck: set[Agent] = set()  # Their episodes were cut, and have not ended since.
 
     @property
     def is_complete(self) -> bool:
@@ -63,9 +75,13 @@ class EpisodeLog(Callback):
     ) -> EpisodeResults:
         """Run the loop until all episodes are played, or until Ctrl-C."""
         self.on_reset(loop.steps)
-        while not self.is_complete and loop.run(
-            controller, lambda: self.finished, [self, *callbacks]
-        ):
+        while not self.is_complete:
+            if self._stuck and not self._open:
+                loop.reset()
+                for callback in (self, *callbacks):
+                    callback.on_reset(loop.steps)
+            if not loop.run(controller, lambda: self.finished, [self, *callbacks]):
+                return
             while self.finished:
                 yield self.finished.popleft()
 
@@ -83,6 +99,7 @@ class EpisodeLog(Callback):
 
     def on_step(self, steps: StepsByBehavior) -> None:
         self._note_played_actions()
+        self._env_steps += 1
         for behavior, own in steps.items():
             if own.terminals:
                 self._end(behavior, own.terminals)
@@ -90,11 +107,30 @@ class EpisodeLog(Callback):
                 agent, mask = (behavior, agent_id), own.decisions.action_masks[row]
                 if agent in self._open:
                     self._add_step(agent, own.decisions, row, mask)
-                elif self._to_begin and split_team(behavior)[0] == self._name:
+                elif (
+                    self._to_begin
+                    and split_team(behavior)[0] == self._name
+                    and agent not in self._stuck
+                ):
                     self._to_begin -= 1
-                    self._open[agent] = _OpenEpisode()
+                    self._open[agent] = _OpenEpisode(seen_at=self._env_steps)
                     if self._recorder:
                         self._recorder.begin(agent, _sensors(own.decisions, row), mask)
+        self._cut_endless_episodes()
+
+    def _cut_endless_episodes(self) -> None:
+        for agent, episode in list(self._open.items()):
+            self._progress_at = self._env_steps
+            if max(episode.length, self._env_steps - episode.seen_at) >= self._max_steps:
+                self._finish(agent, Ending.TRUNCATED)
+                self._stuck.add(agent)
+                self.cut_episodes += 1
+        if self._env_steps - self._progress_at > max(self._max_steps, DEFAULT_MAX_EPISODE_STEPS):
+            raise DemotoolsError(
+                f"No agent of '{self._name}' has begun an episode for "
+                f"{self._env_steps - self._progress_at:,} steps. Ask for fewer episodes, or "
+                "correct the environment."
+            )
 
     def on_reset(self, steps: StepsByBehavior) -> None:
         """Discard the open episodes. Those that `steps` begins take their places."""
@@ -104,6 +140,7 @@ class EpisodeLog(Callback):
             if self._recorder:
                 self._recorder.discard(agent)
         self._open.clear()
+        self._stuck.clear()
         self.on_step(steps)
 
     def cut(self) -> None:
@@ -115,19 +152,23 @@ class EpisodeLog(Callback):
 
     def _end(self, behavior: str, terminals: TerminalSteps) -> None:
         for row, agent_id in enumerate(terminals.agent_ids.tolist()):
-            if (agent := (behavior, agent_id)) in self._open:
+            self._stuck.discard(agent := (behavior, agent_id))
+            if agent in self._open:
                 self._add_step(agent, terminals, row, None)
-                if self._recorder:
-                    ending = Ending.TRUNCATED if terminals.truncated[row] else Ending.TERMINATED
-                    self._recorder.end(agent, ending)
-                episode = self._open.pop(agent)
-                self.finished.append((episode.total, episode.length))
+                ending = Ending.TRUNCATED if terminals.truncated[row] else Ending.TERMINATED
+                self._finish(agent, ending)
+
+    def _finish(self, agent: Agent, ending: Ending) -> None:
+        if self._recorder:
+            self._recorder.end(agent, ending)
+        episode = self._open.pop(agent)
+        self.finished.append((episode.total, episode.length))
 
     def _add_step(self, agent: Agent, source: AgentSteps, row: int, mask: Array | None) -> None:
         episode, reward = self._open[agent], float(source.rewards[row])
         group_reward = 0.0 if source.group_rewards is None else float(source.group_rewards[row])
         episode.total += reward + group_reward
-        episode.length += 1
+        episode.length, episode.seen_at = episode.length + 1, self._env_steps
         self.steps += 1
         if self._recorder:
             continuous, discrete = episode.action

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from demotools.fitting import sensor_order
 from demotools.policy.paths import find_policy, folder_name, policy_in
 from demotools.rollout import actors
 from demotools.rollout.actors import Actor
+from demotools.rollout.loop import Callback
 from demotools.spec import ActionBuffers, BehaviorSpec, split_team
 
 logger = logging.getLogger(__name__)
@@ -27,7 +28,14 @@ _MISFIT_REMEDY = (
 )
 
 
-class PolicyMap:
+def policy_files(policy: PolicySource, behavior: str | None) -> list[Path]:
+    """The file that `policy` would be read from, if it names one."""
+    with suppress(DemotoolsError):
+        return [] if callable(policy) else [find_policy(Path(policy), behavior)]
+    return []
+
+
+class PolicyMap(Callback):
     """The policy plays the behavior `name`. Others play their own from its run, or at random."""
 
     def __init__(
@@ -64,6 +72,11 @@ class PolicyMap:
                     own.decisions.require_finite(behavior, "Correct the environment.")
                 actions[behavior] = actor.act(own.decisions)
         return actions
+
+    def on_reset(self, steps: StepsByBehavior) -> None:
+        for behavior, actor in self._actors.items():
+            if behavior in steps:
+                actor.states.reset(steps[behavior].decisions.agent_ids)
 
     def close(self) -> None:
         self._exits.close()

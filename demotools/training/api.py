@@ -1,12 +1,11 @@
 """The function under `demotools train`."""
 
 import logging
-import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from contextlib import nullcontext
 from typing import Any
 
-from demotools.config.loading import ConfigSource, config_label, load_config
+from demotools.config.loading import ConfigSource, config_label, dump_config, load_config
 from demotools.config.run import RunConfig
 from demotools.config.support import warn_of_remarks
 from demotools.data.loading import Recordings
@@ -15,10 +14,16 @@ from demotools.errors import DemotoolsError
 from demotools.files import StrPath
 from demotools.policy.registry import EncoderChoice, chosen_encoder
 from demotools.policy.runtime import choose_device
-from demotools.training.callbacks import Callback
+from demotools.rollout.api import chosen_seed
+from demotools.training.callbacks.progress import ProgressCallback
+from demotools.training.check import check_run
 from demotools.training.demo_cache import DemoCache
+from demotools.training.environments import configured
 from demotools.training.recipe import Reward, recipe_for
 from demotools.training.run import Run
+from demotools.training.run_files import saved_config
+from demotools.training.run_folder import RunFolder
+from demotools.training.stages import clone_in_stages, play, train_in_stages
 
 logger = logging.getLogger(__name__)
 
@@ -44,96 +49,109 @@ def train(
     force: bool = False,
     initialize_from: StrPath | None = None,
     inference: bool = False,
+    check: bool = False,
     device: str | None = None,
-    callbacks: Sequence[Callback] = (),
+    callbacks: Sequence[ProgressCallback] = (),
     encoder: EncoderChoice | None = None,
 ) -> dict[str, Any]:
-    """Train as `config` says: a YAML file, or the same as a dict. Arguments override it.
+    """Clone `demos` and improve on them, or train as `config` says. Arguments override the config.
 
-    In its place, `demos` are cloned and then fine-tuned, on the `reward` of the "task" or "gail".
-    `env` is a name as for `--env`, a function that makes an environment, one environment, or None
-    for `trainer_type: bc`. `unity` holds Unity's flags, such as {"no_graphics": True}. Returns the
-    run's "folder", whether it "saved" and was "interrupted", and reports on its "behaviors".
+    Args:
+        config: An ML-Agents YAML file, or the same as a dict.
+        env: A name as for `--env`, a function that makes an environment, or one environment.
+            `trainer_type: bc` needs none.
+        run_id: The name of the run's folder.
+        demos: In place of `config`, recordings as `load` takes them.
+        reward: With `demos`, "task" or "gail". By default, the task's if they hold rewards.
+        max_steps: The environment steps to train for, in all.
+        results_dir: The folder that holds the runs. By default, "results".
+        seed: By default a new one is drawn, or a resumed run keeps its own.
+        agents: Copies of the environment in one process. By default, 16.
+        env_kwargs: Arguments for the environment.
+        unity: Unity's flags, such as {"no_graphics": True}.
+        num_envs: Worker processes, each with its own environment.
+        ray: The address of a Ray cluster for the workers, or "local".
+        resume: Continue the run from its last checkpoint.
+        force: Replace an earlier run with this id.
+        initialize_from: The id or path of a run whose policy this one starts from.
+        inference: Only play the run's policy, and save nothing.
+        check: Only raise what the run would refuse. The result has the resolved "config" as YAML.
+        device: "cpu", "cuda", "cuda:N" or "auto".
+        callbacks: Functions that get a `Progress` at each summary and evaluation.
+        encoder: A subclass of `ObservationEncoder`, or what `policy.encoder` takes.
+
+    Returns:
+        The run's "folder", whether it "saved" and was "interrupted", and its "behaviors".
     """
-    cache = DemoCache(choose_device(device))
-    if demos is not None and config is None:
-        config = _recipe(demos, reward, max_steps, env, agents, env_kwargs, cache)
-    elif config is None or demos is not None or reward is not None:
+    if (config is None) == (demos is None) or (config is not None and reward is not None):
         raise DemotoolsError(
             "Give either a config, or --demos. A config names its own demos and rewards."
         )
-    settings, label = load_config(config), config_label(config)
-    if max_steps is not None:
-        _set_max_steps(settings, max_steps)
-    if encoder is not None:
-        for section in settings.behavior_sections.values():
-            section.policy.encoder = chosen_encoder(encoder)
+    settings = RunConfig.model_construct() if config is None else load_config(config)
     source = settings.env_settings.env_path if env is None else env
     factory = None if source is None else EnvFactory.of(source, agents, env_kwargs, DEFAULT_AGENTS)
-    settings.checkpoint_settings.inference |= inference
-    warn_of_remarks(settings, label, in_unity=bool(factory and factory.unity))
-    if num_envs is not None:
-        settings.env_settings.num_envs = num_envs
-    run = prepare_run(
-        settings, label, run_id, results_dir, seed, resume, force, initialize_from, device
-    )
-    run.callbacks = callbacks
+    cache = DemoCache(choose_device(device or settings.torch_settings.device))
     if demos is not None:
-        run.demos = cache
-    return run.execute(factory and configured(factory, run).with_flags(unity), ray)
-
-
-def _recipe(
-    demos: Recordings,
-    reward: Reward | None,
-    max_steps: int | None,
-    env: EnvSource | None,
-    agents: int | None,
-    env_kwargs: Mapping[str, Any] | None,
-    cache: DemoCache,
-) -> dict[str, Any]:
-    if env is None:
-        raise DemotoolsError(
-            "--demos needs an environment to train in. Name one with --env, such as `--env "
-            "editor` for Unity, or use `demotools clone`, which needs none."
+        if factory is None:
+            raise DemotoolsError(
+                "--demos needs an environment to train in. Name one with --env, such as `--env "
+                "editor` for Unity, or use `demotools clone`, which needs none."
+            )
+        path = cache.add(demos)
+        settings = load_config(
+            recipe_for(cache.get(path), path, reward, max_steps, factory.copies > 1)
         )
-    copies = EnvFactory.of(env, agents, env_kwargs, DEFAULT_AGENTS).copies
-    path = cache.add(demos)
-    return recipe_for(cache.get(path), path, reward, max_steps, plays_evaluations=copies > 1)
+    label = config_label(config or {})
+    _override(settings, max_steps, encoder, num_envs, device)
+    settings.checkpoint_settings.inference |= inference
+    warn_of_remarks(settings, label, in_unity=factory.unity is not None if factory else check)
+    folder = choose_folder(settings, label, run_id, results_dir, resume, force, initialize_from)
+    resolved = dump_config(settings) if check else ""
+    is_read_only = check or settings.checkpoint_settings.inference
+    if is_read_only and (run_id is not None or settings.checkpoint_settings.resume):
+        folder.require_usable()
+    with nullcontext() if is_read_only else folder.locked():
+        choose_seed(settings, seed, folder)
+        run = Run(settings, label, folder, cache, callbacks)
+        factory = factory and configured(factory, run).with_flags(unity)
+        if check:
+            check_run(run, factory)
+            return run.result() | {"config": resolved}
+        if factory is None:
+            return clone_in_stages(run)
+        return (play if is_read_only else train_in_stages)(run, factory, ray)
 
 
-def _set_max_steps(config: RunConfig, max_steps: int) -> None:
-    if max_steps < 0:
+def _override(
+    config: RunConfig,
+    max_steps: int | None,
+    encoder: EncoderChoice | None,
+    num_envs: int | None,
+    device: str | None,
+) -> None:
+    if max_steps is not None and max_steps < 0:
         raise DemotoolsError(f"max_steps cannot be {max_steps}. Give 0 or more.")
     for section in config.behavior_sections.values():
-        section.max_steps = max_steps
-        section.spread_checkpoints()
+        if max_steps is not None:
+            section.max_steps = max_steps
+            section.spread_checkpoints()
+        if encoder is not None:
+            section.policy.encoder = chosen_encoder(encoder)
+    if num_envs is not None:
+        config.env_settings.num_envs = num_envs
+    config.torch_settings.device = device or config.torch_settings.device
 
 
-def configured(factory: EnvFactory, run: Run) -> EnvFactory:
-    config = run.config
-    own = config.env_settings.model_dump(include={"env_args", "num_areas", "timeout_wait"})
-    # Saved configs all name the players' first port, which is not the Editor's.
-    own |= config.env_settings.model_dump(include={"base_port"}, exclude_defaults=True)
-    own |= config.engine_settings.model_dump()
-    if not config.checkpoint_settings.resume:  # A resumed run must not replay its first episodes.
-        own["seed"] = config.env_settings.seed
-    in_teams = any(each.self_play for each in config.behavior_sections.values())
-    logs = run.folder.path.absolute() / "run_logs"
-    return replace(factory, in_teams=in_teams).with_unity(log_folder=logs, **own)
-
-
-def prepare_run(
+def choose_folder(
     config: RunConfig,
     label: str,
-    run_id: str | None,
-    results_dir: StrPath | None,
-    seed: int | None,
-    resume: bool,
-    force: bool,
-    initialize_from: StrPath | None,
-    device: str | None,
-) -> Run:
+    run_id: str | None = None,
+    results_dir: StrPath | None = None,
+    resume: bool = False,
+    force: bool = False,
+    initialize_from: StrPath | None = None,
+) -> RunFolder:
+    """Lays the arguments over the config's `checkpoint_settings`."""
     if resume and (force or initialize_from is not None):
         raise DemotoolsError("resume continues a run, so it excludes force and initialize_from.")
     options = config.checkpoint_settings
@@ -151,7 +169,17 @@ def prepare_run(
         # ML-Agents writes `force: true` into the config that it leaves beside a forced run.
         logger.warning("%s: checkpoint_settings.force is not obeyed; pass --force.", label)
     options.force = force
-    seed = config.env_settings.seed if seed is None else seed
-    config.env_settings.seed = secrets.randbelow(10**6) if seed < 0 else seed
-    config.torch_settings.device = device or config.torch_settings.device
-    return Run(config, label)
+    may_exist = force or options.inference
+    return RunFolder(options.results_dir, options.run_id, resume=options.resume, force=may_exist)
+
+
+def choose_seed(config: RunConfig, seed: int | None, folder: RunFolder) -> None:
+    env = config.env_settings
+    env.seed = env.seed if seed is None else seed
+    if (
+        env.seed < 0
+        and config.checkpoint_settings.resume
+        and (earlier := saved_config(folder.path))
+    ):
+        env.seed = earlier.env_settings.seed
+    env.seed = chosen_seed(env.seed)

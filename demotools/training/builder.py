@@ -1,31 +1,42 @@
-"""Builds a behavior's trainer: fresh, from an earlier policy, or resumed."""
+"""Builds a behavior's policy and trainer: fresh, from an earlier policy, or resumed."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from demotools import plugins
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.networks import Component, NetworkSettings
+from demotools.config.values import DemoPath
 from demotools.errors import DemotoolsError
-from demotools.fitting import require_fit
+from demotools.fitting import require_fit, sensor_order
 from demotools.policy.config import DEFAULT_HEAD, PolicyConfig
+from demotools.policy.encoders.vision import ImageTooSmallError
 from demotools.policy.growth.transfer import grown
 from demotools.policy.io import SavedPolicy
 from demotools.policy.policy import Policy
 from demotools.policy.residual import build_policy
+from demotools.rl.demonstrations import DemoDataset
 from demotools.rl.interfaces import Trainer, TrainingContext
-from demotools.spec import ActionBounds, BehaviorSpec, SensorKind, differing_bounds
+from demotools.spec import BehaviorSpec
+from demotools.training.behavior import (
+    Behavior,
+    describe_network,
+    network_differences,
+    with_network_of,
+)
 from demotools.training.checkpoint import Checkpoint
 from demotools.training.demo_cache import DemoCache
 from demotools.training.fine_tuning import (
-    critic_network,
     for_fine_tuning,
     needs_residual_actor,
+    trained_network,
     warn_of_unseen_sensors,
 )
+from demotools.training.training import Playback
 
 logger = logging.getLogger(__name__)
 
@@ -34,58 +45,65 @@ def trainer_class(settings: BehaviorSettings) -> type[Trainer]:
     return plugins.load_plugin(plugins.TRAINERS, settings.trainer_type)
 
 
-def build_trainer(
-    settings: BehaviorSettings,
-    spec: BehaviorSpec,
-    demos: DemoCache,
-    rng: np.random.Generator,
-    start: SavedPolicy | Checkpoint | None = None,
-    action_bounds: ActionBounds | None = None,
-) -> Trainer:
-    """From a `SavedPolicy` it starts at step 0, and from a `Checkpoint` it resumes."""
-    kind, is_trained = trainer_class(settings), True
-    if isinstance(start, Checkpoint):
-        _require_same_trainer(start.saved, settings)
-        policy = _continued(start.saved, settings, spec, kind)
-    elif start:
-        source = start.policy
-        start = replace(start, policy=grown(source, spec, str(start.path)))
-        policy = _continued(start, settings, spec, kind)
-        _set_initial_noise(policy, start, settings)
-        if needs_residual_actor(policy, settings, kind):
-            warn_of_unseen_sensors(source.spec, spec)
-    elif clone := _pretrained_clone(settings, spec, demos, kind):
-        policy = clone
-    else:
-        policy, is_trained = Policy(spec, _new_config(settings, spec, kind)), False
-    if is_trained and kind.takes_residual_actor:
+def starting_context(
+    behavior: Behavior, start: SavedPolicy | None, demos: DemoCache, rng: np.random.Generator
+) -> TrainingContext:
+    """With the policy that the behavior's trainer begins with: a new one, or one like `start`."""
+    settings, (spec, bounds, runtime) = behavior.settings, behavior.info
+    kind = trainer_class(settings)
+    with _naming_the_section(behavior):
+        if start is None:
+            policy = Policy(spec, _new_config(settings, spec, kind))
+        elif isinstance(behavior.resumed, Checkpoint):
+            _require_same_trainer(start, settings)
+            policy = _continued(start, settings, spec, kind)
+        else:
+            fitted = replace(start, policy=grown(start.policy, spec, str(start.path)))
+            policy = _continued(fitted, settings, spec, kind)
+            _set_initial_noise(policy, fitted, settings)
+            if needs_residual_actor(policy, settings, kind):
+                warn_of_unseen_sensors(start.policy.spec, spec)
+    if start and kind.takes_residual_actor:
         policy = for_fine_tuning(policy, settings, kind)
     if not kind.can_train(policy):
         raise DemotoolsError(_why_not_trainable(policy, settings, kind))
-    policy.action_bounds = action_bounds or policy.action_bounds
-    context = TrainingContext(
-        settings.model_copy(update={"network_settings": critic_network(policy)}),
-        policy.to(demos.device),
-        rng,
-        demos=lambda path: demos.fitting(path, settings.demo_actions, spec),
-        policy_is_trained=is_trained,
-    )
-    trainer = kind(context)
-    for recorded in demos.loaded_for(settings):
-        if difference := differing_bounds(recorded.demos.action_bounds, action_bounds):
-            logger.warning("%s: %s", recorded.label, difference)
-    if isinstance(start, Checkpoint):
-        start.restore(trainer)
+    policy.action_bounds = bounds or policy.action_bounds
+    policy.unity_runtime = runtime or (start.policy.unity_runtime if start else None)
+
+    def fitting_demos(path: DemoPath) -> DemoDataset:
+        return demos.fitting(path, settings.demo_actions, spec, bounds)
+
+    settings = settings.model_copy(update={"network_settings": trained_network(policy)})
+    return TrainingContext(settings, policy.to(demos.device), rng, fitting_demos, bool(start))
+
+
+def build_trainer(behavior: Behavior, context: TrainingContext) -> Trainer:
+    """At step 0, or where the behavior's checkpoint left off."""
+    with _naming_the_section(behavior):
+        trainer = trainer_class(behavior.settings)(context)
+    if isinstance(behavior.resumed, Checkpoint):
+        behavior.resumed.restore(trainer)
+    elif behavior.resumed:
+        trainer.continue_from(behavior.resumed.steps)
     return trainer
 
 
-def _pretrained_clone(
-    settings: BehaviorSettings, spec: BehaviorSpec, demos: DemoCache, kind: type[Trainer]
-) -> Policy | None:
-    if not (kind.takes_residual_actor and settings.behavioral_cloning):
-        return None
-    pretrained_clone = plugins.load_plugin(plugins.FUNCTIONS, "pretrained_clone")
-    return pretrained_clone(settings, spec, demos, torch.initial_seed())
+def build_playback(behavior: Behavior, rng: np.random.Generator) -> Playback:
+    start, spec = behavior.start, behavior.info.spec
+    if start is None:
+        raise DemotoolsError(f"'{behavior.name}' has no trained policy to play. Train it first.")
+    remedy = "Use the one it was trained in."
+    sensor_order(start.policy.spec, str(start.path), spec, "the environment", remedy)
+    policy = grown(start.policy, spec, str(start.path))
+    return Playback(TrainingContext(behavior.settings, policy, rng, DemoCache(policy.device).get))
+
+
+@contextmanager
+def _naming_the_section(behavior: Behavior) -> Iterator[None]:
+    try:
+        yield
+    except ImageTooSmallError as error:
+        raise DemotoolsError(f"behaviors.{behavior.name}.{error}") from None
 
 
 def _why_not_trainable(policy: Policy, settings: BehaviorSettings, kind: type[Trainer]) -> str:
@@ -104,12 +122,11 @@ def _why_not_trainable(policy: Policy, settings: BehaviorSettings, kind: type[Tr
 
 
 def _chosen_head(settings: BehaviorSettings, spec: BehaviorSpec) -> Component | None:
-    if (components := getattr(settings.hyperparameters, "mixture", 1)) == 1:
-        return settings.policy.action_head
-    if spec.action_spec.continuous_size:
-        return Component(type="mixture").with_options(components=components)
-    logger.warning("`mixture` has no effect: discrete actions need none.")
-    return None
+    head = settings.policy.action_head
+    if head and head.type == "mixture" and not spec.action_spec.continuous_size:
+        logger.warning("`mixture` has no effect: discrete actions need none.")
+        return None
+    return head
 
 
 def _new_config(
@@ -145,7 +162,7 @@ def _continued(
             )
     changes = {
         "network": source.config.network
-        if is_frozen
+        if is_frozen or source.config.residual
         else _saved_network(saved, settings.network_settings),
         "action_head": head,
         "sampled_export": settings.policy.sampled_export is not False,
@@ -183,20 +200,9 @@ def _require_same_component(saved: SavedPolicy, key: str, wanted: Component | No
 
 
 def _saved_network(saved: SavedPolicy, wanted: NetworkSettings) -> NetworkSettings:
-    """The config's settings, except those that the saved weights depend on."""
-    network, spec = saved.policy.config.network, saved.policy.spec
-    keys = ["normalize", "num_layers", "hidden_units", "memory_size"]
-    if spec.sensors_of(SensorKind.IMAGE):
-        keys.append("vis_encode_type")
-    if any(sensor.is_goal for sensor in spec.observation_specs):
-        keys.append("goal_conditioning_type")
-    kept = {key: has for key in keys if (has := getattr(network, key)) != getattr(wanted, key)}
-    if kept:
+    if differences := network_differences(saved.policy, wanted):
         logger.warning(
-            "The network comes from %s, which has %s in place of the config's.",
-            saved.path,
-            ", ".join(f"`{key}: {str(has).lower()}`" for key, has in kept.items()),
+            f"The network comes from {saved.path}, which has {describe_network(differences)} in "
+            "place of the config's."
         )
-    if kept.pop("memory_size", None) is not None:
-        kept["memory"] = network.memory
-    return wanted.model_copy(update=kept)
+    return with_network_of(saved.policy, wanted)

@@ -10,20 +10,24 @@ from demotools.errors import DemotoolsError
 from demotools.policy import archive
 from demotools.policy.io import SavedPolicy, policy_content, policy_from
 from demotools.policy.paths import CHECKPOINT_NAME, POLICY_NAME
+from demotools.policy.policy import Policy
 from demotools.rl.interfaces import Trainer
-from demotools.training.migration import resume_state_of_checkpoint_1
+from demotools.training.migration import resume_state_of_checkpoint_1, state_of_checkpoint_2
 from demotools.training.mlagents_run import MLAgentsCheckpoint
 
 _POLICY_PREFIX = "policy."
 
 
-def save_checkpoint(folder: Path, behavior: str, trainer: Trainer, extras: dict[str, Any]) -> None:
-    """Write the checkpoint, and the policy file beside it."""
-    if not all(parameter.isfinite().all() for parameter in trainer.policy.parameters()):
+def require_finite_weights(behavior: str, policy: Policy) -> None:
+    if not all(parameter.isfinite().all() for parameter in policy.parameters()):
         raise DemotoolsError(
             f"Training of '{behavior}' diverged: its weights are no longer finite, so they were "
             "not saved. Lower the learning rate, or set `normalize: true`."
         )
+
+
+def save_checkpoint(folder: Path, behavior: str, trainer: Trainer, extras: dict[str, Any]) -> None:
+    """Write the checkpoint, and the policy file beside it."""
     policy = policy_content(trainer.policy, behavior, trainer.context.settings.trainer_type)
     state = trainer.state_dict()
     content = {
@@ -59,6 +63,8 @@ class Checkpoint:
         with archive.expecting_structure(path):
             if content["version"] == 1:
                 content = content | resume_state_of_checkpoint_1(content)
+            if content["version"] <= 2:
+                content = content | {"state": state_of_checkpoint_2(content["state"], saved.policy)}
             steps = int(content["state"]["_extra_state"]["steps"])
             return Checkpoint(saved, steps, dict(content["extras"]), content)
 

@@ -10,7 +10,7 @@ import numpy as np
 from demotools.config.parameters import CompletionCriteria, Lesson, Parameter
 from demotools.envs.agent_env import Stat
 from demotools.envs.parameters import Distribution
-from demotools.training.behavior_run import BehaviorRun
+from demotools.training.training import Training
 
 logger = logging.getLogger(__name__)
 
@@ -61,15 +61,16 @@ class Curriculum:
             Stat(f"Environment/Lesson Number/{n}", at, "latest") for n, at in self.lessons.items()
         ]
 
-    def observe(self, run: BehaviorRun, returns: Iterable[float]) -> None:
-        self._returns.setdefault(run.name, deque(maxlen=self._window)).extend(returns)
+    def observe(self, training: Training, returns: Iterable[float]) -> None:
+        self._returns.setdefault(training.name, deque(maxlen=self._window)).extend(returns)
 
-    def advance(self, runs: Mapping[str, BehaviorRun]) -> bool:
+    def advance(self, trainings: Mapping[str, Training]) -> bool:
         """Move on where a lesson is complete. Returns whether that needs a reset."""
         passed = {
             name: criteria
             for name, criteria in self.open_criteria.items()
-            if (run := _judged(criteria, runs)) and self._is_complete(name, criteria, run)
+            if (training := _judged(criteria, trainings))
+            and self._is_complete(name, criteria, training)
         }
         for name in passed:
             self.lessons[name] += 1
@@ -79,12 +80,12 @@ class Curriculum:
             self._returns, self._smoothed = {}, {}
         return any(criteria.require_reset for criteria in passed.values())
 
-    def _is_complete(self, name: str, criteria: CompletionCriteria, run: BehaviorRun) -> bool:
-        returns = self._returns.get(run.name, ())
+    def _is_complete(self, name: str, criteria: CompletionCriteria, training: Training) -> bool:
+        returns = self._returns.get(training.name, ())
         if len(returns) < criteria.min_lesson_length:
             return False
         if criteria.measure == "progress":
-            return run.steps > criteria.threshold * run.settings.max_steps
+            return training.steps > criteria.threshold * training.settings.max_steps
         if not returns:
             return False
         measure = fmean(returns)
@@ -96,7 +97,7 @@ class Curriculum:
         return measure > criteria.threshold
 
 
-def _judged(criteria: CompletionCriteria, runs: Mapping[str, BehaviorRun]) -> BehaviorRun | None:
+def _judged(criteria: CompletionCriteria, trainings: Mapping[str, Training]) -> Training | None:
     """A lone behavior answers to any name."""
-    named = [each for name, each in runs.items() if criteria.behavior in (name, each.name)]
-    return next(iter(named or (runs.values() if len(runs) == 1 else ())), None)
+    named = [each for name, each in trainings.items() if criteria.behavior in (name, each.name)]
+    return next(iter(named or (trainings.values() if len(trainings) == 1 else ())), None)

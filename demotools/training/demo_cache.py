@@ -1,17 +1,19 @@
 """Loads each demo path once, however many sections of a config name it."""
 
+import logging
 from pathlib import Path
 
 import torch
 
-from demotools.config.behavior import BehaviorSettings
 from demotools.config.values import DemoPath
 from demotools.data.demonstrations import Demonstrations
 from demotools.data.loading import Recordings, as_recordings, load
 from demotools.fitting import sensor_order
 from demotools.format.demo_file import ActionLayout, as_paths
 from demotools.rl.demonstrations import DemoDataset
-from demotools.spec import BehaviorSpec
+from demotools.spec import ActionBounds, BehaviorSpec, differing_bounds
+
+logger = logging.getLogger(__name__)
 
 IN_MEMORY = "(demonstrations in memory)"  # What a config has in place of their path.
 
@@ -26,6 +28,7 @@ class DemoCache:
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self._datasets: dict[_Key, DemoDataset] = {}
+        self._warnings: set[str] = set()
 
     def add(self, recordings: Recordings, actions: ActionLayout | None = None) -> DemoPath:
         """Returns the `demo_path` by which a config names them."""
@@ -43,13 +46,12 @@ class DemoCache:
             self._datasets[key] = DemoDataset(load(path, actions), label, self.device)
         return self._datasets[key]
 
-    def loaded_for(self, settings: BehaviorSettings) -> list[DemoDataset]:
-        """Those of its recordings that something has asked for."""
-        keys = (_key(path, settings.demo_actions) for path in settings.demo_paths.values())
-        return [self._datasets[key] for key in dict.fromkeys(keys) if key in self._datasets]
-
     def fitting(
-        self, path: DemoPath, actions: ActionLayout | None, spec: BehaviorSpec
+        self,
+        path: DemoPath,
+        actions: ActionLayout | None,
+        spec: BehaviorSpec,
+        action_bounds: ActionBounds | None = None,
     ) -> DemoDataset:
         """The recordings, from now on with their sensors in `spec`'s order."""
         found = self.get(path, actions)
@@ -62,4 +64,8 @@ class DemoCache:
             found = self._datasets[_key(path, actions)] = DemoDataset(
                 demos, found.label, self.device
             )
+        difference = differing_bounds(demos.action_bounds, action_bounds)
+        if difference and (warning := f"{found.label}: {difference}") not in self._warnings:
+            self._warnings.add(warning)
+            logger.warning("%s", warning)
         return found

@@ -55,8 +55,8 @@ def warn_of_unseen_sensors(old: BehaviorSpec, new: BehaviorSpec) -> None:
         )
 
 
-def critic_network(policy: Policy) -> NetworkSettings:
-    """The settings of the network that is trained."""
+def trained_network(policy: Policy) -> NetworkSettings:
+    """The settings of the network that RL trains, whose sizes its critics take too."""
     network, residual = policy.config.network, policy.config.residual
     sizes = residual.model_dump(include={"hidden_units", "num_layers"}) if residual else {}
     return network.model_copy(update=sizes)

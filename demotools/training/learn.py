@@ -1,13 +1,19 @@
 """The function under `demotools-learn`: `train`, with ML-Agents' defaults and run folder."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from demotools.config.loading import config_label, load_config, validated
 from demotools.config.support import warn_of_remarks
 from demotools.envs.factory import EDITOR, EnvFactory
-from demotools.training.api import DEFAULT_AGENTS, configured, prepare_run
-from demotools.training.training_status import TrainingStatus
+from demotools.policy.runtime import choose_device
+from demotools.training.api import DEFAULT_AGENTS, choose_folder, choose_seed
+from demotools.training.callbacks.training_status import TrainingStatus
+from demotools.training.demo_cache import DemoCache
+from demotools.training.environments import configured
+from demotools.training.run import Run
+from demotools.training.stages import play, train_in_stages
 
 _NO_CONFIG = {"default_settings": {"trainer_type": "ppo"}}
 _ENDLESS = 10**15
@@ -37,11 +43,15 @@ def learn(
     env = settings.env_settings.env_path or EDITOR
     factory = EnvFactory.of(env, default_agents=DEFAULT_AGENTS)
     warn_of_remarks(settings, label, in_unity=bool(factory.unity))
-    run = prepare_run(
-        settings, label, None, None, None, False, force and not options.resume, None, None
-    )
-    run.on_checkpoint = TrainingStatus(run.folder.path, options.resume).add_checkpoint
-    factory = configured(factory, run)
-    if factory.unity and not factory.unity.player:
-        factory = factory.with_unity(base_port=None, listens_again=True)
-    return run.execute(factory)
+    folder = choose_folder(settings, label, force=force and not options.resume)
+    if options.inference:
+        folder.require_usable()
+    with nullcontext() if options.inference else folder.locked():
+        choose_seed(settings, None, folder)
+        demos = DemoCache(choose_device(settings.torch_settings.device))
+        status = TrainingStatus(folder.path, options.resume)
+        run = Run(settings, label, folder, demos, callbacks=[status])
+        factory = configured(factory, run)
+        if factory.unity and not factory.unity.player:
+            factory = factory.with_unity(base_port=None, listens_again=True)
+        return (play if options.inference else train_in_stages)(run, factory)

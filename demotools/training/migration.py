@@ -1,4 +1,4 @@
-"""The resume state in a checkpoint of version 1, restated as that of version 2."""
+"""The resume state in a checkpoint of each earlier version, restated as that of the next."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -6,12 +6,8 @@ from typing import Any
 
 import torch
 
-from demotools.policy.migration import (
-    backbone_name,
-    encoder_name,
-    policy_name,
-    policy_weights,
-)
+from demotools.policy.migration import backbone_name, encoder_name, policy_name, policy_weights
+from demotools.policy.policy import Policy
 
 State = dict[str, Any]
 
@@ -65,6 +61,18 @@ def resume_state_of_checkpoint_1(checkpoint: Mapping[str, Any]) -> State:
         state["signals.by_name.gail.ending_bonus"] = torch.zeros(())
     state = {name: value for name, value in state.items() if not name.startswith("policy.")}
     return {"state": state, "extras": extras}
+
+
+def state_of_checkpoint_2(state: State, policy: Policy) -> State:
+    """A saved replay buffer had a residual actor's inputs as one more sensor."""
+    if not (replay := state["_extra_state"].get("replay")):
+        return state
+    last = len(policy.spec.observation_specs)
+    names = {f"{side}observations.{last}": f"{side}residual_inputs" for side in ("", "next_")}
+    columns = {names.get(name, name): column for name, column in replay["columns"].items()}
+    return state | {
+        "_extra_state": state["_extra_state"] | {"replay": replay | {"columns": columns}}
+    }
 
 
 def _new_name(name: str) -> str:

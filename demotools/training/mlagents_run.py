@@ -17,8 +17,7 @@ from pydantic import (
 from demotools.errors import DemotoolsError
 from demotools.files import atomic_output
 from demotools.policy import archive
-
-STATUS_PATH = Path("run_logs", "training_status.json")
+from demotools.training.run_files import STATUS_PATH
 
 
 class Status(BaseModel):

@@ -1,9 +1,10 @@
-"""One run: its folder, its behaviors, and their orderly end."""
+"""What the stages of one run share: its config, its folder and its demonstrations."""
 
+import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,213 +12,232 @@ import numpy as np
 
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.loading import dump_config
+from demotools.config.networks import NetworkSettings, ResidualOptions
 from demotools.config.run import RunConfig
 from demotools.envs.factory import EnvFactory
 from demotools.errors import DemotoolsError, Stopped
-from demotools.files import atomic_output
-from demotools.format.demo_file import as_paths
 from demotools.interrupts import stop_requests
-from demotools.policy.paths import CHECKPOINT_NAME, folder_name
+from demotools.policy.paths import CLONE_FOLDER, folder_name
 from demotools.policy.precision import mixed_precision
-from demotools.policy.runtime import choose_device, seeded_torch
+from demotools.policy.runtime import seeded_torch
 from demotools.rl.interfaces import OnlineTrainer, Trainer
-from demotools.rollout.rollout_worker import BehaviorInfo, RolloutWorker
-from demotools.rollout.workers.pool import RestartLimits, open_pool
-from demotools.training.behavior_builder import BehaviorBuilder
-from demotools.training.behavior_run import BehaviorRun
-from demotools.training.behavior_training import BehaviorTraining, CheckpointCallback
-from demotools.training.builder import trainer_class
-from demotools.training.callbacks import Callback
-from demotools.training.checkpoint import Checkpoint
-from demotools.training.curriculum import Curriculum
-from demotools.training.curves import draw_charts
+from demotools.rollout.rollout_worker import BehaviorInfo
+from demotools.training.behavior import (
+    Behavior,
+    initial_policy,
+    latest_checkpoint,
+    require_same_network,
+    resumed_behavior,
+    with_network_of,
+)
+from demotools.training.callbacks.checkpoints import Checkpoints
+from demotools.training.callbacks.curves import Curves, draw_charts
+from demotools.training.callbacks.evaluation import Evaluation
+from demotools.training.callbacks.progress import ProgressCallback, ProgressReports
+from demotools.training.callbacks.summaries import Summaries, TensorBoard
 from demotools.training.demo_cache import DemoCache
-from demotools.training.loop import NewBehaviors, TrainingLoop
-from demotools.training.pretraining import pretrain_ahead
-from demotools.training.run_folder import CONFIG_NAME, CURVE_NAME, RunFolder
-from demotools.training.self_play import SelfPlay
+from demotools.training.mlagents_run import MLAgentsCheckpoint
+from demotools.training.run_files import CURVE_NAME, REPORT_NAME, saved_config
+from demotools.training.run_folder import RunFolder
+from demotools.training.training import Report, Training, TrainingCallback
 
 logger = logging.getLogger(__name__)
 
+_ASKED_NETWORK = "asked_network"
+_CLONE_CHECKPOINTS = 1000  # The updates between two, for a clone that RL will start from.
+
 
 class Run:
-    def __init__(self, config: RunConfig, label: str) -> None:
-        self.config, self._label = config, label
-        self._options = options = config.checkpoint_settings
-        may_exist = options.force or options.inference
-        self.folder = RunFolder(
-            Path(options.results_dir), options.run_id, options.resume, may_exist
-        )
-        self._device = choose_device(config.torch_settings.device)
-        self._rng = np.random.default_rng(config.env_settings.seed)
-        self.demos = DemoCache(self._device)
-        latest = sorted(self.folder.path.glob(f"*/{CHECKPOINT_NAME}")) if options.resume else []
-        self._resumed = {path.parent: Checkpoint.read(path) for path in latest}
-        self._runs: list[BehaviorRun] = []
-        self._reports: dict[str, dict[str, Any]] = {}
-        self._exits = ExitStack()
-        self.on_trainer: Callable[[Trainer], None] = lambda _: None  # Called once it is built.
-        self.callbacks: Sequence[Callback] = ()
-        self.on_checkpoint: CheckpointCallback = lambda *_: None
+    def __init__(
+        self,
+        config: RunConfig,
+        label: str,
+        folder: RunFolder,
+        demos: DemoCache,
+        user_callbacks: Sequence[ProgressCallback] = (),
+        callbacks: Sequence[TrainingCallback] = (),
+    ) -> None:
+        """`label` names the config in messages. `callbacks` come before the usual ones."""
+        self.config, self.label, self.folder, self.demos = config, label, folder, demos
+        self.options, self._callbacks = config.checkpoint_settings, callbacks
+        self._user_callbacks = user_callbacks
+        self.rng = np.random.default_rng(config.env_settings.seed)
+        self.reports: dict[str, Report] = {}
+        self.interrupted = False
+        subfolders = sorted(folder.path.glob("*/")) if self.options.resume else []
+        self.checkpoints = {path: each for path in subfolders if (each := latest_checkpoint(path))}
+        self._earlier_config = saved_config(folder.path) if self.options.resume else None
+        self._names: list[str] = []
+        self._trainings: dict[Training, Path] = {}  # With their folders.
+        self._saved_config = config.model_copy(deep=True)
+        # Running the saved config again must not overwrite or resume by itself.
+        saved_options = self._saved_config.checkpoint_settings
+        saved_options.resume = saved_options.force = False
+        if self._earlier_config:
+            saved_options.initialize_from = self._earlier_config.checkpoint_settings.initialize_from
 
-    @cached_property
-    def _builder(self) -> BehaviorBuilder:
-        return BehaviorBuilder(self.config, self._label, self.demos, self._rng, self.on_trainer)
-
-    def execute(self, factory: EnvFactory | None, ray: str | None = None) -> dict[str, Any]:
-        # The behaviors finish inside the others: they save torch's state, safe from Ctrl-C.
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Seeds torch, and turns Ctrl-C into a stop at which each stage saves."""
         with (
             seeded_torch(self.config.env_settings.seed),
             mixed_precision(self.config.torch_settings.bfloat16),
             stop_requests() as stop,
-            self._exits,
         ):
+            is_complete = False
             try:
-                self._clone() if factory is None else self._train_in(factory, ray)
+                yield
+                is_complete = not stop.is_set()
             except Stopped as reason:
                 stop.set()
                 if reason.args:
                     logger.info("%s", reason)
+            finally:
+                self.interrupted = stop.is_set()
+                self.folder.end(is_complete and all(each.is_trained for each in self._trainings))
+            self._draw_curves()
+
+    def result(self) -> dict[str, Any]:
         return {
             "folder": str(self.folder.path),
-            "saved": bool(self._runs) and not self._options.inference,
-            "interrupted": stop.is_set(),
-            "behaviors": self._reports,
+            "saved": bool(self._trainings) and not self.folder.keeps_earlier_run,
+            "interrupted": self.interrupted,
+            "behaviors": self.reports,
         }
 
-    def _clone(self) -> None:
-        runs: dict[str, BehaviorRun] = {}
-        for own_name, settings in _sections_to_clone(self.config, self._label).items():
-            is_online = self._options.inference or issubclass(
-                trainer_class(settings), OnlineTrainer
-            )
-            if is_online or not settings.demo_paths:
-                raise DemotoolsError(
-                    f"{self._label}: '{own_name or 'default_settings'}' needs an environment. Name "
-                    "one with --env, such as `--env editor` for Unity."
-                )
-            path = next(iter(settings.demo_paths.values()))
-            demos = self.demos.get(path, settings.demo_actions).demos
-            name = own_name or demos.behavior or "Behavior"
-            runs[name] = self._build(
-                name, settings, BehaviorInfo(demos.spec, demos.action_bounds, demos.unity_runtime)
-            )
-        self._open(list(runs.values()))
-        for run in runs.values():
-            run.prepare()
-
-    def _train_in(self, factory: EnvFactory, ray: str | None) -> None:
-        env, saved = self.config.env_settings, self._resumed.values()
-        self._builder.has_workers = is_remote = bool(ray) or env.num_envs > 1
-        if is_remote:
-            factory.require_repeatable()
-        # A resumed run must not replay its first episodes.
-        entropy = np.random.SeedSequence([env.seed, sum(checkpoint.steps for checkpoint in saved)])
-        seed = int(entropy.generate_state(1)[0])
-        lessons: dict[str, int] = {}
-        for checkpoint in saved:
-            for name, lesson in checkpoint.extras.get("lessons", {}).items():
-                lessons[name] = max(lesson, lessons.get(name, 0))
-        curriculum = Curriculum(self.config.environment_parameters or {}, seed, lessons)
-        self_play = None if self._options.inference else SelfPlay(self._rng)
-        limits = RestartLimits(
-            env.max_lifetime_restarts, env.restarts_rate_limit_n, env.restarts_rate_limit_period_s
-        )
-        # A second Unity needs a port and a process, and the parameters are set by the workers.
-        if not (factory.unity or factory.is_borrowed or self.config.environment_parameters):
-            self._builder.evaluation_factory = factory
-        if factory.unity and not factory.unity.player:
-            self._builder.pretrained = pretrain_ahead(self.config, self.demos, self._rng)
-        # In a thread, a Python environment and the trainer would take turns at the GIL.
-        is_threaded = any(each.threaded for each in self.config.behavior_sections.values())
-        is_remote |= is_threaded and factory.is_importable
-        make_worker = partial(RolloutWorker, factory, seed, None if is_remote else self._device)
-        with open_pool(make_worker, env.num_envs, ray, limits, in_subprocess=is_remote) as pool:
-            TrainingLoop(pool, self._runs_for, curriculum, self_play, bool(factory.unity)).run()
-
-    def _runs_for(self, behaviors: NewBehaviors) -> dict[str, BehaviorRun]:
-        is_the_only_one = len(behaviors) + len(self._runs) == 1
-        if not is_the_only_one:
-            self._builder.evaluation_factory = None
-        unused = self.config.behaviors.keys() - {*behaviors, *(run.name for run in self._runs)}
-        runs = {}
-        for name, info in behaviors.items():
-            own_name, settings = self.config.behavior_for(name, is_the_only_one)
+    def behaviors(self, found: Mapping[str, BehaviorInfo]) -> dict[str, Behavior]:
+        """By the environment's names for them, which may not be the config's."""
+        is_the_only_one = len(found) + len(self._names) == 1
+        unused, behaviors = self.config.behaviors.keys() - {*found, *self._names}, {}
+        for env_name, info in found.items():
+            name, settings = self.config.behavior_for(env_name, is_the_only_one)
             if unused and settings is self.config.default_settings:
                 logger.warning(
-                    f"{self._label}: '{name}' has no section, so it gets the defaults. These "
+                    f"{self.label}: '{name}' has no section, so it gets the defaults. These "
                     f"sections are unused so far: {', '.join(sorted(unused)[:8])}."
                 )
-            runs[name] = self._build(own_name, settings, info)
-        self._open(list(runs.values()))
-        return runs
+            behaviors[env_name] = self.behavior(name, settings, info)
+        self.claim([behavior.name for behavior in behaviors.values()])
+        return behaviors
 
-    def _build(self, name: str, settings: BehaviorSettings, info: BehaviorInfo) -> BehaviorRun:
-        options, folder = self._options, self.folder.behavior_folder(name)
-        resumed = self._resumed.pop(folder, None)
+    def claim(self, names: list[str]) -> None:
+        self._names += names
+        folders = list(map(folder_name, self._names))
+        if shared := [name for name in folders if folders.count(name) > 1]:
+            raise DemotoolsError(
+                f"{self.label}: two behaviors would share the folder {shared[0]}. Give each its "
+                "own name under `behaviors:`."
+            )
+
+    def behavior(self, name: str, settings: BehaviorSettings, info: BehaviorInfo) -> Behavior:
+        folder = self.folder.behavior_folder(name)
+        asked = {_ASKED_NETWORK: settings.network_settings.model_dump(mode="json")}
+        if resumed := self.checkpoints.get(folder):
+            behavior = resumed_behavior(name, settings, info, resumed)
+            first_asked = self._first_asked_network(behavior)
+            if behavior.start and not self.options.inference:
+                require_same_network(behavior.start, settings, first_asked)
+            asked = {_ASKED_NETWORK: first_asked.model_dump(mode="json")} if first_asked else asked
+            return replace(behavior, extras=asked | behavior.extras)
         # A behavior that appears late may not have appeared before the run was stopped.
-        if options.resume and not resumed and not self._runs:
+        if self.options.resume and not (self._names or (folder / CLONE_FOLDER).is_dir()):
             raise DemotoolsError(
                 f"{self.folder.path} has no checkpoint of the behavior '{name}'. Resume with "
                 "the run's own configuration.yaml, or use --initialize-from."
             )
-        run = self._builder.build(name, settings, info, folder, resumed)
-        run.callbacks = self.callbacks
-        if isinstance(run, BehaviorTraining):
-            run.on_checkpoint = self.on_checkpoint
-        return run
+        if start := initial_policy(name, settings, self.options, info.spec):
+            self.folder.require_kept([] if self.options.inference else [start.path], name)
+        return Behavior(name, settings, info, start, extras=asked)
 
-    def _open(self, runs: list[BehaviorRun]) -> None:
-        """Nothing in the folder changes before this, so a refused run costs no earlier one."""
-        folders = [folder_name(run.name) for run in (*self._runs, *runs)]
-        if shared := [name for name in folders if folders.count(name) > 1]:
-            raise DemotoolsError(
-                f"{self._label}: two behaviors would share the folder {shared[0]}. Give each its "
-                "own name under `behaviors:`."
-            )
-        if not (self._runs or self._options.inference):
-            self._begin()
-            self._exits.callback(self._draw_curves)
-        for run in runs:
-            run.open()
-            self._runs.append(run)
-            self._exits.callback(self._finish, run)
+    def _first_asked_network(self, behavior: Behavior) -> NetworkSettings | None:
+        if _ASKED_NETWORK in behavior.extras:
+            return NetworkSettings.model_validate(behavior.extras[_ASKED_NETWORK])
+        config = self._earlier_config
+        section = config and (config.behaviors.get(behavior.name) or config.default_settings)
+        return section.network_settings if section else None
 
-    def _begin(self) -> None:
-        if not self._options.resume:
-            self.folder.clear()
-        saved = self.config.model_copy(deep=True)
-        # Running the saved config again must not overwrite or resume by itself.
-        saved.checkpoint_settings.resume = saved.checkpoint_settings.force = False
-        with atomic_output(self.folder.path / CONFIG_NAME) as scratch:
-            scratch.write_text(dump_config(saved), encoding="utf-8")
+    def training(
+        self,
+        behavior: Behavior,
+        trainer: Trainer,
+        shared_state: Callable[[Training], dict[str, Any]] = lambda _: {},
+        evaluation_env: EnvFactory | None = None,
+    ) -> Training:
+        """With the callbacks that log it, evaluate it and save it in its behavior's folder."""
+        name, settings = behavior.name, behavior.settings
+        folder = self.folder.behavior_folder(name)
+        reports = ProgressReports(self._user_callbacks)
+        if self.options.inference:
+            return Training(name, trainer, [Summaries(settings.summary_freq), reports])
+        self._note_true_settings(behavior, trainer)
+        if isinstance(behavior.resumed, MLAgentsCheckpoint):
+            behavior.resumed.keep_a_copy()
+        first = list(self._callbacks)
+        if isinstance(trainer, OnlineTrainer):
+            seed = self.config.env_settings.seed
+            resumed = behavior.extras if behavior.resumed else None
+            first.append(Evaluation(settings, evaluation_env, seed, folder, self.may_save, resumed))
+        limits = settings.checkpoint_interval, settings.keep_checkpoints
+        last = [reports, Checkpoints(folder, *limits, self.may_save, shared_state)]
+        return self._open(behavior, trainer, folder, first, last)
+
+    def clone_training(self, behavior: Behavior, trainer: Trainer) -> Training:
+        """For the clone that RL starts from, which has a folder of its own."""
+        folder = self.folder.behavior_folder(behavior.name) / CLONE_FOLDER
+        checkpoints = Checkpoints(folder, _CLONE_CHECKPOINTS, 0, self.may_save, lambda _: {})
+        reports = ProgressReports(self._user_callbacks, precedes_rl=True)
+        return self._open(behavior, trainer, folder, [], [reports, checkpoints])
+
+    def _open(
+        self,
+        behavior: Behavior,
+        trainer: Trainer,
+        folder: Path,
+        first: Sequence[TrainingCallback],
+        last: Sequence[TrainingCallback],
+    ) -> Training:
+        self.folder.begin([behavior.name, *self._names])
+        if self.folder.is_new:
+            self.may_save()
+        logs = [
+            Summaries(behavior.settings.summary_freq),
+            TensorBoard(folder, trainer.context.settings, trainer.steps),
+            Curves(behavior.extras),
+        ]
+        training = Training(behavior.name, trainer, [*first, *logs, *last], behavior.extras)
+        self._trainings[training] = folder
+        _ = training.is_exportable  # Warns now of what would otherwise come out at the end.
+        return training
+
+    def _note_true_settings(self, behavior: Behavior, trainer: Trainer) -> None:
+        """A policy that came from elsewhere has its own network, whatever the config asks for."""
+        settings, policy = behavior.settings.model_copy(deep=True), trainer.policy
+        settings.network_settings = with_network_of(policy, settings.network_settings)
+        if settings.policy.residual and policy.config.residual:
+            options = policy.config.residual.model_dump(include=set(ResidualOptions.model_fields))
+            settings.policy.residual = ResidualOptions(**options)
+        if settings.model_dump() != behavior.settings.model_dump():
+            self._saved_config.behaviors[behavior.name] = settings
+
+    def may_save(self) -> bool:
+        is_trained = any(training.is_trained for training in self._trainings)
+        return self.folder.admit(dump_config(self._saved_config), is_trained)
+
+    def clone_report(self, name: str) -> Report | None:
+        """That of the clone that RL started from, even if the run has been resumed since."""
+        path = self.folder.behavior_folder(name) / CLONE_FOLDER / REPORT_NAME
+        with suppress(OSError, ValueError):
+            return {
+                key: value for key, value in json.loads(path.read_bytes()).items() if key != "curve"
+            }
+        return None
+
+    def folder_of(self, training: Training) -> Path | None:
+        """None if nothing of the training was saved."""
+        return None if self.folder.keeps_earlier_run else self._trainings.get(training)
 
     def _draw_curves(self) -> None:
-        charts = [each.chart() for each in self._runs if isinstance(each, BehaviorTraining)]
-        if charts:
+        latest = {training.name: training for training in self._trainings}
+        if latest and not self.folder.keeps_earlier_run:
+            charts = [Curves.of(training).chart(training) for training in latest.values()]
             draw_charts(charts, self.folder.path / CURVE_NAME)
-
-    def _finish(self, run: BehaviorRun) -> None:
-        self._reports = {run.name: run.finish()} | self._reports
-
-
-def _sections_to_clone(config: RunConfig, label: str) -> Mapping[Any, BehaviorSettings]:
-    """The behaviors, or if none of their demos exist, the defaults (under None).
-
-    Old configs came with a section for each of Unity's examples, and users filled in `default`.
-    """
-
-    def has_demos(settings: BehaviorSettings) -> bool:
-        return any(p.exists() for each in settings.demo_paths.values() for p in as_paths(each))
-
-    behaviors, defaults = config.behaviors, config.default_settings
-    if not defaults or any(map(has_demos, behaviors.values())):
-        return behaviors
-    if behaviors and not has_demos(defaults):
-        return behaviors
-    if behaviors:
-        logger.warning(
-            f"{label}: the demos of {', '.join(behaviors)} do not exist, so only the default "
-            "section is cloned."
-        )
-    return {None: defaults}

@@ -1,94 +1,155 @@
-"""Where a run keeps its files: DIR/ID/configuration.yaml, and a folder for each behavior."""
+"""The rules of a run's folder: who may write to it, and when an earlier run gives way."""
 
-import re
+import logging
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import get_args
+
+from filelock import FileLock, Timeout
 
 from demotools.errors import DemotoolsError
-from demotools.policy.paths import (
-    CHECKPOINT_NAME,
-    POLICY_NAME,
-    folder_name,
-    model_for_runtime,
-    policy_in,
+from demotools.files import StrPath, atomic_output, require_distinct, writing
+from demotools.policy.paths import CHECKPOINT_NAME, CLONE_FOLDER, folder_name
+from demotools.training.run_files import (
+    CONFIG_NAME,
+    EVENTS_PREFIX,
+    STATUS_PATH,
+    files_of_run,
+    holds_trained_policy,
 )
-from demotools.spec import Runtime
 
-CONFIG_NAME = "configuration.yaml"
-CURVE_NAME = "learning_curve.png"
-REPORT_NAME = "report.json"
-BEST_POLICY_NAME, BEST_MODEL_NAME = "best_policy.pt", "best_policy.onnx"
+logger = logging.getLogger(__name__)
 
-
-def numbered_checkpoint(behavior_folder: Path, steps: int) -> Path:
-    return behavior_folder / f"checkpoint-{steps}.pt"
-
-
-def checkpoint_model(checkpoint: Path) -> Path:
-    """What `demotools-learn` exports beside a numbered checkpoint, by ML-Agents' name."""
-    steps = checkpoint.stem.removeprefix("checkpoint")
-    return checkpoint.with_name(f"{checkpoint.parent.name}{steps}.onnx")
-
-
-def numbered_checkpoints(behavior_folder: Path) -> list[Path]:
-    """Oldest first."""
-    matches = (
-        re.fullmatch(r"checkpoint-(\d+)\.pt", path.name) for path in behavior_folder.glob("*.pt")
-    )
-    numbered = sorted((int(match[1]), match[0]) for match in matches if match)
-    return [behavior_folder / name for _, name in numbered]
-
-
-def model_path(behavior_folder: Path) -> Path:
-    """Beside the folder, where ML-Agents puts it."""
-    return behavior_folder.with_name(f"{behavior_folder.name}.onnx")
+_LOCK_NAME, _REPLACED_NAME = ".lock", ".replaced"
 
 
 class RunFolder:
-    def __init__(self, results_dir: Path, run_id: str, resume: bool, force: bool) -> None:
+    """Under `force`, an earlier run stays in place until the new one saves a trained policy.
+
+    It then waits in `.replaced` until the new run is complete.
+    """
+
+    def __init__(
+        self, results_dir: StrPath, run_id: str, *, resume: bool = False, force: bool = False
+    ) -> None:
         if not Path(run_id).parts or Path(run_id).anchor or ".." in Path(run_id).parts:
             raise DemotoolsError(
                 f"The run id '{run_id}' is no folder name. Use one like 'first-try'."
             )
-        self.path = results_dir / run_id
-        if resume and not any(self.path.glob(f"*/{CHECKPOINT_NAME}")):
+        self.path, self._resume, self._force = Path(results_dir, run_id), resume, force
+        self._replaced = self.path / _REPLACED_NAME
+        self._behaviors: list[str] = []
+        self._earlier: set[Path] = set()
+        self._saved_config = ""
+
+    def behavior_folder(self, behavior: str) -> Path:
+        return self.path / folder_name(behavior)
+
+    def require_usable(self) -> None:
+        patterns = f"*/{CHECKPOINT_NAME}", f"*/{CLONE_FOLDER}/{CHECKPOINT_NAME}"
+        if self._resume and not any(any(self.path.glob(pattern)) for pattern in patterns):
             raise DemotoolsError(
                 f"{self.path} holds no checkpoint to resume. Check --run-id and --results-dir, "
                 "or start the run without --resume."
             )
-        if not (resume or force) and (self._own_files() or any(self.path.glob("*.onnx"))):
+        if self._resume or self._force:
+            return
+        subfolders = [folder.name for folder in self.path.glob("*/")]
+        if files_of_run(self.path, subfolders) or any(self.path.glob("*.onnx")):
             raise DemotoolsError(
                 f"{self.path} already holds a run. Pass --force to replace it, choose another "
                 "--run-id, or continue it with `train --resume`."
             )
 
-    def behavior_folder(self, behavior: str) -> Path:
-        return self.path / folder_name(behavior)
+    def require_kept(self, inputs: Iterable[Path], behavior: str) -> None:
+        """Refuse to replace a file that the run starts from."""
+        if self._force and not self._resume:
+            earlier = self._earlier if self._behaviors else files_of_run(self.path, [behavior])
+            require_distinct(earlier, inputs)
 
-    def _own_files(self) -> list[Path]:
-        patterns = [
-            CONFIG_NAME,
-            CURVE_NAME,
-            f"*/{CHECKPOINT_NAME}",
-            f"*/{POLICY_NAME}",
-            f"*/{BEST_POLICY_NAME}",
-            f"*/{REPORT_NAME}",
-            "*/events.out.tfevents.*",
-        ]
-        files = [file for pattern in patterns for file in self.path.glob(pattern)]
-        for folder in self.path.glob("*/"):
-            files += (numbered := numbered_checkpoints(folder))
-            files += filter(Path.is_file, map(checkpoint_model, numbered))
-            for model in (model_path(folder), folder / BEST_MODEL_NAME):
-                own = model, *(model_for_runtime(model, each) for each in get_args(Runtime))
-                files += [path for path in own if path.is_file() and policy_in(folder)]
-        return files
+    @contextmanager
+    def locked(self) -> Iterator["RunFolder"]:
+        """The lock ends with its process. A run that wrote nothing leaves nothing."""
+        created = [path for path in (self.path, *self.path.parents) if not path.exists()]
+        lock = FileLock(self.path / _LOCK_NAME, blocking=False)
+        with writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except Timeout:
+                raise DemotoolsError(
+                    f"Another run is using {self.path}. Wait for it, or choose another --run-id."
+                ) from None
+        try:
+            self.require_usable()
+            yield self
+        finally:
+            with suppress(OSError):  # Windows removes it on release.
+                Path(lock.lock_file).unlink()
+            lock.release()
+            _remove_empty(created)
 
-    def clear(self) -> None:
-        """Remove an earlier run's files, and nothing that the user has put beside them."""
-        files = self._own_files()
-        for file in files:
-            file.unlink()
-        for folder in {file.parent for file in files} - {self.path}:
-            if not any(folder.iterdir()):
-                folder.rmdir()
+    def begin(self, behaviors: Collection[str]) -> None:
+        """Comes before the first file of these behaviors is written."""
+        if not (self._behaviors or self._resume):
+            self._earlier = files_of_run(self.path, behaviors)
+        self._behaviors += behaviors
+
+    @property
+    def is_new(self) -> bool:
+        """Whether it holds no policy that its configuration.yaml must stay true of."""
+        return not (self._resume or self._earlier)
+
+    @property
+    def keeps_earlier_run(self) -> bool:
+        return bool(self._earlier)
+
+    def admit(self, config: str, is_trained: bool) -> bool:
+        """Whether a policy may be saved now. If so, the folder is ready for it and has `config`."""
+        if self._earlier:
+            is_worth_keeping = holds_trained_policy(self._earlier)
+            if is_worth_keeping and not is_trained:
+                return False
+            with writing(self.path):
+                self._set_earlier_run_aside(is_worth_keeping)
+        if config != self._saved_config:
+            with atomic_output(self.path / CONFIG_NAME) as scratch:
+                scratch.write_text(config, encoding="utf-8")
+            self._saved_config = config
+        return True
+
+    def _set_earlier_run_aside(self, is_worth_keeping: bool) -> None:
+        if is_worth_keeping:
+            shutil.rmtree(self._replaced, ignore_errors=True)
+        # The config goes last, so that no policy is ever left without it.
+        for file in sorted(self._earlier, key=lambda path: path.name == CONFIG_NAME):
+            if is_worth_keeping and not file.name.startswith(EVENTS_PREFIX):
+                target = self._replaced / file.relative_to(self.path)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(file, target)
+            else:
+                file.unlink(missing_ok=True)
+        self._remove_folders_of(self._earlier - {self.path / STATUS_PATH})
+        self._earlier = set()
+
+    def end(self, is_complete: bool) -> None:
+        if self._earlier:
+            written = files_of_run(self.path, self._behaviors) - self._earlier
+            for file in written:
+                file.unlink()
+            self._remove_folders_of(written)
+            logger.warning(f"No trained policy was saved, so {self.path} keeps its earlier run.")
+        elif is_complete:
+            shutil.rmtree(self._replaced, ignore_errors=True)
+        elif self._replaced.exists() and self._saved_config:
+            logger.info(f"The earlier run stays in {self._replaced} until this one is complete.")
+
+    def _remove_folders_of(self, files: Iterable[Path]) -> None:
+        _remove_empty(sorted({file.parent for file in files} - {self.path}, reverse=True))
+
+
+def _remove_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()

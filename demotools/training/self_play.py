@@ -11,7 +11,7 @@ from demotools.envs.agent_env import Stat
 from demotools.policy.snapshot import Snapshot
 from demotools.rollout.rollout_worker import Rollout
 from demotools.spec import split_team
-from demotools.training.behavior_run import BehaviorRun
+from demotools.training.training import Training
 
 logger = logging.getLogger(__name__)
 
@@ -27,22 +27,24 @@ class _Opponent:
 class _League:
     """One behavior's snapshots, and the one that plays for it when it is not learning."""
 
-    def __init__(self, run: BehaviorRun, settings: SelfPlaySettings) -> None:
-        self.run, self.settings = run, settings
-        elo = run.resumed.get("elo")  # From a run of ML-Agents.
+    def __init__(self, training: Training, settings: SelfPlaySettings) -> None:
+        self.training, self.settings = training, settings
+        elo = training.extras.get("elo")  # From a run of ML-Agents.
         self.elo = settings.initial_elo if elo is None else elo
         self.window = [self._latest()]
         self.opponent = self.window[0]
-        self.saved_at = self.began_turn_at = run.steps
+        self.saved_at = self.began_turn_at = training.steps
         self.steps_as_opponent = 0
 
     def _latest(self) -> _Opponent:
-        return _Opponent(Snapshot.of(self.run.policy, self.run.policy_version), self.elo)
+        return _Opponent(
+            Snapshot.of(self.training.policy, self.training.trainer.policy_version), self.elo
+        )
 
     def save_and_swap(self, rng: np.random.Generator) -> None:
-        if self.run.steps - self.saved_at >= self.settings.save_steps:
+        if self.training.steps - self.saved_at >= self.settings.save_steps:
             self.window = [*self.window, self._latest()][-self.settings.window :]
-            self.saved_at = self.run.steps
+            self.saved_at = self.training.steps
         if self.steps_as_opponent >= self.settings.swap_steps:
             self.swap(rng)
 
@@ -80,20 +82,23 @@ class SelfPlay:
     def is_on(self) -> bool:
         return bool(self._leagues)
 
-    def add_behavior(self, behavior: str, run: BehaviorRun) -> None:
-        if not (settings := run.settings.self_play):
+    def add_behavior(self, behavior: str, training: Training) -> None:
+        if not (settings := training.settings.self_play):
             return
-        known = [league for league in self._leagues.values() if league.run is run]
-        league = self._leagues[behavior] = known[0] if known else _League(run, settings)
-        if not known:
-            if saved := run.resumed.get(SAVED_AS):
-                league.restore(saved, self._rng)
-                self._learning_team = saved["learning_team"]
-            run.also_saves[SAVED_AS] = lambda: (
-                league.state() | {"learning_team": self._learning_team}
-            )
+        known = [league for league in self._leagues.values() if league.training is training]
+        league = self._leagues[behavior] = known[0] if known else _League(training, settings)
+        if not known and (saved := training.extras.get(SAVED_AS)):
+            league.restore(saved, self._rng)
+            self._learning_team = saved["learning_team"]
         if self._learning_team is None:
             self._learning_team = split_team(behavior)[1]
+
+    def state_of(self, training: Training) -> dict[str, Any]:
+        """For its checkpoint's extras."""
+        for league in self._leagues.values():
+            if league.training is training:
+                return {SAVED_AS: league.state() | {"learning_team": self._learning_team}}
+        return {}
 
     def opponent(self, behavior: str) -> Snapshot | None:
         """What plays in place of the behavior's own policy, if its team is not learning."""
@@ -106,7 +111,7 @@ class SelfPlay:
         """Until its next snapshot or the end of its turn."""
         if (league := self._leagues.get(behavior)) is None:
             return None
-        settings, steps = league.settings, league.run.steps
+        settings, steps = league.settings, league.training.steps
         ends = league.saved_at + settings.save_steps, league.began_turn_at + settings.team_change
         return min((end - steps for end in ends if end > steps), default=None)
 
@@ -124,27 +129,27 @@ class SelfPlay:
                     _update_elo(
                         league, opponents, result=(1 + float(np.sign(episode.last_reward))) / 2
                     )
-            league.run.metrics.add_stat(Stat("Self-play/ELO", league.elo, "latest"))
+            league.training.metrics.add_stat(Stat("Self-play/ELO", league.elo, "latest"))
 
     def advance(self) -> bool:
         """Save and swap what is due. Returns whether another team now learns."""
         for league in dict.fromkeys(self._leagues.values()):
             league.save_and_swap(self._rng)
         learners = [league for name, league in self._leagues.items() if not self.opponent(name)]
-        is_turn_over = all(league.run.is_finished for league in learners) or any(
-            league.run.steps - league.began_turn_at >= league.settings.team_change
+        is_turn_over = all(league.training.is_finished for league in learners) or any(
+            league.training.steps - league.began_turn_at >= league.settings.team_change
             for league in learners
         )
         self._warn_if_alone()
         teams = sorted(
-            {split_team(n)[1] for n, each in self._leagues.items() if not each.run.is_finished}
+            {split_team(n)[1] for n, each in self._leagues.items() if not each.training.is_finished}
             - {self._learning_team}
         )
         if not (is_turn_over and teams):
             return False
         self._learning_team = next((t for t in teams if t > (self._learning_team or 0)), teams[0])
         for league in dict.fromkeys(self._leagues.values()):
-            league.began_turn_at = league.run.steps
+            league.began_turn_at = league.training.steps
             league.swap(self._rng)
         return True
 

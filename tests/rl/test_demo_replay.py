@@ -61,6 +61,8 @@ def test_n_step_returns_stop_at_an_episodes_end(is_cut, discounts):
     trainer = trainer_for(config("sac", reward_signals={"extrinsic": {"gamma": 0.5}}), Count)
     buffer = NStepBuffer(12, 1, trainer.signals, torch.device("cpu"))
     for block in demo_transitions(trainer.context.demos("e.demo"), trainer.policy):
+        block.residual_inputs = block.observations[0]
+        block.next_residual_inputs = block.next_observations[0]
         buffer.add(block, block.observations[0])
     batch = buffer.sample(50, steps=3, hold=2, rng=np.random.default_rng(0))
     step = batch.inputs[:, 0].long()

@@ -11,7 +11,7 @@ from support import config, run_cli
 from toys import Camera, Toy
 
 import demotools
-from demotools.training.curves import Series
+from demotools.training.callbacks.curves import Series
 
 
 def test_videos_show_the_episode_at_its_own_pace():

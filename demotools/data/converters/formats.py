@@ -21,13 +21,21 @@ class Format:
     suffixes: tuple[str, ...] = ()
     markers: tuple[str, ...] = ()  # A folder with one of these files is of this format.
     extra: str = ""
-    writes_folder: bool = False
+    files: str = ""  # For a format that is a folder, a pattern for the paths of its own files.
+
+    @property
+    def writes_folder(self) -> bool:
+        return bool(self.files)
 
 
 _LEROBOT: dict[str, Any] = {
     "markers": ("meta/info.json",),
     "extra": "lerobot",
-    "writes_folder": True,
+    "files": (
+        r"meta/(info|stats|demotools)\.json|meta/(episodes|episodes_stats|tasks)\.jsonl"
+        r"|meta/(tasks|demotools_final_observations)\.parquet"
+        r"|(data|meta/episodes|videos)/([^/]+/)*(episode_|file-)\d+\.(parquet|mp4)"
+    ),
 }
 FORMATS = {
     "demo": Format("a recording", "", "demo:write", (".demo",)),
@@ -39,7 +47,7 @@ FORMATS = {
         (),
         ("data/metadata.json", "metadata.json"),
         "minari",
-        True,
+        r"metadata\.json|main_data\.hdf5|\d+/(metadata\.json|part-\d+\.(arrow|parquet))",
     ),
     "robomimic": Format(
         "an HDF5 dataset", "hdf5_reader:read", "robomimic_writer:write", (".hdf5", ".h5")
@@ -59,7 +67,7 @@ FORMATS = {
         (".zarr",),
         (".zgroup", "zarr.json"),
         "zarr",
-        True,
+        r"((data|meta)/([^/]+/)*)?(\.z(group|array|attrs|metadata)|zarr\.json)|(data|meta)/.+/[\d.]+",
     ),
     "imitation": Format(
         "an imitation dataset",

@@ -17,21 +17,15 @@ from minari.dataset.minari_dataset import DATASET_ID_RE
 from minari.dataset.minari_storage import MinariStorage
 
 from demotools.data.converters.formats import minari_home
+from demotools.data.converters.hdf5_output import Hdf5Output, hdf5_output
 from demotools.data.converters.minari_spaces import (
     AsRecorded,
     action_parts,
     action_space,
     observation_space,
 )
-from demotools.data.converters.rows import (
-    is_pixels,
-)
-from demotools.data.dataset import (
-    DESCRIPTION_KEY,
-    Dataset,
-    description_json,
-    sensor_keys,
-)
+from demotools.data.converters.rows import is_pixels
+from demotools.data.dataset import DESCRIPTION_KEY, Dataset, description_json, sensor_keys
 from demotools.episode import Description, Ending, Episode, rows_per_block
 from demotools.pictures import channels_last
 from demotools.spec import Array
@@ -56,16 +50,21 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
     )
     episode_metadata: list[dict[str, Any]] = []
 
-    def buffers() -> Iterator[EpisodeBuffer]:
+    def buffers(output: Hdf5Output) -> Iterator[EpisodeBuffer]:
         for index, episode in enumerate(chain([first], episodes)):
-            yield from _buffers(about, episode, index)
+            for buffer in _buffers(about, episode, index):
+                yield buffer
+                output.check()
             # Minari would count only an episode's last buffer.
             episode_metadata.append(
                 {"total_steps": len(episode), "unfinished": episode.ending is Ending.UNFINISHED}
             )
 
-    storage.update_episodes(buffers())
-    storage.update_episode_metadata(episode_metadata)
+    with hdf5_output(scratch / "main_data.hdf5") as output:
+        storage._file_path = output  # Minari only hands it to h5py, and has no argument for it.
+        storage.update_episodes(buffers(output))
+        output.check()
+        storage.update_episode_metadata(episode_metadata)
     storage.update_metadata(
         {
             "dataset_id": _dataset_id(path),

@@ -7,25 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from demotools.data.converters.rows import (
-    joined_actions,
-    joined_rows,
-    last_step_flags,
-)
-from demotools.data.dataset import (
-    DESCRIPTION_KEY,
-    Dataset,
-    description_json,
-)
+from demotools.data.converters.rows import joined_actions, joined_rows, last_step_flags
+from demotools.data.dataset import DESCRIPTION_KEY, Dataset, description_json
 from demotools.data.importing.lazy_rows import LazyRows
-from demotools.episode import (
-    Description,
-    Ending,
-    Episode,
-    SensorColumn,
-    blocks,
-    with_env_change,
-)
+from demotools.episode import Description, Ending, Episode, SensorColumn, blocks, with_env_change
 from demotools.errors import DemotoolsError
 from demotools.pictures import channels_last
 from demotools.spec import Array, BehaviorSpec, ObservationSpec, SensorKind

@@ -8,9 +8,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from demotools.data.converters.rows import (
-    joined_actions,
-)
+from demotools.data.converters.hdf5_output import Hdf5Output, hdf5_output
+from demotools.data.converters.rows import joined_actions
 from demotools.data.dataset import (
     DESCRIPTION_KEY,
     Dataset,
@@ -38,10 +37,10 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
             f"{path} holds actions in the environment's units, which pass [-1, 1]. To train on "
             "them in robomimic, turn on its action normalization (train.action_config)."
         )
-    with h5py.File(scratch, "w") as file:
+    with hdf5_output(scratch) as output, h5py.File(output, "w") as file:
         data, total = file.create_group("data"), 0
         for index, episode in enumerate(dataset.episodes):
-            _write_episode(data.create_group(f"demo_{index}"), episode, sensor_keys(about))
+            _write_episode(data.create_group(f"demo_{index}"), episode, sensor_keys(about), output)
             total += len(episode)
         env_args = {
             "env_name": about.provenance.get("env") or about.behavior,
@@ -57,7 +56,9 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
         )
 
 
-def _write_episode(group: h5py.Group, episode: Episode, keys: list[str]) -> None:
+def _write_episode(
+    group: h5py.Group, episode: Episode, keys: list[str], output: Hdf5Output
+) -> None:
     group.attrs.update({"num_samples": len(episode), "ending": episode.ending.value})
     group["actions"] = joined_actions(episode.actions)
     group["rewards"] = episode.rewards
@@ -70,10 +71,12 @@ def _write_episode(group: h5py.Group, episode: Episode, keys: list[str]) -> None
         group["group_rewards"] = episode.group_rewards
     before, after = group.create_group("obs"), group.create_group("next_obs")
     for key, column in zip(keys, episode.observations, strict=True):
-        _write_sensor(column, key, before, after)
+        _write_sensor(column, key, before, after, output)
 
 
-def _write_sensor(column: SensorColumn, key: str, before: h5py.Group, after: h5py.Group) -> None:
+def _write_sensor(
+    column: SensorColumn, key: str, before: h5py.Group, after: h5py.Group, output: Hdf5Output
+) -> None:
     """Each step's observation, and its next one. Images are channel-last, and gzipped."""
     sample = channels_last(np.asarray(column[:1]))
     shape, first = (len(column) - 1, *sample.shape[1:]), 0
@@ -89,3 +92,4 @@ def _write_sensor(column: SensorColumn, key: str, before: h5py.Group, after: h5p
             if low < high and sample.size:
                 array[low - start : high - start] = block[low - first : high - first]
         first += len(block)
+        output.check()

@@ -7,16 +7,8 @@ from typing import Any
 import numpy as np
 import zarr
 
-from demotools.data.converters.rows import (
-    joined_actions,
-    last_step_flags,
-)
-from demotools.data.dataset import (
-    DESCRIPTION_KEY,
-    Dataset,
-    description_json,
-    sensor_keys,
-)
+from demotools.data.converters.rows import joined_actions, last_step_flags
+from demotools.data.dataset import DESCRIPTION_KEY, Dataset, description_json, sensor_keys
 from demotools.data.importing.lazy_rows import LazyRows
 from demotools.data.importing.roles import kind_by_name
 from demotools.episode import Description, Ending, Episode, blocks

@@ -30,12 +30,7 @@ from demotools.errors import DemotoolsError
 from demotools.files import require_free
 from demotools.fitting import sensor_order
 from demotools.format import transcode
-from demotools.format.demo_file import (
-    ActionLayout,
-    DemoFile,
-    blaming,
-    require_layout,
-)
+from demotools.format.demo_file import ActionLayout, DemoFile, blaming, require_layout
 from demotools.format.generated import demo_pb2 as pb
 from demotools.format.image_order import ImageOrders
 from demotools.format.reader import KEEP_APART, open_whole_records

@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
+from google.protobuf.message import Message
 
 from demotools.errors import DemotoolsError
 from demotools.format.reader import as_floats
@@ -26,11 +28,28 @@ def session_options() -> onnxruntime.SessionOptions:
     return options
 
 
+def require_own_weights(part: Message, label: str) -> None:
+    """A model may name other files for its weights, which the user has not named."""
+    if isinstance(part, onnx.TensorProto):
+        if part.data_location == part.EXTERNAL or part.external_data:
+            raise DemotoolsError(
+                f"{label} keeps its weights in another file, which is not read. Export it again "
+                "with `demotools export`, or save it as one file with `onnx.save`."
+            )
+        return
+    for field, value in part.ListFields():
+        for inner in (
+            ([value] if isinstance(value, Message) else value) if field.message_type else ()
+        ):
+            require_own_weights(inner, label)
+
+
 class OnnxModel:
     def __init__(self, content: bytes, label: str, seed: int = 0) -> None:
         self._label = label
         onnxruntime.set_seed(seed)
         try:
+            require_own_weights(onnx.load_model_from_string(content), label)
             self._session = onnxruntime.InferenceSession(
                 content, session_options(), ["CPUExecutionProvider"], enable_fallback=False
             )

@@ -5,13 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from demotools.data.converters.rows import (
-    joined_rows,
-    pixels_or_floats,
-)
-from demotools.data.dataset import (
-    sensor_keys,
-)
+from demotools.data.converters.rows import joined_rows, pixels_or_floats
+from demotools.data.dataset import sensor_keys
 from demotools.episode import Description, Episode
 from demotools.pictures import channels_first, channels_last
 from demotools.spec import Array, ObservationSpec, SensorKind

@@ -16,16 +16,8 @@ from demotools.data.converters.lerobot import features
 from demotools.data.converters.lerobot.metadata import Metadata, MetadataV2, MetadataV3
 from demotools.data.converters.lerobot.statistics import Statistics, add_to
 from demotools.data.converters.lerobot.videos import VideoWriter
-from demotools.data.converters.rows import (
-    is_pixels,
-    joined_actions,
-    joined_rows,
-    last_step_flags,
-)
-from demotools.data.dataset import (
-    Dataset,
-    description_json,
-)
+from demotools.data.converters.rows import is_pixels, joined_actions, joined_rows, last_step_flags
+from demotools.data.dataset import Dataset, description_json
 from demotools.episode import Description, Ending, Episode, rows_per_block
 from demotools.spec import Array
 

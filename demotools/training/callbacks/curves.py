@@ -2,13 +2,18 @@
 
 import math
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from demotools.files import atomic_output
+from demotools.rl.interfaces import OnlineTrainer
+from demotools.training.training import EVALUATION_RETURN, RETURN, Training, TrainingCallback
 
 _MOST_POINTS = 200
 _COLORS = ("#2563eb", "#ea580c")
+_LOSSES = {"Losses/Pretraining Loss": "training", "Losses/Validation Loss": "held out"}
 
 
 @dataclass
@@ -41,6 +46,42 @@ class Chart:
     y_label: str
     series: dict[str, Series]
     demonstrator: float | None = None
+
+
+class Curves(TrainingCallback):
+    def __init__(self, resumed: Mapping[str, Any]) -> None:
+        self._series = {tag: Series(**saved) for tag, saved in resumed.get("curves", {}).items()}
+
+    @staticmethod
+    def of(training: Training) -> "Curves":
+        return next((each for each in training.callbacks if isinstance(each, Curves)), Curves({}))
+
+    def series(self, tag: str) -> Series:
+        return self._series.setdefault(tag, Series())
+
+    def extras(self) -> dict[str, Any]:
+        return {"curves": {tag: asdict(series) for tag, series in self._series.items()}}
+
+    def on_episodes(self, training: Training, returns: Sequence[float]) -> None:
+        seconds = round(training.seconds, 2)
+        self.series(RETURN).add(training.steps, seconds, sum(returns), len(returns))
+
+    def on_metrics(self, training: Training, metrics: Mapping[str, float]) -> None:
+        for tag in (EVALUATION_RETURN, *_LOSSES):
+            if tag in metrics:
+                self.series(tag).add(training.steps, round(training.seconds, 2), metrics[tag])
+
+    def chart(self, training: Training) -> Chart:
+        if not isinstance(training.trainer, OnlineTrainer):
+            losses = {label: self.series(tag) for tag, label in _LOSSES.items()}
+            return Chart(training.name, "updates", "cloning loss", losses)
+        returns = {"agent, while exploring": self.series(RETURN)}
+        if EVALUATION_RETURN in self._series:
+            returns["agent, in evaluation"] = self.series(EVALUATION_RETURN)
+        paths = list(training.settings.demo_paths.values())
+        demos = training.trainer.context.demos(paths[0]) if paths else None
+        demonstrator = demos.mean_return if demos and demos.has_rewards else None
+        return Chart(training.name, "steps", "mean return", returns, demonstrator)
 
 
 def draw_charts(charts: list[Chart], path: Path) -> None:

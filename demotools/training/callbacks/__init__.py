@@ -1,0 +1,1 @@
+"""What watches a training: summaries, TensorBoard, evaluation, checkpoints and the like."""
