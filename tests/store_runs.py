@@ -92,6 +92,10 @@ RUNS = {
             "demo_replay": DEMO,
         },
     ),
+    "sac_residual": (
+        "Goal1DHybrid-v0",
+        {"hyperparameters": REPLAY, "policy": {"residual": {}}, "behavioral_cloning": CLONING},
+    ),
     "bc_camera": ("Goal1DCamera-v0", {"behavioral_cloning": DEMO}),
     "bc_mixture": (
         "Goal1DHybrid-v0",

@@ -46,6 +46,13 @@ def command(demos: tuple[str, ...], **arguments: Any) -> None:
         raise click.UsageError("--resume cannot be combined with --force or --initialize-from.")
     if arguments["config"] is None and not demos:
         raise click.UsageError("Give a CONFIG, or --demos.")
+    given = {key for key, value in arguments.items() if value}
+    if given == {"config", "check"} and not demos:
+        from demotools.config.support import check_without_torch
+
+        if resolved := check_without_torch(arguments["config"]):
+            click.echo(resolved, nl=False)
+            return
     result = demotools.train(demos=list(demos) or None, **arguments)
     if arguments["check"]:
         click.echo(result["config"], nl=False)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from demotools import plugins
 from demotools.config.behavior import BehaviorSettings
+from demotools.config.loading import ConfigSource, config_label, dump_config, load_config
 from demotools.config.run import RunConfig
 from demotools.format.demo_file import as_paths
 
@@ -83,3 +84,24 @@ def warn_of_missing_parts(config: RunConfig, label: str) -> bool:
     for path, place in missing.items():
         logger.warning("%s: %s: %s does not exist.", label, place, path)
     return lacks_plugin or bool(missing)
+
+
+def check_without_torch(source: ConfigSource) -> str | None:
+    """The resolved config as YAML, or None if a part of it must be built to be checked."""
+    config = load_config(source)
+    options, sections = config.checkpoint_settings, config.behavior_sections.values()
+    if (
+        config.env_settings.env_path
+        or options.resume
+        or options.initialize_from
+        or any(
+            each.demo_paths
+            or each.init_path
+            or each.policy.model_dump(exclude_none=True)
+            or each.trainer_type not in ("ppo", "sac", "poca")
+            for each in sections
+        )
+    ):
+        return None
+    warn_of_remarks(config, config_label(source))
+    return dump_config(config)

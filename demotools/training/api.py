@@ -16,7 +16,7 @@ from demotools.policy.registry import EncoderChoice, chosen_encoder
 from demotools.policy.runtime import choose_device
 from demotools.rollout.api import chosen_seed
 from demotools.training.callbacks.progress import ProgressCallback
-from demotools.training.check import check_run
+from demotools.training.check import check_run, device_for_check
 from demotools.training.demo_cache import DemoCache
 from demotools.training.environments import configured
 from demotools.training.recipe import Reward, recipe_for
@@ -90,7 +90,8 @@ def train(
     settings = RunConfig.model_construct() if config is None else load_config(config)
     source = settings.env_settings.env_path if env is None else env
     factory = None if source is None else EnvFactory.of(source, agents, env_kwargs, DEFAULT_AGENTS)
-    cache = DemoCache(choose_device(device or settings.torch_settings.device))
+    device = device or settings.torch_settings.device
+    cache = DemoCache(device_for_check(device) if check else choose_device(device))
     if demos is not None:
         if factory is None:
             raise DemotoolsError(

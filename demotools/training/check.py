@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterator
 
+import torch
+
 from demotools import plugins
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.support import warn_of_missing_parts
@@ -10,7 +12,7 @@ from demotools.envs.factory import EnvFactory
 from demotools.errors import DemotoolsError
 from demotools.policy.io import SavedPolicy
 from demotools.policy.registry import look_up
-from demotools.policy.runtime import seeded_torch
+from demotools.policy.runtime import choose_device, seeded_torch
 from demotools.training.behavior import Behavior
 from demotools.training.builder import (
     build_playback,
@@ -24,6 +26,17 @@ from demotools.training.run import Run
 from demotools.training.stages import new_trainer, reward
 
 logger = logging.getLogger(__name__)
+
+
+def device_for_check(name: str | None) -> torch.device:
+    """The CPU. A missing GPU only warns, as a missing file does."""
+    try:
+        choose_device(name)
+    except DemotoolsError as error:
+        if not str(name).startswith("cuda"):
+            raise
+        logger.warning("%s", error)
+    return choose_device(None)
 
 
 def check_run(run: Run, factory: EnvFactory | None) -> None:
@@ -77,5 +90,3 @@ def _behaviors(run: Run, factory: EnvFactory | None) -> Iterator[Behavior]:
         paths = list(settings.demo_paths.values())
         if paths and (name or not run.config.behaviors):
             yield as_recorded(run, name, settings, paths[0])
-        elif name:
-            logger.info(f"Pass --env to check '{name}' against its sensors and actions too.")

@@ -134,11 +134,14 @@ class RunFolder:
         self._earlier = set()
 
     def end(self, is_complete: bool) -> None:
-        if self._earlier:
-            written = files_of_run(self.path, self._behaviors) - self._earlier
+        """A run that saved no policy takes its other files back."""
+        written = files_of_run(self.path, self._behaviors) - self._earlier
+        has_policy = any(file.suffix == ".pt" for file in written)
+        if self._behaviors and (self._earlier or not has_policy):
             for file in written:
                 file.unlink()
             self._remove_folders_of(written)
+        if self._earlier:
             logger.warning(f"No trained policy was saved, so {self.path} keeps its earlier run.")
         elif is_complete:
             shutil.rmtree(self._replaced, ignore_errors=True)

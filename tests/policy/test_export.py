@@ -164,7 +164,7 @@ def test_a_run_ends_with_a_model_that_plays_without_torch():
     assert run_python(code).stdout == "1.0 False\n"
 
     Path("results/c/mine.onnx").write_text("mine")
-    demotools.train(config(max_steps=16), task, "c", force=True)
+    demotools.train(config(max_steps=512), task, "c", force=True)
     assert {path.name for path in Path("results/c").glob("*.onnx")} == {"Task.onnx", "mine.onnx"}
 
 

@@ -41,7 +41,8 @@ def test_evaluation_leaves_training_as_it_is():
 
 def test_a_forced_run_keeps_no_best_policy_of_the_earlier_one():
     train(0, max_steps=512)
-    assert "best" not in train(0, max_steps=16, force=True)[1]
+    demotools.record("Pendulum-v1", "a.demo", "random", 1)
+    demotools.clone("a.demo", "r", behavior="Task", updates=5, force=True)
     assert not list(Path("results/r/Task").glob("best*"))
 
 

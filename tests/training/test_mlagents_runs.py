@@ -85,8 +85,9 @@ def test_its_folder_resumes_with_its_step_lesson_and_elo():
         {"name": "a", "value": 1, "completion_criteria": criteria},
         {"name": "b", "value": 2},
     ]
+    network = {"hidden_units": 16, "normalize": True, "memory": {"memory_size": 8}}
     settings = {
-        "behaviors": {"Goal": {"max_steps": 1000, "self_play": {}}},
+        "behaviors": {"Goal": {"max_steps": 1000, "self_play": {}, "network_settings": network}},
         "environment_parameters": {"size": {"curriculum": lessons}},
     }
     Path("c.yaml").write_text(yaml.safe_dump(settings))

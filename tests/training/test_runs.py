@@ -1,5 +1,6 @@
 """Checkpoints, logs, seeds and the other promises of a run."""
 
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -186,13 +187,14 @@ def test_a_run_is_replaced_only_by_force_and_only_by_one_that_starts(everything)
         ),
         (
             config(policy={"action_head": "mixture"}),
-            {"initialize_from": "r", "force": True},
+            {"initialize_from": "other", "force": True},
             "Leave the action_head out",
         ),
     ],
 )
 def test_what_cannot_be_done_is_refused_and_costs_nothing(everything, settings, options, message):
     before = tensors(run := demotools.train(config(max_steps=16), TASK, "r"))
+    shutil.copytree("results/r", "results/other")
     with pytest.raises(DemotoolsError, match=message):
         demotools.train(settings, TASK, "r", **options)
     assert same(before, tensors(run))
