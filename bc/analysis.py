@@ -9,11 +9,11 @@ from demotools.policy.categorical import NO_LABEL
 from demotools.rl.demonstrations import DemoDataset
 from demotools.spec import ActionBuffers, Array
 
-_MOST_STEPS, _MOST_VALUES, _MOST_CHOICES = 30_000, 512, 64
-_MOST_DELAY = 8
+_MAX_STEPS, _MAX_VALUES, _MAX_CHOICES = 30_000, 512, 64
+_MAX_DELAY = 8
 _RANDOM_FEATURES, _FOLDS, _RIDGE = 256, 5, 0.01
-_LEAST_STEPS_FOR_DELAY = 300
-_LEAST_DELAY_GAIN = 0.01
+_MIN_STEPS_FOR_DELAY = 300
+_MIN_DELAY_GAIN = 0.01
 _COPY_CORRELATION = 0.99
 
 
@@ -27,7 +27,7 @@ class ActionAnalysis:
         self.smooth_axes = [axis for axis, levels in enumerate(self.levels) if levels is None]
         self._mean = continuous[:, self.smooth_axes].mean(axis=0)
         self._std = continuous[:, self.smooth_axes].std(axis=0).clip(1e-6)
-        self.steps = demos.steps[:: -(-len(demos.steps) // _MOST_STEPS)]
+        self.steps = demos.steps[:: -(-len(demos.steps) // _MAX_STEPS)]
         self.firsts, self.lasts = demos.segment_ends
 
     def smooth(self, steps: Array) -> Array:
@@ -47,8 +47,8 @@ class ActionAnalysis:
             if levels
         ]
         for column, size in zip(actions.discrete.T, self.spec.discrete_branches, strict=True):
-            folded = np.where(column == NO_LABEL, NO_LABEL, column % _MOST_CHOICES)
-            parts.append(folded[:, None] == np.arange(min(size, _MOST_CHOICES)))
+            folded = np.where(column == NO_LABEL, NO_LABEL, column % _MAX_CHOICES)
+            parts.append(folded[:, None] == np.arange(min(size, _MAX_CHOICES)))
         return np.hstack([np.empty((len(actions), 0)), *parts], dtype=np.float32)
 
     @cached_property
@@ -59,25 +59,25 @@ class ActionAnalysis:
 
     def reaction_delay(self, rng: np.random.Generator) -> int:
         """The shift at which the observations predict the keys best, on held-out steps."""
-        is_usable = self.steps + _MOST_DELAY <= self.lasts[self.steps]
+        is_usable = self.steps + _MAX_DELAY <= self.lasts[self.steps]
         steps = self.steps[is_usable]
         vectors = np.delete(self._vectors[is_usable], self.copies_of_last_keys, axis=1)
-        if len(steps) < _LEAST_STEPS_FOR_DELAY or not vectors.shape[1]:
+        if len(steps) < _MIN_STEPS_FOR_DELAY or not vectors.shape[1]:
             return 0
         mixing = rng.normal(
             0, 1.5 / np.sqrt(vectors.shape[1]), (vectors.shape[1], _RANDOM_FEATURES)
         )
         features = np.tanh(vectors @ mixing + rng.normal(size=_RANDOM_FEATURES))
-        targets = np.hstack([self.keys(steps + shift) for shift in range(_MOST_DELAY + 1)])
+        targets = np.hstack([self.keys(steps + shift) for shift in range(_MAX_DELAY + 1)])
         errors = self._held_out_errors(
-            steps, np.hstack([vectors[:, :_MOST_VALUES], features]), targets
+            steps, np.hstack([vectors[:, :_MAX_VALUES], features]), targets
         )
-        errors = errors.reshape(_MOST_DELAY + 1, -1).sum(axis=1)
-        return int(errors.argmin()) if errors.min() < (1 - _LEAST_DELAY_GAIN) * errors[0] else 0
+        errors = errors.reshape(_MAX_DELAY + 1, -1).sum(axis=1)
+        return int(errors.argmin()) if errors.min() < (1 - _MIN_DELAY_GAIN) * errors[0] else 0
 
     def linear_share(self) -> float:
         """Of the smooth axes' variance, what a linear map of the observation explains, held out."""
-        vectors = self._vectors[:, :_MOST_VALUES]
+        vectors = self._vectors[:, :_MAX_VALUES]
         return 1 - float(self._held_out_errors(self.steps, vectors, self.smooth(self.steps)).mean())
 
     def _held_out_errors(self, steps: Array, features: Array, targets: Array) -> Array:
@@ -110,7 +110,7 @@ class ActionAnalysis:
         """The values of the vector sensors that only report which key was down a step ago."""
         is_later = self.steps > self.firsts[self.steps]
         steps, vectors = self.steps[is_later], self._vectors[is_later]
-        if len(steps) < _LEAST_STEPS_FOR_DELAY:
+        if len(steps) < _MIN_STEPS_FOR_DELAY:
             return []
         before = steps - 1
         axes = [axis for axis, levels in enumerate(self.levels) if levels]

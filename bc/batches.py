@@ -31,7 +31,7 @@ class BatchMaker:
         # A choice that is allowed only for a moment would be lost by moving it out of that moment.
         masks, branches = demos.demos.action_masks, policy.spec.action_spec.branch_slices
         self._is_delayed = np.array(
-            [(masks[:, own] == masks[:1, own]).all() for own in branches], bool
+            [(masks[:, columns] == masks[:1, columns]).all() for columns in branches], bool
         )
 
     def batch(self, steps: Array, recurrent: RecurrentState | None = None) -> CloningBatch:

@@ -157,6 +157,6 @@ def _flags(
         },
     }
     flags: Section = {
-        name: {k: v for k, v in own.items() if v is not None} for name, own in sections.items()
+        name: {k: v for k, v in keys.items() if v is not None} for name, keys in sections.items()
     }
     return flags | ({} if updates is None else {"max_steps": updates})

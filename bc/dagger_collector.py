@@ -10,7 +10,7 @@ from demotools.errors import Stopped
 from demotools.rollout.episode_runner import RunningEnv
 from demotools.rollout.episodes import EpisodeLog
 from demotools.rollout.human.play import FIRST_WAIT, LATER_WAIT
-from demotools.rollout.loop import Callback
+from demotools.rollout.loop import StepCallback
 from demotools.rollout.policy_map import PolicyMap
 from demotools.rollout.recording.recorder import Recorder
 from demotools.rollout.screen import current_picture
@@ -33,7 +33,9 @@ class PolicyTeacher:
 
     def teach(self, steps: StepsByBehavior, student: PolicyMap | None, _: int) -> PlayedAndLabels:
         labels, name = self._running.policies.act(steps), self._running.header.behavior
-        followed = {each: own for each, own in steps.items() if split_team(each)[0] == name}
+        followed = {
+            each: team_steps for each, team_steps in steps.items() if split_team(each)[0] == name
+        }
         return labels | (student.act(followed) if student else {}), labels
 
     def announce(self, notice: str) -> None:
@@ -60,9 +62,9 @@ class HumanTeacher:
         if console.present(self._picture, self._status, wait) == "quit":
             raise Stopped
         is_labelled = console.is_taking_over
-        own = {behavior: console.take_action(steps[behavior].decisions.action_masks[0])}
-        played = student.act(steps) if student else own
-        return (own, own) if is_labelled else (played, None)
+        taken = {behavior: console.take_action(steps[behavior].decisions.action_masks[0])}
+        played = student.act(steps) if student else taken
+        return (taken, taken) if is_labelled else (played, None)
 
     def announce(self, notice: str) -> None:
         assert self._picture is not None
@@ -70,7 +72,7 @@ class HumanTeacher:
         self._wait = self._wait or LATER_WAIT
 
 
-class DaggerCollector(Callback):
+class DaggerCollector(StepCallback):
     """Episodes run on from round to round. In the file they are cut, so that all can be read."""
 
     def __init__(

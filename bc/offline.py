@@ -21,8 +21,8 @@ class OfflineCloning(Trainer):
         settings = context.settings
         self._demos = context.demos(cast(CloningSettings, settings.behavioral_cloning).demo_path)
         require_labels(self._demos)
-        own = cast(OfflineCloningSettings, settings.hyperparameters)
-        self.bc = BCTrainer(self.policy, self._demos, own, context.rng, settings.max_steps)
+        cloning = cast(OfflineCloningSettings, settings.hyperparameters)
+        self.bc = BCTrainer(self.policy, self._demos, cloning, context.rng, settings.max_steps)
 
     @classmethod
     def can_train(cls, policy: Policy) -> bool:

@@ -19,7 +19,7 @@ from demotools.spec import ActionBuffers, Array, SensorKind
 from demotools.training.training import offline_updates
 
 UPDATES, _CAMERA_UPDATES = 750, 300
-_MOST_STEPS, _MOST_FRAMES = 10_000, 1000
+_MAX_STEPS, _MAX_FRAMES = 10_000, 1000
 _TINY = 1e-9
 # Its training error is what counts, so it must not stop early. The noise keeps it from memorizing.
 _SETTINGS = OfflineCloningSettings(
@@ -52,7 +52,7 @@ def run_pilot(
     for _ in offline_updates(updates, "Looking at the recordings"):
         trainer.update()
 
-    steps = _blocks(demos.steps, _MOST_FRAMES if has_images else _MOST_STEPS)
+    steps = _blocks(demos.steps, _MAX_FRAMES if has_images else _MAX_STEPS)
     predicted = _predict(policy, BatchMaker(policy, demos), steps, rng)
     follows = (np.diff(steps) == 1) & (steps[1:] > analysis.firsts[steps[1:]])
     smooth = analysis.smooth(steps), analysis.standardized(predicted.continuous)

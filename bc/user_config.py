@@ -40,7 +40,7 @@ def demos_in(
     sections: Mapping[Any, BehaviorSettings] = config.behaviors
     if behavior:
         sections = {behavior: _section_for(config, label, behavior)[1]}
-    found = {name: own for name, own in sections.items() if own.demo_paths}
+    found = {name: section for name, section in sections.items() if section.demo_paths}
     if not found and config.default_settings and config.default_settings.demo_paths:
         found = {behavior: config.default_settings}
     if len(found) > 1:

@@ -12,8 +12,8 @@ from demotools.policy.layers import evaluating
 from demotools.rl.demonstrations import DemoDataset
 from demotools.spec import Array, SensorKind
 
-_MOST_SCORED_STEPS = 20_000
-_MOST_SCORED_FRAMES = 1000
+_MAX_SCORED_STEPS = 20_000
+_MAX_SCORED_FRAMES = 1000
 _NEGLIGIBLE_ERROR = 1e-3
 
 
@@ -50,7 +50,7 @@ class Validator:
     ) -> None:
         self._demos, self._policy = demos, policy = maker.demos, maker.policy
         has_images = policy.spec.sensors_of(SensorKind.IMAGE)
-        most = _MOST_SCORED_FRAMES if has_images else _MOST_SCORED_STEPS
+        most = _MAX_SCORED_FRAMES if has_images else _MAX_SCORED_STEPS
         stride = 1 if policy.lstm_size else -(-len(scored_steps) // most)
         self._steps = scored_steps[::stride][:most]
         self._sampler = sampler_for(maker, self._steps, rng)
@@ -99,9 +99,9 @@ def relative_error(score: dict[str, Any]) -> float:
 
     Not the loss, since cross-entropy rises with confidence even while the choices improve.
     """
-    own, baseline = (
+    of_clone, baseline = (
         sum(error**2 for error in score[f"{who}continuous_error"])
         + sum(1 - accuracy for accuracy in score[f"{who}accuracy"])
         for who in ("", "baseline_")
     )
-    return own / (baseline + _NEGLIGIBLE_ERROR)
+    return of_clone / (baseline + _NEGLIGIBLE_ERROR)

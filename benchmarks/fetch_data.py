@@ -42,7 +42,7 @@ PUSH_T = (
     "data/pusht/pusht_cchi_v7_replay.zarr",
 )
 EXPERTS = "berkeleydeeprlcourse/homework_fall2023", "f401a13", "hw1/cs285/policies/experts"
-_RESET_LEAP, _AT_REST, _MOST_INPUTS = 0.2, 1e-3, 27
+_RESET_LEAP, _AT_REST, _MAX_INPUTS = 0.2, 1e-3, 27
 
 
 class ArraysOnly(pickle.Unpickler):
@@ -145,9 +145,9 @@ def expert_weights(path: Path) -> dict[str, Any]:
     # Ant's contact forces follow its first values. We run it without them, as if they were 0.
     weights["b0"] = (
         weights["b0"]
-        - (weights["mean"] / weights["std"])[_MOST_INPUTS:] @ weights["w0"][_MOST_INPUTS:]
+        - (weights["mean"] / weights["std"])[_MAX_INPUTS:] @ weights["w0"][_MAX_INPUTS:]
     )
-    weights |= {name: weights[name][:_MOST_INPUTS] for name in ("mean", "std", "w0")}
+    weights |= {name: weights[name][:_MAX_INPUTS] for name in ("mean", "std", "w0")}
     return {name: values.astype(np.float32) for name, values in weights.items()}
 
 

@@ -28,7 +28,12 @@ def register(group: str, name: str, plugin: Any) -> None:
 
 
 def names(group: str) -> list[str]:
-    return sorted({*_installed(group), *(name for own, name in registered if own == group)})
+    return sorted(
+        {
+            *_installed(group),
+            *(name for registered_group, name in registered if registered_group == group),
+        }
+    )
 
 
 def load_plugin(group: str, name: str) -> Any:

@@ -21,7 +21,9 @@ class KeyRounding:
 
     def __init__(self, demonstrated: Array, device: torch.device) -> None:
         found = {axis: _levels(column) for axis, column in enumerate(demonstrated.T)}
-        self._levels = {a: torch.tensor(own, device=device) for a, own in found.items() if own}
+        self._levels = {
+            a: torch.tensor(levels, device=device) for a, levels in found.items() if levels
+        }
 
     def __call__(self, continuous: Tensor) -> Tensor:
         if not self._levels:

@@ -7,7 +7,7 @@ from demotools import ActionSpec, BehaviorSpec, ObservationSpec
 from demotools.config.networks import NetworkSettings
 from demotools.envs.agent_env import DecisionSteps
 from demotools.policy.config import PolicyConfig
-from demotools.policy.encoders.vision import LEAST_SIDES
+from demotools.policy.encoders.vision import MIN_SIDES
 from demotools.policy.io import policy_content
 from demotools.policy.residual import build_policy
 from demotools.rollout.policy_actor import PolicyActor
@@ -21,7 +21,7 @@ TANH, MIXTURE = {"type": "gaussian", "squash": "tanh"}, {"type": "mixture", "com
 KEYS = {"type": "keys", "levels": [[-1, 0, 1], [0.5]]}
 CHUNKS = {"type": "chunks", "horizon": 6, "n_action_steps": 3, "candidates": 3, "linear_inputs": 4}
 RESIDUAL = {"type": "default", "residual": True, "skip_connection": True, "dropout": 0.3}
-BUILDS = {name: ([COLOR, VECTOR, GRAY], {"vis_encode_type": name}) for name in LEAST_SIDES} | {
+BUILDS = {name: ([COLOR, VECTOR, GRAY], {"vis_encode_type": name}) for name in MIN_SIDES} | {
     "camera alone": ([GRAY], {}),
     "continuous": ([VECTOR], {"actions": ActionSpec(3), "normalize": False}),
     "discrete": ([VECTOR], {"actions": ActionSpec(0, (4,)), "num_layers": 0}),

@@ -71,11 +71,7 @@ def succeeds(*words):
 @pytest.mark.long
 @pytest.mark.parametrize(
     "page",
-    [
-        page
-        for page in PAGES
-        if (commands(page) or page.stem in ("networks", "python")) and page.stem != "unity"
-    ],
+    [page for page in PAGES if (commands(page) or page.stem == "python") and page.stem != "unity"],
     ids=lambda p: p.stem,
 )
 def test_a_pages_commands_run(page, a_person_who_soon_quits):
@@ -120,7 +116,7 @@ def test_the_example_of_bindings_plays(monkeypatch):
 
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     monkeypatch.setattr(Console, "present", pressing)
-    Path("keys.yaml").write_text(*blocks(ROOT / "docs/playing.md", "yaml"))
+    Path("keys.yaml").write_text(*blocks(ROOT / "docs/recording.md", "yaml"))
     succeeds("record", "Salvage-v0", "-o", "a.demo", "--policy", "human", "--bindings", "keys.yaml")
     assert demotools.load("a.demo").actions.continuous[:, 1].tolist() == [0, 1, 1]
 
@@ -147,10 +143,18 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_api_reference_has_every_public_name_with_its_real_arguments():
-    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    section = (ROOT / "docs/python.md").read_text().partition("## All names")[2]
+    rows = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
     listed = dict(re.findall(r"`(\w+)\(?([^`)]*)\)?`", " ".join(rows)))
     assert sorted(listed) == sorted(demotools.__all__)
     for name, arguments in listed.items():
         if arguments:
             real = inspect.signature(getattr(demotools, name)).parameters
             assert set(arguments.split(", ")) <= set(real), name
+
+
+def test_every_public_function_describes_each_argument():
+    for name in demotools.__all__:
+        if inspect.isfunction(function := getattr(demotools, name)):
+            described = re.findall(r"^ +(\w+): ", function.__doc__, re.MULTILINE)
+            assert sorted(described) == sorted(inspect.signature(function).parameters), name

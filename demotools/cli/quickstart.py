@@ -10,5 +10,5 @@ from demotools.cli import options
 )
 @options.force
 def command(folder: str, force: bool) -> None:
-    """Record, inspect, train and evaluate on the built-in 2-D game."""
+    """Record, clone, improve and look, on the built-in 2-D game."""
     demotools.run_quickstart(folder, force=force)

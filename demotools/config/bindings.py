@@ -1,4 +1,4 @@
-"""Which key, button or axis plays which action. docs/playing.md describes the file."""
+"""Which key, button or axis plays which action. docs/recording.md describes the file."""
 
 import re
 from collections.abc import Iterator
@@ -94,8 +94,12 @@ def load_bindings(spec: ActionSpec, path: Path | None) -> Bindings:
         if index not in bindings.continuous:
             pair = next(pairs, ())
             taken.update(pair)
-            own = {"minus": [*pair[:1]], "plus": [*pair[1:]], "axis": _STICKS[index : index + 1]}
-            bindings.continuous[index] = Slider.model_validate(own)
+            defaults = {
+                "minus": [*pair[:1]],
+                "plus": [*pair[1:]],
+                "axis": _STICKS[index : index + 1],
+            }
+            bindings.continuous[index] = Slider.model_validate(defaults)
     arrows = [] if spec.continuous_size else _ARROWS
     keys = (key for key in (*arrows, *_OTHER_KEYS) if key not in taken)
     buttons = (name for n in range(_FACE_BUTTONS) if (name := f"button {n}") not in taken)

@@ -30,7 +30,7 @@ def is_flat(data: Any) -> bool:
     if not isinstance(data, dict) or {"behaviors", "default_settings"} & set(data):
         return False
     return "default" in data or any(
-        isinstance(own, dict) and "trainer" in own for own in data.values()
+        isinstance(section, dict) and "trainer" in section for section in data.values()
     )
 
 
@@ -39,18 +39,20 @@ def from_flat(data: Section) -> tuple[Section, list[str]]:
 
     A behavior's key replaces the same key of `default` whole, even `reward_signals`.
     """
-    sections, unused = {name: own or {} for name, own in data.items()}, []
-    for name, own in sections.items():
-        if not isinstance(own, dict):
+    sections, unused = {name: section or {} for name, section in data.items()}, []
+    for name, section in sections.items():
+        if not isinstance(section, dict):
             raise problem(f"{name}: should be a behavior's section. Check its indentation.")
-        for key in own:
+        for key in section:
             if key not in _FLAT_KEYS:
                 raise problem(f"{name}.{key}: unknown key. {suggestion(key, _FLAT_KEYS)}")
     behaviors = {}
-    for name, own in sections.items():
-        behaviors[name] = nested = _nested(sections.get("default", {}) | own)
+    for name, section in sections.items():
+        behaviors[name] = nested = _nested(sections.get("default", {}) | section)
         other_trainers = _TRAINER_KEYS - set(nested["hyperparameters"])
-        unused += [f"{name}.{key}" for key in own if key in _RETIRED_KEYS or key in other_trainers]
+        unused += [
+            f"{name}.{key}" for key in section if key in _RETIRED_KEYS or key in other_trainers
+        ]
     return {"default_settings": behaviors.pop("default", None), "behaviors": behaviors}, unused
 
 
@@ -88,10 +90,10 @@ def gather_parameters(data: Section) -> Section:
             if name != "resampling-interval":
                 parameters[name] = _sampler(dict(sampler))
         behaviors = data.get("behaviors")
-        for name, own in behaviors.items() if isinstance(behaviors, dict) else ():
-            if isinstance(own, dict) and "curriculum" in own:
-                data["behaviors"] = data["behaviors"] | {name: (own := dict(own))}
-                parameters = _curricula(name, own.pop("curriculum")) | parameters
+        for name, section in behaviors.items() if isinstance(behaviors, dict) else ():
+            if isinstance(section, dict) and "curriculum" in section:
+                data["behaviors"] = data["behaviors"] | {name: (section := dict(section))}
+                parameters = _curricula(name, section.pop("curriculum")) | parameters
         if parameters:
             data["environment_parameters"] = parameters | (data.get("environment_parameters") or {})
     except (LookupError, TypeError, ValueError, AttributeError):

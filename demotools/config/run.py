@@ -120,7 +120,7 @@ class RunConfig(Settings):
     def behavior_sections(self) -> dict[str, BehaviorSettings]:
         """By their places in the file."""
         defaults = {"default_settings": self.default_settings} if self.default_settings else {}
-        return defaults | {f"behaviors.{name}": own for name, own in self.behaviors.items()}
+        return defaults | {f"behaviors.{name}": section for name, section in self.behaviors.items()}
 
     def behavior_for(self, name: str, is_the_only_one: bool) -> tuple[str, BehaviorSettings]:
         """The config's name and settings for an environment's behavior."""
@@ -146,17 +146,19 @@ def _with_defaults_applied(data: dict[Any, Any]) -> dict[Any, Any]:
     except ValidationError:  # Reported once, at its own place.
         return data | {"behaviors": {}}
 
-    def applied(own: Any) -> Any:
+    def applied(section: Any) -> Any:
         # A saved config is complete, although the first release lacked these sections.
         later = "policy", "demo_replay", "evaluation"
-        if not isinstance(own, dict) or {*own, *later} >= set(defaults):
-            return own
-        trainer = lower_case(own.get("trainer_type", defaults["trainer_type"]))
+        if not isinstance(section, dict) or {*section, *later} >= set(defaults):
+            return section
+        trainer = lower_case(section.get("trainer_type", defaults["trainer_type"]))
         if trainer == defaults["trainer_type"]:
-            return merged(defaults, own)
+            return merged(defaults, section)
         # Another trainer takes only the hyperparameters that were given and that it has.
         known = getattr(HYPERPARAMETERS.get(str(trainer)), "model_fields", ())
         shared = {k: v for k, v in (given.get("hyperparameters") or {}).items() if k in known}
-        return merged(given | {"hyperparameters": shared}, own)
+        return merged(given | {"hyperparameters": shared}, section)
 
-    return data | {"behaviors": {name: applied(own or {}) for name, own in behaviors.items()}}
+    return data | {
+        "behaviors": {name: applied(section or {}) for name, section in behaviors.items()}
+    }

@@ -15,9 +15,16 @@ from demotools.spec import Array, BehaviorSpec
 def demo_to_buffer(
     path: Recordings, sequence_length: int = 1, expected_behavior_spec: BehaviorSpec | None = None
 ) -> tuple[BehaviorSpec, dict[str, Any]]:
-    """The spec and the columns that docs/format.md lists.
+    """Recordings as columns with a row per step, as ML-Agents' function of this name gives them.
 
-    Each episode is padded to a multiple of `sequence_length`, and "masks" is False on the padding.
+    Args:
+        path: A .demo file, a folder of them, `Demonstrations`, or a list of these.
+        sequence_length: Each episode is padded to a multiple of it. "masks" is False on the
+            padding.
+        expected_behavior_spec: If given, recordings that do not fit it are refused.
+
+    Returns:
+        The spec, and the columns that docs/format.md lists.
     """
     if sequence_length < 1:
         raise DemotoolsError(f"sequence_length must be at least 1, not {sequence_length}.")

@@ -7,7 +7,12 @@ from typing import Literal
 import numpy as np
 
 from demotools.data.demonstrations import Demonstrations
-from demotools.data.idle import LONG_IDLE, equal_to_next, idle_steps, stretches
+from demotools.data.idle import (
+    equal_to_next,
+    frozen_steps,
+    idle_steps,
+    long_idle_stretches,
+)
 from demotools.data.layout_evidence import suggests_other_layout
 from demotools.data.text import counted, index_ranges
 from demotools.format.demo_file import ActionLayout, DemoFile
@@ -16,7 +21,7 @@ from demotools.format.transcode import action_values
 from demotools.spec import Array
 
 _ENOUGH_TO_CALL_CONSTANT = 10  # Steps.
-_MOST_LISTED = 12
+_MAX_LISTED = 12
 _ROUNDING = 1e-5
 
 
@@ -55,7 +60,7 @@ class StepChecks:
         """The command that leaves out the episodes of these records."""
         firsts = self._records[self._demos.first_steps]
         episodes = np.unique(np.searchsorted(firsts, records, "right") - 1).tolist()
-        if len(episodes) > _MOST_LISTED or len(episodes) == len(firsts):
+        if len(episodes) > _MAX_LISTED or len(episodes) == len(firsts):
             return "correct the agent's code, and record again"
         return f"leave them out with `demotools select --drop {index_ranges(episodes, ',')}`"
 
@@ -162,18 +167,18 @@ class StepChecks:
                 )
 
     def _idle_stretches(self) -> Iterator[Finding]:
-        firsts, lengths = stretches(self._demos, idle_steps(self._demos))
-        if (is_long := lengths >= LONG_IDLE).any():
+        firsts, lengths = long_idle_stretches(self._demos, frozen_steps(self._demos))
+        if len(firsts):
             yield Finding(
                 "warning",
                 "idle",
-                f"Every action is 0 for {LONG_IDLE} steps or more, "
-                f"{_counted(firsts[is_long], 'time')}; the longest idle stretch is "
+                "Every action is 0 for many steps on end, "
+                f"{_counted(firsts, 'time')}; the longest idle stretch is "
                 f"{lengths.max():,} steps.",
                 "A clone may learn to stand still. `demotools edit --trim-idle` removes the idle "
                 "steps that can go.",
-                int(self._records[firsts[is_long][0]]),
-                int(is_long.sum()),
+                int(self._records[firsts[0]]),
+                len(firsts),
             )
 
     def _other_layout(self) -> Iterator[Finding]:
@@ -206,5 +211,5 @@ def _counted(items: Array, noun: str) -> str:
 
 
 def _listed(values: Array) -> str:
-    shown = ", ".join(f"{value:g}" for value in values[:_MOST_LISTED].tolist())
-    return shown + " and more" * (len(values) > _MOST_LISTED)
+    shown = ", ".join(f"{value:g}" for value in values[:_MAX_LISTED].tolist())
+    return shown + " and more" * (len(values) > _MAX_LISTED)

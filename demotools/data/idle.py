@@ -7,7 +7,7 @@ from demotools.episode import Ending, SensorColumn
 from demotools.format.images import PngFrames
 from demotools.spec import Array
 
-LONG_IDLE = 100  # Steps.
+LONG_IDLE, LONG_FREEZE = 100, 30  # Steps.
 _VALUES_AT_ONCE = 2**22
 
 
@@ -23,6 +23,23 @@ def stretches(demos: Demonstrations, flags: Array) -> tuple[Array, Array]:
     firsts = np.flatnonzero(flags & ~continues)
     lasts = np.flatnonzero(flags & ~np.roll(continues, -1))
     return firsts, lasts - firsts + 1
+
+
+def frozen_steps(demos: Demonstrations) -> Array:
+    """Per step, whether it is idle and no sensor changes."""
+    is_frozen = idle_steps(demos)
+    for column in demos.observations:
+        steps = np.flatnonzero(is_frozen)
+        is_frozen[steps] = equal_to_next(column, demos.observation_rows[steps])
+    return is_frozen
+
+
+def long_idle_stretches(demos: Demonstrations, is_frozen: Array) -> tuple[Array, Array]:
+    """The first step and the length of each that a clone may learn to stand still from."""
+    firsts, lengths = stretches(demos, idle_steps(demos))
+    frozen = np.append(0, is_frozen.cumsum())
+    is_long = (lengths >= LONG_IDLE) | (frozen[firsts + lengths] - frozen[firsts] >= LONG_FREEZE)
+    return firsts[is_long], lengths[is_long]
 
 
 def steps_worth_keeping(demos: Demonstrations, max_idle: int) -> Array:
@@ -43,10 +60,7 @@ def steps_worth_keeping(demos: Demonstrations, max_idle: int) -> Array:
             keep[first + max_idle : stop] = inner[first:stop] = False
         elif is_last:
             inner[stop - 1] = False
-    steps = np.flatnonzero(inner)
-    for column in demos.observations:
-        inner[steps] &= equal_to_next(column, demos.observation_rows[steps])
-    for first, length in zip(*stretches(demos, inner), strict=True):
+    for first, length in zip(*stretches(demos, inner & frozen_steps(demos)), strict=True):
         keep[first + max_idle : first + length] = False
     return keep
 

@@ -6,8 +6,8 @@ from demotools.data.demonstrations import Demonstrations
 from demotools.format.demo_file import ActionLayout
 from demotools.spec import Array, SensorKind
 
-_MOST_STEPS = 20_000
-_MOST_COLUMNS = 256
+_MAX_STEPS = 20_000
+_MAX_COLUMNS = 256
 _STEPS_PER_COLUMN = 4
 _SIGNIFICANT = 8.0  # Times the error that as many random columns would explain.
 _DECISIVE = 5.0  # Times what the assumed action explains.
@@ -20,7 +20,7 @@ def suggests_other_layout(demos: Demonstrations, layout: ActionLayout) -> bool:
     is_inner = np.ones(demos.steps, bool)
     is_inner[demos.first_steps] = is_inner[demos.first_steps + demos.lengths - 1] = False
     steps = np.flatnonzero(is_inner)
-    steps = steps[:: len(steps) // _MOST_STEPS + 1]
+    steps = steps[:: len(steps) // _MAX_STEPS + 1]
     rows = demos.observation_rows[steps]
     state, after = _vectors(demos, rows), _vectors(demos, rows + 1)
     assumed, other = _actions(demos, steps), _actions(demos, steps + shift)
@@ -50,18 +50,18 @@ def suggests_other_layout(demos: Demonstrations, layout: ActionLayout) -> bool:
 
 def _vectors(demos: Demonstrations, rows: Array) -> Array:
     columns = [
-        column[rows].reshape(len(rows), sensor.size)[:, :_MOST_COLUMNS]
+        column[rows].reshape(len(rows), sensor.size)[:, :_MAX_COLUMNS]
         for sensor, column in zip(demos.spec.observation_specs, demos.observations, strict=True)
-        if sensor.kind is SensorKind.VECTOR and sensor.size <= 16 * _MOST_COLUMNS
+        if sensor.kind is SensorKind.VECTOR and sensor.size <= 16 * _MAX_COLUMNS
     ]
     # Small sensors first: they hold the agent's own motion, where rays and grids hold the scene.
     columns.sort(key=lambda column: column.shape[1])
-    return np.hstack([np.empty((len(rows), 0)), *columns])[:, :_MOST_COLUMNS]
+    return np.hstack([np.empty((len(rows), 0)), *columns])[:, :_MAX_COLUMNS]
 
 
 def _actions(demos: Demonstrations, steps: Array) -> Array:
-    columns = [demos.actions.continuous[steps, :_MOST_COLUMNS].astype(np.float64)]
-    room = _MOST_COLUMNS
+    columns = [demos.actions.continuous[steps, :_MAX_COLUMNS].astype(np.float64)]
+    room = _MAX_COLUMNS
     for choices, size in zip(
         demos.actions.discrete[steps].T, demos.spec.action_spec.discrete_branches, strict=True
     ):

@@ -27,10 +27,12 @@ Recordings = StrPath | Demonstrations | Iterable[StrPath | Demonstrations]
 def load(
     path: Recordings, actions: ActionLayout | None = None, *, image_order: ImageOrder | None = None
 ) -> Demonstrations:
-    """Load a .demo file, a folder of them, `Demonstrations`, or a list of these, as one set.
+    """Load recordings as one set.
 
-    `actions` says which record holds an observation's action, "next" or "same". `image_order` says
-    how uncompressed images are stored, "chw" or "hwc". By default both are detected for each file.
+    Args:
+        path: A .demo file, a folder of them, `Demonstrations`, or a list of these.
+        actions: Which record holds an observation's action: "next" or "same". None detects it.
+        image_order: How uncompressed images are stored: "chw" or "hwc". None detects it.
     """
     return load_recordings(path, actions, image_order=image_order)
 

@@ -15,7 +15,16 @@ from demotools.spec import Array
 def inspect(
     path: Recordings, actions: ActionLayout | None = None, *, list_episodes: bool = False
 ) -> dict[str, Any]:
-    """Summarize a .demo file, or a folder or list of them as one set."""
+    """Summarize recordings as one set.
+
+    Args:
+        path: A .demo file, a folder of them, `Demonstrations`, or a list of these.
+        actions: Which record holds an observation's action: "next" or "same". None detects it.
+        list_episodes: Add each episode's return, length and ending.
+
+    Returns:
+        The spec, the counts, and statistics of the returns, lengths and actions.
+    """
     demos = load_recordings(path, actions, keep_sensors=False)
     summary = summarize(demos)
     if list_episodes:

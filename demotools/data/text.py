@@ -5,8 +5,8 @@ from itertools import groupby
 from typing import Any
 
 _BAR_WIDTH = 30
-_MOST_CHOICES_SHOWN = 12
-_MOST_GAPS_SHOWN = 10
+_MAX_CHOICES_SHOWN = 12
+_MAX_GAPS_SHOWN = 10
 
 
 def printable(text: str) -> str:
@@ -80,14 +80,14 @@ def render_split(result: dict[str, Any]) -> str:
 def render_repair(result: dict[str, Any]) -> str:
     lost, records = result["lost"], result["records"]
     lines = list(result["notes"])
-    for gap in lost[:_MOST_GAPS_SHOWN]:
+    for gap in lost[:_MAX_GAPS_SHOWN]:
         place = (
             "at the end"
             if gap["before_record"] == records
             else f"before record {gap['before_record']:,}"
         )
         lines.append(f"Lost {gap['bytes']:,} bytes from byte {gap['byte']:,}, {place}.")
-    if rest := lost[_MOST_GAPS_SHOWN:]:
+    if rest := lost[_MAX_GAPS_SHOWN:]:
         lines.append(
             f"Lost {sum(gap['bytes'] for gap in rest):,} bytes in {len(rest):,} more places."
         )
@@ -158,8 +158,8 @@ def precise(value: float | None) -> str:
 def _histogram(branch: dict[str, Any], steps: int) -> Iterator[str]:
     counts = branch["counts"]
     shown = list(range(len(counts)))
-    if len(shown) > _MOST_CHOICES_SHOWN:
-        commonest = sorted(shown, key=lambda choice: -counts[choice])[:_MOST_CHOICES_SHOWN]
+    if len(shown) > _MAX_CHOICES_SHOWN:
+        commonest = sorted(shown, key=lambda choice: -counts[choice])[:_MAX_CHOICES_SHOWN]
         shown = sorted(choice for choice in commonest if counts[choice])
     for choice in shown:
         share = counts[choice] / steps

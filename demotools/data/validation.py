@@ -45,10 +45,17 @@ def validate(
     env_kwargs: Mapping[str, Any] | None = None,
     actions: ActionLayout | None = None,
 ) -> dict[str, Any]:
-    """Check recordings. Returns "files", "findings", and the counts "errors" and "warnings".
+    """Check recordings. The files of a folder must fit each other.
 
-    The files of a folder must fit each other, and with `env`, each must fit that environment.
-    "assessments" says whether they are good enough to learn from: one for each agent's files.
+    Args:
+        path: A .demo file, a folder of them, `Demonstrations`, or a list of these.
+        env: An environment that each file must fit.
+        env_kwargs: Arguments for the environment.
+        actions: Which record holds an observation's action: "next" or "same". None detects it.
+
+    Returns:
+        The "files", the "findings", and the counts "errors" and "warnings". "assessments" says for
+        each agent whether its files are good enough to learn from.
     """
     require_layout(actions)
     given = as_recordings(path)

@@ -29,9 +29,9 @@ def action_space_of(env: Any) -> Space:
         # Each copy of a vector environment may have been wrapped by itself.
         copies = getattr(env.unwrapped, "envs", [])[:1]
         for layer in (*layers(env), *(each for copy in copies for each in layers(copy))):
-            own = "action_space" if isinstance(layer, gym.Env) else name
-            if isinstance(layer, clipping) and getattr(layer, own) == declared:
-                return getattr(layer.env, own)
+            attribute = "action_space" if isinstance(layer, gym.Env) else name
+            if isinstance(layer, clipping) and getattr(layer, attribute) == declared:
+                return getattr(layer.env, attribute)
     return declared
 
 

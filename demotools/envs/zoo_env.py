@@ -29,7 +29,7 @@ def _behavior_names(env: Any, in_teams: bool) -> dict[Any, str]:
     names = {}
     for index, (name, agents) in enumerate(groups.items()):
         spaces = [(env.observation_space(agent), env.action_space(agent)) for agent in agents]
-        are_alike = all(own == spaces[0] for own in spaces)
+        are_alike = all(space == spaces[0] for space in spaces)
         for place, agent in enumerate(agents):
             team = f"?team={index if len(groups) > 1 else place}" if in_teams else ""
             names[agent] = f"{name if are_alike else agent}{team}"
@@ -66,10 +66,10 @@ class ZooAgentEnv(AgentEnv):
 
     def step(self, actions: Mapping[str, ActionBuffers]) -> Mapping[str, Steps]:
         chosen: list[dict[Any, Any]] = [{} for _ in self._envs]
-        for name, own in actions.items():
+        for name, part in actions.items():
             ids, natives = (
                 self._steps[name].decisions.agent_ids,
-                self._behaviors[name].actions.decode(own),
+                self._behaviors[name].actions.decode(part),
             )
             for agent_id, action in zip(ids.tolist(), natives, strict=True):
                 copy, place = divmod(agent_id, len(self._agents))
@@ -113,7 +113,7 @@ class ZooAgentEnv(AgentEnv):
 
     def _take_steps(self) -> Mapping[str, Steps]:
         self._steps = {
-            name: self._grouped(own.take_steps()) for name, own in self._behaviors.items()
+            name: self._grouped(tracker.take_steps()) for name, tracker in self._behaviors.items()
         }
         return self._steps
 

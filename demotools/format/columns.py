@@ -155,14 +155,14 @@ def _decode_sensors(file: DemoFile, info: Fields, targets: list[SensorColumn], r
     observations, count = info[_Info.OBSERVATIONS_FIELD_NUMBER], len(file.sensors)
     _require_all(observations.per_record() == count, f"it lacks the first record's {count} sensors")
     for index, sensor in enumerate(file.sensors):
-        own, target = observations[index::count], targets[index] if targets else None
+        part, target = observations[index::count], targets[index] if targets else None
         if sensor.is_png:
-            own = Fields(own)[_Observation.COMPRESSED_DATA_FIELD_NUMBER]
-            _require_all(own.per_record() == 1, f"sensor {index} has no PNG")
+            part = Fields(part)[_Observation.COMPRESSED_DATA_FIELD_NUMBER]
+            _require_all(part.per_record() == 1, f"sensor {index} has no PNG")
         else:
-            values = decode_floats(own, sensor, index)
+            values = decode_floats(part, sensor, index)
             if isinstance(target, np.ndarray):
                 target[rows] = values
         if isinstance(target, PngFrames | FloatRows):
             offset = file.frames.starts[rows.start]
-            target.places[rows, -2:] = offset + np.stack([own.starts, own.ends], axis=1)
+            target.places[rows, -2:] = offset + np.stack([part.starts, part.ends], axis=1)

@@ -33,7 +33,12 @@ def delimited(payload: bytes) -> bytes:
 
 
 def write_delimited(file: BinaryIO, message: Message) -> None:
-    """Write a protobuf message behind its length."""
+    """Write a protobuf message behind its length.
+
+    Args:
+        file: A binary file that is open for writing.
+        message: Any protobuf message.
+    """
     file.write(delimited(message.SerializeToString()))
 
 

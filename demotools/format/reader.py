@@ -25,7 +25,11 @@ Steps = tuple[
 
 
 def load_demonstration(path: Paths) -> tuple[BehaviorSpec, list[AgentInfoActionPairProto], int]:
-    """The spec, the records as stored, and their number. `load` matches actions to steps."""
+    """The spec, the records as stored, and their number. `load` matches actions to steps.
+
+    Args:
+        path: A .demo file, a folder of them, or a list of these.
+    """
     files = [open_whole_records(found) for found in find_demo_files(path)]
     first, *others = [file for file in files if len(file.frames)] or files[:1]
     for other in others:

@@ -67,10 +67,13 @@ def write_demo(
     brain_parameters: pb.BrainParametersProto,
     pairs: Iterable[pb.AgentInfoActionPairProto],
 ) -> None:
-    """Write the messages to `path`, replacing it atomically.
+    """Write raw records. The counts in the header that readers rely on are set to the truth.
 
-    `api_version` and `number_steps` are set to the truth, since readers rely on them. The other
-    counts are filled in if `meta` has none. Record t should hold the action of step t-1.
+    Args:
+        path: The file to write, which is replaced atomically.
+        meta: The header. Its counts are filled in if it has none.
+        brain_parameters: The behavior's name and actions.
+        pairs: The records. Record t should hold the action of step t-1.
     """
     with atomic_output(Path(path)) as scratch, scratch.open("wb") as file:
         write_messages(file, meta, brain_parameters, pairs)

@@ -13,7 +13,7 @@ from demotools.policy.precision import bfloat16, may_use_bfloat16
 
 Activation = Literal["swish", "relu"]
 
-_LEAST_BFLOAT16_VALUES = 2**16
+_MIN_BFLOAT16_VALUES = 2**16
 
 
 def initialize(weight: Tensor, bias: Tensor, gain: float) -> None:
@@ -59,9 +59,7 @@ class MLP(nn.Module):
 
 class Residual(nn.Sequential):
     def forward(self, features: Tensor) -> Tensor:
-        is_large = (
-            self.training and features.ndim == 2 and features.numel() >= _LEAST_BFLOAT16_VALUES
-        )
+        is_large = self.training and features.ndim == 2 and features.numel() >= _MIN_BFLOAT16_VALUES
         with bfloat16() if is_large and may_use_bfloat16(features) else nullcontext():
             return features + super().forward(features)
 

@@ -29,8 +29,8 @@ def find_policy(path: Path, behavior: str | None = None) -> Path:
     if path.is_file():
         return path
     named = behavior is not None and policy_in(path / folder_name(behavior))
-    if own := policy_in(path) or named:
-        return own
+    if part := policy_in(path) or named:
+        return part
     found = list(filter(None, map(policy_in, sorted(path.glob("*/")))))
     if len(found) == 1:
         return found[0]

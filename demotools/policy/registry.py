@@ -17,12 +17,22 @@ EncoderChoice = type[ObservationEncoder] | str | Mapping[str, Any]
 
 
 def register_encoder(name: str, encoder: type[ObservationEncoder]) -> None:
-    """Make `encoder` known to configs and policy files in this process, and in its workers."""
+    """Make an encoder known to configs and policy files in this process, and in its workers.
+
+    Args:
+        name: Its name in `policy.encoder`.
+        encoder: A subclass of `ObservationEncoder`.
+    """
     plugins.register(plugins.ENCODERS, name, encoder)
 
 
 def register_action_head(name: str, head: type[ActionHead]) -> None:
-    """Make `head` known to configs and policy files in this process, and in its workers."""
+    """Make a head known to configs and policy files in this process, and in its workers.
+
+    Args:
+        name: Its name in `policy.action_head`.
+        head: A subclass of `ActionHead`.
+    """
     plugins.register(plugins.ACTION_HEADS, name, head)
 
 

@@ -40,4 +40,6 @@ class Snapshot:
 def _from_arrays(
     spec: BehaviorSpec, config: PolicyConfig, arrays: Mapping[str, Array], version: int
 ) -> Snapshot:
-    return Snapshot(spec, config, {n: torch.from_numpy(own) for n, own in arrays.items()}, version)
+    return Snapshot(
+        spec, config, {n: torch.from_numpy(array) for n, array in arrays.items()}, version
+    )

@@ -20,7 +20,7 @@ class StateLayout:
     def __init__(self, sizes: Mapping[str, int]) -> None:
         sizes = {name: size for name, size in sizes.items() if size}
         ends = pairwise(accumulate(sizes.values(), initial=0))
-        self.slices = {name: slice(*own) for name, own in zip(sizes, ends, strict=True)}
+        self.slices = {name: slice(*bounds) for name, bounds in zip(sizes, ends, strict=True)}
         self.size = sum(sizes.values())
 
     def split(self, state: Tensor) -> dict[str, Tensor]:

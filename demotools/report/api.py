@@ -31,7 +31,7 @@ from demotools.report.verdict_text import render_scores
 from demotools.rollout.policy_map import trained_actor
 from demotools.rollout.replay import replay
 
-_MOST_FINDINGS, _MOST_FILES = 100, 20
+_MAX_FINDINGS, _MAX_FILES = 100, 20
 
 
 def write_report(
@@ -43,10 +43,19 @@ def write_report(
     actions: ActionLayout | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
-    """Write one HTML page about the recordings. Returns what `inspect` does, and the "assessment".
+    """Write one HTML page about the recordings.
 
-    With `model`, a run or an .onnx file, that has the "verdict" too, and each episode's
-    "disagreement" from 0 to 1. With `against`, it has what `compare` returns, as "against".
+    Args:
+        path: A .demo file, a folder of them, `Demonstrations`, or a list of these.
+        output: The .html file to write.
+        model: A run or an .onnx file, whose actions are drawn over the recorded ones.
+        against: Other recordings to compare with.
+        actions: Which record holds an observation's action: "next" or "same". None detects it.
+        force: Replace an existing output.
+
+    Returns:
+        What `inspect` returns, and the "assessment". With `model`, also the "verdict" and each
+        episode's "disagreement" from 0 to 1. With `against`, what `compare` returns, as "against".
     """
     paths, output = as_recordings(path), Path(output)
     inputs = files_among(
@@ -68,10 +77,10 @@ def write_report(
     data = page_data(demos, summary, predicted, other) if demos.steps else None
     page = _template().render(
         summary=summary,
-        files=summary["files"][:_MOST_FILES],
+        files=summary["files"][:_MAX_FILES],
         assessment=summary["assessment"],
         has_errors=checked["errors"] > 0,
-        findings=checked["findings"][:_MOST_FINDINGS],
+        findings=checked["findings"][:_MAX_FINDINGS],
         finding_count=len(checked["findings"]),
         model=model and str(model),
         comparison=None if other is None else comparison.section(demos, other, summary),

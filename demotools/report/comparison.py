@@ -7,7 +7,7 @@ import numpy as np
 from demotools.data.assessment import text
 from demotools.data.demonstrations import Demonstrations
 from demotools.report.overview import histogram
-from demotools.report.thumbnails import MOST_CAMERAS, data_url
+from demotools.report.thumbnails import MAX_CAMERAS, data_url
 from demotools.spec import SensorKind
 
 _BINS = 15
@@ -33,7 +33,7 @@ def section(
 
 def _pictures(demos: Demonstrations, place: dict[str, int]) -> list[str]:
     row = demos.first_steps[place["episode"]] + place["episode"] + place["step"] - 1
-    cameras = list(demos.spec.sensors_of(SensorKind.IMAGE))[:MOST_CAMERAS]
+    cameras = list(demos.spec.sensors_of(SensorKind.IMAGE))[:MAX_CAMERAS]
     return [data_url(demos.observations[camera][int(row)], "PNG") for camera in cameras]
 
 

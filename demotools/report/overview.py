@@ -10,10 +10,10 @@ from demotools.data.text import index_ranges
 from demotools.report.thumbnails import data_url
 from demotools.spec import ActionBuffers, ActionSpec, Array, SensorKind
 
-MOST_LISTED = 2000
-MOST_ACTIONS, MOST_CHOICES, MOST_SENSORS, MOST_VALUES = 12, 64, 12, 2048
+MAX_LISTED = 2000
+MAX_ACTIONS, MAX_CHOICES, MAX_SENSORS, MAX_VALUES = 12, 64, 12, 2048
 _BINS = 41
-_MOST_FRAMES_FOR_RANGES = 200
+_MAX_FRAMES_FOR_RANGES = 200
 
 
 def plain(values: Array) -> list[Any]:
@@ -57,14 +57,16 @@ def episode_table(
 def action_distributions(spec: ActionSpec, sides: dict[str, ActionBuffers]) -> list[dict[str, Any]]:
     """Each has its title, the bars' places, and each side's share of the steps."""
     charts = []
-    for index in range(min(spec.continuous_size, MOST_ACTIONS)):
-        columns: dict[str, Array] = {name: own.continuous[:, index] for name, own in sides.items()}
-        reach = max(np.abs(own[np.isfinite(own)]).max(initial=1) for own in columns.values())
+    for index in range(min(spec.continuous_size, MAX_ACTIONS)):
+        columns: dict[str, Array] = {
+            name: side.continuous[:, index] for name, side in sides.items()
+        }
+        reach = max(np.abs(side[np.isfinite(side)]).max(initial=1) for side in columns.values())
         places = np.linspace(-float(reach), float(reach), _BINS)
         charts.append(histogram(f"Continuous {index}", columns, places))
-    for index, size in enumerate(spec.discrete_branches[:MOST_ACTIONS]):
-        columns = {name: own.discrete[:, index] for name, own in sides.items()}
-        choices = min(size, MOST_CHOICES)
+    for index, size in enumerate(spec.discrete_branches[:MAX_ACTIONS]):
+        columns = {name: side.discrete[:, index] for name, side in sides.items()}
+        choices = min(size, MAX_CHOICES)
         charts.append(
             histogram(f"Branch {index}", columns, np.arange(choices)) | {"choices": choices}
         )
@@ -74,7 +76,10 @@ def action_distributions(spec: ActionSpec, sides: dict[str, ActionBuffers]) -> l
 def histogram(title: str, columns: dict[str, Array], places: Array) -> dict[str, Any]:
     half = (places[1] - places[0]) / 2 if len(places) > 1 else 0.5
     edges = np.append(places - half, places[-1] + half * (1 - 1e-6))
-    shares = {name: plain(np.histogram(own, edges)[0] / len(own)) for name, own in columns.items()}
+    shares = {
+        name: plain(np.histogram(values, edges)[0] / len(values))
+        for name, values in columns.items()
+    }
     return {"title": title, "places": exact(places), "shares": shares}
 
 
@@ -85,10 +90,10 @@ def sensor_ranges(demos: Demonstrations) -> list[dict[str, Any]]:
     """
     ranges = []
     for index, column in enumerate(demos.observations):
-        sensor, charted = demos.spec.observation_specs[index], MOST_VALUES * (index < MOST_SENSORS)
+        sensor, charted = demos.spec.observation_specs[index], MAX_VALUES * (index < MAX_SENSORS)
         shown: dict[str, Any] = {"name": sensor.name, "form": sensor.describe(), "unit": "value"}
         if sensor.kind is SensorKind.IMAGE and sensor.size:
-            most = min(_MOST_FRAMES_FOR_RANGES, 2**25 // sensor.size)
+            most = min(_MAX_FRAMES_FOR_RANGES, 2**25 // sensor.size)
             frames = np.asarray(column[spread_out(len(column), most)])
             picture = charted and data_url(frames[len(frames) // 2], "PNG")
             shown |= {"unit": "channel", "picture": picture}

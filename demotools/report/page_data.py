@@ -20,7 +20,7 @@ def page_data(
     distances = None if predicted is None else np.array(summary["disagreement"])
     badness = -np.nan_to_num(demos.returns, nan=-np.inf) if distances is None else distances.copy()
     badness[_named_episodes(summary)] = np.inf
-    listed = overview.most_telling(np.arange(len(demos)), badness, overview.MOST_LISTED)
+    listed = overview.most_telling(np.arange(len(demos)), badness, overview.MAX_LISTED)
     playback = Playback(demos, predicted, listed, badness)
     sides = {"recorded": demos.actions}
     sides |= {} if predicted is None else {"model": predicted}
@@ -61,9 +61,9 @@ def _omissions(
             shaded < changing
         ),
         "it charts only the first actions, choices or sensors": (
-            max(actions.continuous_size, actions.discrete_size) > overview.MOST_ACTIONS
-            or max(actions.discrete_branches, default=0) > overview.MOST_CHOICES
-            or len(demos.observations) > overview.MOST_SENSORS
+            max(actions.continuous_size, actions.discrete_size) > overview.MAX_ACTIONS
+            or max(actions.discrete_branches, default=0) > overview.MAX_CHOICES
+            or len(demos.observations) > overview.MAX_SENSORS
         ),
     }
     return [remark for remark, applies in remarks.items() if applies]

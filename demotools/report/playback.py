@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from demotools.data.demonstrations import Demonstrations
-from demotools.report.overview import MOST_ACTIONS, exact, most_telling, plain, spread_out
-from demotools.report.thumbnails import MOST_CAMERAS, data_url
+from demotools.report.overview import MAX_ACTIONS, exact, most_telling, plain, spread_out
+from demotools.report.thumbnails import MAX_CAMERAS, data_url
 from demotools.spec import ActionBuffers, Array, SensorKind
 
 _TRACE_BYTES, _SENSOR_BYTES, _FRAME_BYTES = 4 * 10**6, 3 * 10**6, 11 * 10**6
 _BYTES_PER_NUMBER = 8
-_MOST_EPISODES, _MOST_EPISODES_WITH_FRAMES = 300, 60
-_MOST_STEPS = 4000  # Of one episode.
-MOST_SENSOR_VALUES = 1024
+_MAX_EPISODES, _MAX_EPISODES_WITH_FRAMES = 300, 60
+_MAX_STEPS = 4000  # Of one episode.
+MAX_SENSOR_VALUES = 1024
 
 
 class Playback:
@@ -24,14 +24,14 @@ class Playback:
     ) -> None:
         self._demos, self._predicted = demos, predicted
         self._rows, self._first_steps = demos.observation_rows, demos.first_steps
-        self.cameras = list(demos.spec.sensors_of(SensorKind.IMAGE))[:MOST_CAMERAS]
+        self.cameras = list(demos.spec.sensors_of(SensorKind.IMAGE))[:MAX_CAMERAS]
         self._find_changing_values()
         spec = demos.spec.action_spec
-        traces = min(spec.continuous_size, MOST_ACTIONS) + min(spec.discrete_size, MOST_ACTIONS)
+        traces = min(spec.continuous_size, MAX_ACTIONS) + min(spec.discrete_size, MAX_ACTIONS)
         step_bytes = _BYTES_PER_NUMBER * (3 + traces * (2 if predicted else 1))
         frame_bytes = self._choose_image_kind()
         fits_whole = demos.steps * frame_bytes <= _FRAME_BYTES
-        most = _MOST_EPISODES if fits_whole else _MOST_EPISODES_WITH_FRAMES
+        most = _MAX_EPISODES if fits_whole else _MAX_EPISODES_WITH_FRAMES
         self.episodes = most_telling(listed, badness, most)
         lengths = demos.lengths[self.episodes]
         self._most_steps = _level(lengths, _TRACE_BYTES // step_bytes)
@@ -50,7 +50,7 @@ class Playback:
             with warnings.catch_warnings(action="ignore"):
                 low, high = np.nanmin(rows, axis=0), np.nanmax(rows, axis=0).astype(float)
             self.changing_values += int((high > low).sum())
-            columns = np.flatnonzero(high > low)[: MOST_SENSOR_VALUES - len(self.value_labels)]
+            columns = np.flatnonzero(high > low)[: MAX_SENSOR_VALUES - len(self.value_labels)]
             self._values.append((index, columns))
             self.value_labels += [f"sensor {index}, value {column}" for column in columns]
             lows.append(low[columns])
@@ -75,7 +75,7 @@ class Playback:
         episodes = {index: self._episode(index) for index in self.episodes.tolist()}
         # The frames' size was only estimated.
         cameras = [frames for episode in episodes.values() for frames in episode["frames"]]
-        if (excess := sum(len(url) for own in cameras for url in own) / _FRAME_BYTES) > 1.1:
+        if (excess := sum(len(url) for urls in cameras for url in urls) / _FRAME_BYTES) > 1.1:
             self.is_thinned, stride = True, int(excess) + 1
             for episode in episodes.values():
                 episode["frame_steps"] = episode["frame_steps"][::stride]
@@ -102,7 +102,7 @@ class Playback:
             "steps": (ages + 1).tolist(),
             "reward": exact(rewards[ages]),
             "earned": exact(earned[ages]),
-            "actions": {name: _traces(own[first + ages]) for name, own in sides.items()},
+            "actions": {name: _traces(values[first + ages]) for name, values in sides.items()},
             "value_steps": (value_ages + 1).tolist(),
             "values": base64.b64encode(shades).decode(),
             "frame_steps": (frame_ages + 1).tolist(),
@@ -115,7 +115,7 @@ class Playback:
     def _shades(self, rows: Array) -> Array:
         """Each value's place in its own range, as a byte."""
         columns = self._demos.observations
-        parts = [columns[i][rows].reshape(len(rows), -1)[:, own] for i, own in self._values]
+        parts = [columns[i][rows].reshape(len(rows), -1)[:, chosen] for i, chosen in self._values]
         with np.errstate(invalid="ignore"):
             places = (np.hstack([np.zeros((len(rows), 0)), *parts]) - self._low) / self._span
         return (255 * np.nan_to_num(places).clip(0, 1)).round().astype(np.uint8)
@@ -132,11 +132,11 @@ def _sample(rewards: Array, most: int) -> Array:
 
 
 def _traces(actions: ActionBuffers) -> list[list[Any]]:
-    continuous = [plain(column) for column in actions.continuous.T[:MOST_ACTIONS]]
-    return continuous + actions.discrete.T[:MOST_ACTIONS].tolist()
+    continuous = [plain(column) for column in actions.continuous.T[:MAX_ACTIONS]]
+    return continuous + actions.discrete.T[:MAX_ACTIONS].tolist()
 
 
 def _level(lengths: Array, budget: int) -> int:
     """The most steps of each episode, so that all together stay within the budget."""
-    totals = np.minimum(lengths, np.arange(1, _MOST_STEPS + 1)[:, None]).sum(axis=1)
+    totals = np.minimum(lengths, np.arange(1, _MAX_STEPS + 1)[:, None]).sum(axis=1)
     return max(int(np.searchsorted(totals, budget, "right")), 1)

@@ -13,7 +13,7 @@ from demotools.spec import Array
 # People's timing is loose, and a clone may lead them on purpose.
 TOLERANCE_STEPS = 5
 _RARE_SHARE = 0.15
-_MOST_RARE_CHOICES = 16
+_MAX_RARE_CHOICES = 16
 _TINY = 1e-12
 
 Scores = dict[str, Any]
@@ -25,22 +25,22 @@ def score_actions(demos: Demonstrations, actor: Actor, steps: Array) -> Scores:
     predicted, steps = replay(demos, actor, firsts, lengths), steps_of(firsts, lengths)
     runs, recorded = _Runs(lengths), demos.actions[steps]
     actions = []
-    for axis, (own, played) in enumerate(
+    for axis, (shown, played) in enumerate(
         zip(recorded.continuous.T, predicted.continuous.T, strict=True)
     ):
-        own, played = (np.nan_to_num(each).clip(-1, 1) for each in (own, played))
+        shown, played = (np.nan_to_num(each).clip(-1, 1) for each in (shown, played))
         name = f"continuous {axis}"
         if levels := levels_of(demos.actions.continuous[:, axis]):
-            choices = nearest_level(own, levels), nearest_level(played, levels)
+            choices = nearest_level(shown, levels), nearest_level(played, levels)
             actions.append(_score_keys(name, *choices, levels, runs))
         else:
-            actions.append(_score_axis(name, own, played, runs))
+            actions.append(_score_axis(name, shown, played, runs))
     spec = demos.spec.action_spec
     is_valid = spec.allowed(recorded.discrete, demos.action_masks[steps])
     for branch, size in enumerate(spec.discrete_branches):
-        own = np.where(is_valid[:, branch], recorded.discrete[:, branch], -1)
+        shown = np.where(is_valid[:, branch], recorded.discrete[:, branch], -1)
         played = np.where(is_valid[:, branch], predicted.discrete[:, branch], -1)
-        actions.append(_score_keys(f"branch {branch}", own, played, range(size), runs))
+        actions.append(_score_keys(f"branch {branch}", shown, played, range(size), runs))
     scored = [each for each in actions if each]
     explained = float(np.mean([each["explained"] for each in scored])) if scored else None
     return {"steps": len(steps), "explained": explained, "actions": scored}
@@ -63,9 +63,17 @@ class _Runs:
     def explained(self, pairs: list[tuple[Array, Array]]) -> float:
         """The share of variance that is explained, step by step or within the tolerance."""
         shares = []
-        for series in (pairs, [(self.smoothed(own), self.smoothed(other)) for own, other in pairs]):
+        for series in (
+            pairs,
+            [
+                (self.smoothed(series_of_demo), self.smoothed(other))
+                for series_of_demo, other in pairs
+            ],
+        ):
             error = sum(np.square(np.subtract(*pair, dtype=float)).mean() for pair in series)
-            shares.append(1 - error / (sum(own.var() for own, _ in series) + _TINY))
+            shares.append(
+                1 - error / (sum(series_of_demo.var() for series_of_demo, _ in series) + _TINY)
+            )
         return float(max(*shares, 0))
 
 
@@ -94,17 +102,17 @@ def _score_keys(
     if len(choices) < 2:
         return None
     is_repeated, later = recorded == recorded[runs.previous], is_valid & ~runs.is_first
-    by_count = choices[np.argsort(-counts, kind="stable")][: 4 * _MOST_RARE_CHOICES]
+    by_count = choices[np.argsort(-counts, kind="stable")][: 4 * _MAX_RARE_CHOICES]
     rare = []
     for choice in np.sort(by_count[1:]):
-        own, other = recorded == choice, played == choice
-        if own.sum() < _RARE_SHARE * is_valid.sum():
-            presses = own & (runs.is_first | ~is_repeated)
+        is_recorded, other = recorded == choice, played == choice
+        if is_recorded.sum() < _RARE_SHARE * is_valid.sum():
+            presses = is_recorded & (runs.is_first | ~is_repeated)
             rare.append(
                 {
                     "value": values[choice],
                     "presses": int(presses.sum()),
-                    "recorded_rate": float(own[is_valid].mean()),
+                    "recorded_rate": float(is_recorded[is_valid].mean()),
                     "clone_rate": float(other[is_valid].mean()),
                     "in_time": float((runs.smoothed(other)[presses] > 0).mean()),
                 }
@@ -116,5 +124,5 @@ def _score_keys(
         "repeat_last": float(is_repeated[later].mean()) if later.any() else 0.0,
         "commonest": float(counts.max() / counts.sum()),
         "explained": runs.explained([(recorded == each, played == each) for each in by_count]),
-        "rare": rare[:_MOST_RARE_CHOICES],
+        "rare": rare[:_MAX_RARE_CHOICES],
     }

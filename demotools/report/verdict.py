@@ -17,8 +17,8 @@ from demotools.spec import Array
 
 _CLOSE, _WEAK = 0.95, 0.1  # Shares of the actions' variance.
 _OVERFIT_GAP = 0.1
-_LEAST_PRESSES, _LEAST_RATE_RATIO = 5, 0.2
-_LEAST_STEPS = 20
+_MIN_PRESSES, _MIN_RATE_RATIO = 5, 0.2
+_MIN_STEPS = 20
 
 _PLAY_IT = "Measure it with `demotools eval`, or in Unity."
 
@@ -26,9 +26,15 @@ _PLAY_IT = "Measure it with `demotools eval`, or in Unity."
 def judge(
     path: Recordings, model: StrPath, *, actions: ActionLayout | None = None
 ) -> dict[str, Any]:
-    """Compare a run, a policy file or an .onnx file with recordings. Returns `clone`'s "verdict".
+    """Compare a model with recordings: with the episodes that it has not learned from, if any.
 
-    If the model is known not to have learned from some of the episodes, those are the ones scored.
+    Args:
+        path: A .demo file, a folder of them, `Demonstrations`, or a list of these.
+        model: A run's folder, a policy file or an .onnx file.
+        actions: Which record holds an observation's action: "next" or "same". None detects it.
+
+    Returns:
+        The "verdict", as `clone` gives it.
     """
     demos = load(path, actions)
     if not demos.steps:
@@ -60,7 +66,7 @@ def verdict_of(
 
 def _verdict(scores: Scores, training: float | None, scored_on: str) -> dict[str, Any]:
     explained = scores["explained"]
-    has_enough = explained is not None and scores["steps"] >= _LEAST_STEPS
+    has_enough = explained is not None and scores["steps"] >= _MIN_STEPS
     needs_data = None
     if has_enough and training is not None:
         needs_data = training - explained > _OVERFIT_GAP
@@ -89,8 +95,8 @@ def _rating(scores: Scores, needs_data: bool | None, scored_on: str) -> tuple[st
         f"{action['name']} = {rare['value']:g}"
         for action in scores["actions"]
         for rare in action["rare"]
-        if rare["presses"] >= _LEAST_PRESSES
-        and rare["clone_rate"] < _LEAST_RATE_RATIO * rare["recorded_rate"]
+        if rare["presses"] >= _MIN_PRESSES
+        and rare["clone_rate"] < _MIN_RATE_RATIO * rare["recorded_rate"]
     ]
     if missed:
         return (

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-_MOST_ROWS = 8
+_MAX_ROWS = 8
 _STEPS = {
     "held_out": "held-out steps",
     "training": "training steps (none held out)",
@@ -21,7 +21,7 @@ def render_scores(verdict: dict[str, Any]) -> str:
     lines = [f"On {verdict['steps']:,} {_STEPS[verdict['scored_on']]}:"]
     if actions:
         lines.append(f"  {'':<28}{'clone':>8}{'repeat last':>13}{'commonest':>11}")
-    shown = [action for action in verdict["actions"] if action in actions[:_MOST_ROWS]]
+    shown = [action for action in verdict["actions"] if action in actions[:_MAX_ROWS]]
     for action in shown:
         label, style = (
             ("accuracy", ".1%") if action["metric"] == "accuracy" else ("error (RMS)", ".3f")
@@ -30,10 +30,10 @@ def render_scores(verdict: dict[str, Any]) -> str:
             f"  {action['name'] + ' ' + label:<28}{action['clone']:>8{style}}"
             f"{action['repeat_last']:>13{style}}{action['commonest']:>11{style}}"
         )
-    if len(actions) > _MOST_ROWS:
+    if len(actions) > _MAX_ROWS:
         lines.append(f"  Those are the weakest of {len(actions)} actions; --json has all.")
     rare = [(action["name"], each) for action in actions for each in action["rare"]]
-    for name, each in sorted(rare, key=lambda pair: pair[1]["in_time"])[:_MOST_ROWS]:
+    for name, each in sorted(rare, key=lambda pair: pair[1]["in_time"])[:_MAX_ROWS]:
         lines.append(
             f"  {name} = {each['value']:g}: on {each['clone_rate']:.1%} of steps (recorded: "
             f"{each['recorded_rate']:.1%}), and in time for {each['in_time']:.0%} of "

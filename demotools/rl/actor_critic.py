@@ -96,9 +96,11 @@ class ActorCritic(OnlineTrainer):
         )
 
     def learning_rate(self, step: int) -> float:
-        own: Any = self.context.settings.hyperparameters
-        ends = own.learning_rate, own.final_learning_rate
-        return scheduled(own.learning_rate_schedule, *ends, step, self.context.settings.max_steps)
+        settings: Any = self.context.settings.hyperparameters
+        ends = settings.learning_rate, settings.final_learning_rate
+        return scheduled(
+            settings.learning_rate_schedule, *ends, step, self.context.settings.max_steps
+        )
 
     def log_rewards(self, batch: Batch, rewards: Tensor) -> None:
         """Each signal's reward per episode: its total over the number of episodes that ended."""

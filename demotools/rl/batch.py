@@ -131,7 +131,9 @@ def to_batch(transitions: Transitions, device: torch.device, lengths: Array | No
 def split(batch: Batch, size: int) -> list[Batch]:
     pieces = {name: column.split(size) for name, column in batch.to_dict().items()}
     rows = zip(*pieces.values(), strict=True)
-    return [Columns.from_dict(dict(zip(pieces, own, strict=True))) for own in rows]
+    return [
+        Columns.from_dict(dict(zip(pieces, piece_columns, strict=True))) for piece_columns in rows
+    ]
 
 
 class PolicyInputs(NamedTuple):
@@ -159,8 +161,8 @@ def next_obs(batch: Batch, network: int = POLICY) -> PolicyInputs:
     firsts, rows = lengths.cumsum(0) - lengths, torch.arange(len(batch), device=lengths.device)
     order = torch.cat([firsts, rows]).argsort(stable=True)
     sensors = [
-        torch.cat([own[firsts], following])[order]
-        for own, following in zip(batch.observations, batch.next_observations, strict=True)
+        torch.cat([current[firsts], following])[order]
+        for current, following in zip(batch.observations, batch.next_observations, strict=True)
     ]
     recurrent = RecurrentState(batch.lstm_state[firsts, network], lengths + 1, burn_in=1)
     return PolicyInputs(sensors, masks, recurrent, residual_inputs)

@@ -31,7 +31,7 @@ def demo_transitions(demos: DemoDataset, policy: Policy) -> Iterator[Transitions
         yield with_residual_inputs(block)
 
 
-def shaped_like(steps: Transitions, own: Transitions) -> Transitions:
+def shaped_like(steps: Transitions, policy_steps: Transitions) -> Transitions:
     """With zeros in the columns that only a policy's steps have, and its type of images."""
 
     def zeros(column: Array) -> Array:
@@ -39,11 +39,11 @@ def shaped_like(steps: Transitions, own: Transitions) -> Transitions:
 
     return replace(
         steps,
-        observations=list(map(_converted, steps.observations, own.observations)),
-        next_observations=list(map(_converted, steps.next_observations, own.observations)),
-        raw_continuous=zeros(own.raw_continuous),
-        log_prob=zeros(own.log_prob),
-        lstm_state=zeros(own.lstm_state),
+        observations=list(map(_converted, steps.observations, policy_steps.observations)),
+        next_observations=list(map(_converted, steps.next_observations, policy_steps.observations)),
+        raw_continuous=zeros(policy_steps.raw_continuous),
+        log_prob=zeros(policy_steps.log_prob),
+        lstm_state=zeros(policy_steps.lstm_state),
     )
 
 

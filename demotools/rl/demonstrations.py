@@ -20,7 +20,7 @@ from demotools.spec import Array, SensorKind
 logger = logging.getLogger(__name__)
 
 _VALUES_AT_ONCE = 2**22
-_MOST_DECODED_BYTES = 2**29  # Beyond this, frames stay PNG and each batch decodes its own.
+_MAX_DECODED_BYTES = 2**29  # Beyond this, frames stay PNG and each batch decodes its own.
 _MIXED_SKILL = 0.05  # The returns' standard deviation, as a share of their size.
 
 
@@ -82,7 +82,7 @@ class DemoDataset:
     def _observations(self) -> list[SensorColumn]:
         columns = self.demos.observations
         compressed = [column for column in columns if not isinstance(column, np.ndarray)]
-        if sum(math.prod(column.shape) for column in compressed) > _MOST_DECODED_BYTES:
+        if sum(math.prod(column.shape) for column in compressed) > _MAX_DECODED_BYTES:
             return list(columns)
         return [np.asarray(column) for column in columns]
 
@@ -115,8 +115,8 @@ class DemoDataset:
         """The vector sensors, joined."""
         rows, sensors = self._rows[steps], self.demos.spec.sensors_of(SensorKind.VECTOR)
         parts = (
-            self.demos.observations[index][rows].reshape(len(rows), own.size)
-            for index, own in sensors.items()
+            self.demos.observations[index][rows].reshape(len(rows), sensor.size)
+            for index, sensor in sensors.items()
         )
         return np.hstack([np.empty((len(rows), 0), np.float32), *parts])
 

@@ -43,10 +43,10 @@ class Optimizer(nn.Module):
             if (gradient := gradients.get(parameter)) is not None:
                 state = self._state.get(name) or self._state.setdefault(name, _blank(parameter))
                 rows.append((parameter, _laid_out_like(parameter, gradient), *state.values()))
-        parameters, own, means, squares, steps = map(list, zip(*rows, strict=True))
+        parameters, ordered_gradients, means, squares, steps = map(list, zip(*rows, strict=True))
         adamw(
             parameters,
-            own,
+            ordered_gradients,
             means,
             squares,
             [],
@@ -66,11 +66,11 @@ class Optimizer(nn.Module):
 
     def set_extra_state(self, state: State) -> None:
         loaded = {name: _blank(each) for name, each in self._trained.items() if name in state}
-        for name, own in state.items():
+        for name, moments in state.items():
             expected = {key: value.shape for key, value in loaded.get(name, {}).items()}
-            if not expected or {key: value.shape for key, value in own.items()} != expected:
+            if not expected or {key: value.shape for key, value in moments.items()} != expected:
                 raise RuntimeError(f"The optimizer's state does not fit the parameter {name}.")
-            for key, value in own.items():
+            for key, value in moments.items():
                 loaded[name][key].copy_(value)
         self._state = loaded
 

@@ -49,18 +49,18 @@ class POCA(PPO):
     def _values_and_baselines(self, batch: Batch, rows: Array) -> tuple[Tensor, Tensor]:
         """Standardized."""
         critic, mates = self.critic, [self._groups[row].mates for row in rows]
-        own = critic.observing(self._encoded(batch.observations))[:, None]
-        is_present = torch.ones(len(own), 1, dtype=torch.bool, device=own.device)
+        agent = critic.observing(self._encoded(batch.observations))[:, None]
+        is_present = torch.ones(len(agent), 1, dtype=torch.bool, device=agent.device)
         if not (joined := [mate for each in mates for mate in each]):
-            values = critic.of_sets(own, is_present)
+            values = critic.of_sets(agent, is_present)
             return values, values
         encoded = self._encoded(stacked([mate.sensors for mate in joined], self.device))
         actions = stacked([(mate.continuous, mate.discrete) for mate in joined], self.device)
         embedded = torch.cat([critic.observing(encoded), critic.embed_actions(encoded, *actions)])
         others, has_mate = padded(embedded, 2 * [len(each) for each in mates])
-        members = torch.cat([own.repeat(2, 1, 1), others], dim=1)
+        members = torch.cat([agent.repeat(2, 1, 1), others], dim=1)
         both = critic.of_sets(members, torch.cat([is_present.repeat(2, 1), has_mate], dim=1))
-        return both[: len(own)], both[len(own) :]
+        return both[: len(agent)], both[len(agent) :]
 
     def _survivors_values(self, rows: Array) -> Tensor:
         survivors = [self._groups[row].survivors for row in rows]

@@ -35,7 +35,7 @@ from demotools.rl.schedules import quadratic_decay, scheduled
 from demotools.spec import Array, SensorKind
 
 _ROWS_AT_ONCE = 4096
-_MOST_WEIGHT = 2.0
+_MAX_WEIGHT = 2.0
 
 
 class Estimates(NamedTuple):
@@ -139,7 +139,7 @@ class PPO(ActorCritic):
             for rows in in_blocks(stale):
                 batch = to_batch(self.rollout.take(rows, with_next=False), self.device)
                 present = self.policy(*obs(batch)).log_prob(batch.raw_continuous, batch.discrete)
-                weights[rows] = (present - batch.log_prob).sum(dim=1).exp().clamp_max(_MOST_WEIGHT)
+                weights[rows] = (present - batch.log_prob).sum(dim=1).exp().clamp_max(_MAX_WEIGHT)
                 columns.log_prob[rows] = present.cpu().numpy()
         return weights
 
@@ -169,15 +169,21 @@ class PPO(ActorCritic):
         )
 
     def coefficients(self, step: int) -> ppo_losses.Coefficients:
-        own, progress = self.settings, (step, self.context.settings.max_steps)
+        settings, progress = self.settings, (step, self.context.settings.max_steps)
         # In updates, and from the warm-up's end, so that no buffer is too large to be anchored.
-        anchored_updates = max(own.anchor_steps / own.buffer_size, own.anchor_min_updates)
-        decay = quadratic_decay(self.updates - own.critic_warmup_updates, anchored_updates)
+        anchored_updates = max(
+            settings.anchor_steps / settings.buffer_size, settings.anchor_min_updates
+        )
+        decay = quadratic_decay(self.updates - settings.critic_warmup_updates, anchored_updates)
         return ppo_losses.Coefficients(
-            epsilon=scheduled(own.epsilon_schedule, own.epsilon, own.final_epsilon, *progress),
-            entropy=scheduled(own.beta_schedule, own.beta, own.final_beta, *progress),
-            value=own.value_loss_weight,
-            anchor=self.is_pretrained * own.anchor_strength * decay,
+            epsilon=scheduled(
+                settings.epsilon_schedule, settings.epsilon, settings.final_epsilon, *progress
+            ),
+            entropy=scheduled(
+                settings.beta_schedule, settings.beta, settings.final_beta, *progress
+            ),
+            value=settings.value_loss_weight,
+            anchor=self.is_pretrained * settings.anchor_strength * decay,
         )
 
     def _update_signals(self, novelty: bool) -> None:
@@ -209,8 +215,12 @@ class PPO(ActorCritic):
                 yield from starmap(gathered, split_sequences(*rollout.sequences(starts), size))
                 continue
             order = self._shuffled_rows()
-            for batch, own in map(gathered, np.split(order, range(at_once, len(order), at_once))):
-                pieces = zip(split(batch, size), *(each.split(size) for each in own), strict=True)
+            for batch, picked in map(
+                gathered, np.split(order, range(at_once, len(order), at_once))
+            ):
+                pieces = zip(
+                    split(batch, size), *(each.split(size) for each in picked), strict=True
+                )
                 yield from ((piece[0], piece[1:]) for piece in pieces)
 
     def values(self, inputs: PolicyInputs) -> Tensor:

@@ -19,7 +19,7 @@ from demotools.rl.n_step import NStepBatch, NStepBuffer
 from demotools.rl.optimizer import MovingAverage, Optimizer
 
 _RETURN_SAMPLES, _RETURN_STEPS, _RETURN_INTERVAL = 2000, 300, 200
-_LEAST_RETURN_STD = 1e-6
+_MIN_RETURN_STD = 1e-6
 
 
 class ResidualTD3(ActorCritic):
@@ -32,7 +32,7 @@ class ResidualTD3(ActorCritic):
 
     def __init__(self, context: TrainingContext) -> None:
         super().__init__(context)
-        self.settings = own = cast(ResidualSettings, context.settings.hyperparameters)
+        self.settings = settings = cast(ResidualSettings, context.settings.hyperparameters)
         self.actor = deepcopy(self.policy.residual)
         self._hold = self.actor.config.hold_steps
         network = context.settings.network_settings
@@ -40,11 +40,11 @@ class ResidualTD3(ActorCritic):
         self.critic = TwinQ(self.actor.input_size, self.actor.spec, hidden, len(self.signals), True)
         self.target_critic = deepcopy(self.critic).requires_grad_(False).eval()
         self.to(self.device)
-        self.critic_optimizer = Optimizer({"critic": self.critic}, own.critic_weight_decay)
+        self.critic_optimizer = Optimizer({"critic": self.critic}, settings.critic_weight_decay)
         self.actor_optimizer = Optimizer({"actor": self.actor})
         self._critic_average = MovingAverage(self.target_critic, self.critic)
         self._actor_average = MovingAverage(self.policy.residual, self.actor)
-        self.replay = NStepBuffer(own.buffer_size, self._hold, self.signals, self.device)
+        self.replay = NStepBuffer(settings.buffer_size, self._hold, self.signals, self.device)
         self.demo_replay = self._demo_buffer()
         self.return_std = 0.0
         self._updates_due = 0.0
@@ -77,18 +77,18 @@ class ResidualTD3(ActorCritic):
         return buffer
 
     def add_transitions(self, transitions: Transitions) -> None:
-        own, raw = self.settings, torch.from_numpy(transitions.raw_continuous)
+        settings, raw = self.settings, torch.from_numpy(transitions.raw_continuous)
         rewards = self.replay.add(transitions, self.actor.correction(raw).numpy())
         newest = to_batch(transitions, self.device)
         self.policy.update_normalizer(newest.observations)
         self.log_rewards(newest, rewards)
-        if len(self.replay) < min(own.batch_size, own.buffer_size):
+        if len(self.replay) < min(settings.batch_size, settings.buffer_size):
             return
-        self._updates_due += len(transitions) / own.steps_per_update
+        self._updates_due += len(transitions) / settings.steps_per_update
         while self._updates_due >= 1:
             self._updates_due -= 1
-            is_filled = len(self.replay) >= min(own.buffer_init_steps, own.buffer_size)
-            if not is_filled or self.updates % own.reward_signal_interval == 0:
+            is_filled = len(self.replay) >= min(settings.buffer_init_steps, settings.buffer_size)
+            if not is_filled or self.updates % settings.reward_signal_interval == 0:
                 self._update_signals()
             if is_filled:
                 if not self.return_std and self.updates % _RETURN_INTERVAL == 0:
@@ -101,13 +101,13 @@ class ResidualTD3(ActorCritic):
 
     def _update_signals(self) -> None:
         if signals := self.signals.learning():
-            own = self.settings
-            rows = self.context.rng.integers(len(self.replay), size=own.batch_size)
+            settings = self.settings
+            rows = self.context.rng.integers(len(self.replay), size=settings.batch_size)
             batch = to_batch(self.replay.steps.take(rows), self.device)
             for signal in signals:
                 self.context.metrics.add(signal.update(batch))
             for buffer in self._replays:
-                buffer.rescore(own.batch_size * own.reward_signal_interval)
+                buffer.rescore(settings.batch_size * settings.reward_signal_interval)
 
     def _measure_return_std(self) -> float:
         """Of the discounted returns so far. It stays 0 for as long as no reward has been seen."""
@@ -120,42 +120,51 @@ class ResidualTD3(ActorCritic):
         joined = torch.cat(returns) @ self.signals.shares
         # Where every return is alike, their size is all that there is to go by.
         std = float(torch.maximum(joined.std(), 0.1 * joined.abs().mean()))
-        return std if std > _LEAST_RETURN_STD else 0.0
+        return std if std > _MIN_RETURN_STD else 0.0
 
     def _sample(self) -> NStepBatch:
-        own, replayed = self.settings, self.context.settings.demo_replay
-        window = -(-own.n_steps // self._hold) * self._hold, self._hold, self.context.rng
-        demo_rows = int(own.batch_size * replayed.fraction) if replayed else 0
-        batch = self.replay.sample(own.batch_size - demo_rows, *window)
+        settings, replayed = self.settings, self.context.settings.demo_replay
+        window = -(-settings.n_steps // self._hold) * self._hold, self._hold, self.context.rng
+        demo_rows = int(settings.batch_size * replayed.fraction) if replayed else 0
+        batch = self.replay.sample(settings.batch_size - demo_rows, *window)
         if self.demo_replay and demo_rows:
             batch = batch.joined(self.demo_replay.sample(demo_rows, *window))
         return batch._replace(returns=batch.returns / (self.return_std or 1))
 
     def update(self, batch: NStepBatch) -> None:
-        own, metrics = self.settings, self.context.metrics
+        settings, metrics = self.settings, self.context.metrics
         targets = residual_losses.td_targets(
-            self.policy.residual, self.target_critic, batch, own.target_noise
+            self.policy.residual, self.target_critic, batch, settings.target_noise
         )
         one_hot = self.actor.branches.one_hot(batch.discrete)
         loss, q, logged = sac_losses.critic_loss(
             self.critic, batch.inputs, batch.corrections, one_hot, targets
         )
-        self.critic_optimizer.minimize(loss, own.critic_learning_rate)
-        self._critic_average.update(own.tau)
+        self.critic_optimizer.minimize(loss, settings.critic_learning_rate)
+        self._critic_average.update(settings.tau)
         metrics.add({**logged, **self.signals.tagged("Value", q * self.return_std)})
         self.updates += 1
-        is_due = self.updates > own.critic_warmup_updates and self.updates % own.policy_delay == 0
+        is_due = (
+            self.updates > settings.critic_warmup_updates
+            and self.updates % settings.policy_delay == 0
+        )
         if is_due and self.return_std:
             self._update_actor(batch)
 
     def _update_actor(self, batch: NStepBatch) -> None:
-        own, anchor = self.settings, self.anchor_policy.residual
-        ends = own.anchor_strength, own.final_anchor_strength
-        progress = min(self.steps / own.anchor_steps, 1)
+        settings, anchor = self.settings, self.anchor_policy.residual
+        ends = settings.anchor_strength, settings.final_anchor_strength
+        progress = min(self.steps / settings.anchor_steps, 1)
         weight = self._hold * float(np.prod(np.power(ends, [1 - progress, progress])))
         loss, logged = residual_losses.actor_loss(
-            self.actor, anchor, self.critic, batch, self.signals.shares, weight, own.choice_weight
+            self.actor,
+            anchor,
+            self.critic,
+            batch,
+            self.signals.shares,
+            weight,
+            settings.choice_weight,
         )
         self.actor_optimizer.minimize(loss, rate := self.learning_rate(self.steps))
-        self._actor_average.update(own.actor_tau)
+        self._actor_average.update(settings.actor_tau)
         self.context.metrics.add({**logged, "Policy/Learning Rate": rate})

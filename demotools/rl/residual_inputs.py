@@ -33,7 +33,7 @@ class _Replayer:
 
     def filled(self, steps: Transitions) -> Transitions:
         inputs, next_inputs = np.empty((2, len(steps), self._size), np.float32)
-        own = slice(1, 1 + self._size)
+        input_columns = slice(1, 1 + self._size)
         with evaluating(self._policy):
             for episodes, rows in in_episode_order(steps.episode_id):
                 pending = self._pending.get(episodes)
@@ -44,7 +44,10 @@ class _Replayer:
                 following = self._step(
                     steps.next_observations, steps.next_action_masks, rows, pending
                 )
-                inputs[rows], next_inputs[rows] = pending[:, own], following[:, own]
+                inputs[rows], next_inputs[rows] = (
+                    pending[:, input_columns],
+                    following[:, input_columns],
+                )
                 self._pending.set(episodes, following)
         self._pending.reset(steps.episode_id[steps.terminated | steps.truncated])
         return replace(steps, residual_inputs=inputs, next_residual_inputs=next_inputs)

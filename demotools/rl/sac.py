@@ -158,19 +158,21 @@ class SAC(ActorCritic):
         self._critic_average.update(max(settings.tau, early_tau))
 
     def _update_actor(self, batch: Batch, features: Tensor, rate: float) -> None:
-        own, coefficients = self.settings, self._entropy_coefficients
-        decay = quadratic_decay(self.updates - own.critic_warmup_updates, own.anchor_updates)
+        settings, coefficients = self.settings, self._entropy_coefficients
+        decay = quadratic_decay(
+            self.updates - settings.critic_warmup_updates, settings.anchor_updates
+        )
         weights = (
             self.signals.shares,
             coefficients,
-            self.is_pretrained * own.anchor_strength * decay,
+            self.is_pretrained * settings.anchor_strength * decay,
         )
         networks = self.policy, self.critic, self.anchor_policy
         loss, entropies, metrics = sac_losses.actor_loss(*networks, batch, features, *weights)
         gradients = self.actor_optimizer.gradients(loss)
         size = batch.continuous.shape[1]
         targets = sac_losses.target_entropies(
-            self.branches, batch.action_masks, size, own.discrete_target_entropy
+            self.branches, batch.action_masks, size, settings.discrete_target_entropy
         )
         gradients[self.log_entropy_coefficients] = sac_losses.entropy_coefficient_gradient(
             entropies, targets

@@ -42,9 +42,9 @@ class Agent:
             self.action_space = action_space_of(env)
         self._actions = ActionCodec(self.action_space)
         if self._observations:
-            own = BehaviorSpec(self._observations.specs, self._actions.spec)
+            env_spec = BehaviorSpec(self._observations.specs, self._actions.spec)
             remedy = "Use the one it was trained in."
-            self._order = sensor_order(own, "The environment", spec, "the policy", remedy)
+            self._order = sensor_order(env_spec, "The environment", spec, "the policy", remedy)
 
     def reset(self, rows: Any = None) -> None:
         """Begin an episode: in every row of the batch, or in these, given as indices or flags."""
@@ -102,7 +102,7 @@ class Agent:
             is_batch = values[0].ndim > len(sensors[0].space.shape or ())
             pairs = zip(sensors, values, strict=True)
             return [
-                sensor.encode(own if is_batch else own[None]) for sensor, own in pairs
+                sensor.encode(value if is_batch else value[None]) for sensor, value in pairs
             ], is_batch
         except (ValueError, TypeError, LookupError) as error:
             listed = ", ".join(
@@ -116,10 +116,13 @@ class Agent:
 
 
 def load_policy(path: StrPath, env: Any = None, *, behavior: str | None = None) -> Agent:
-    """From a run's folder, a policy file, a checkpoint or an .onnx file, which needs no torch.
+    """Load a trained policy, to act in your own loop.
 
-    `env` is any object with `observation_space` and `action_space`. Without it, the usual forms
-    of those are assumed: docs/python.md lists them.
+    Args:
+        path: A run's folder, a policy file, a checkpoint, or an .onnx file, which needs no torch.
+        env: Any object with `observation_space` and `action_space`. Without it, the usual forms of
+            those are assumed: docs/python.md lists them.
+        behavior: The one to load, if the run has several.
     """
     if (path := Path(path)).suffix.lower() == ".onnx":
         from demotools.policy.onnx.model import OnnxModel

@@ -26,7 +26,7 @@ class EpisodeStats(NamedTuple):
 
 
 @dataclass(slots=True)
-class _OpenEpisode:
+class _EpisodeTotals:
     id: int
     total: float = 0.0
     group_total: float = 0.0
@@ -49,7 +49,7 @@ class AgentProcessor:
         self._answered: list[int] = []  # Per row of the outcomes.
         self._left_mates: set[int] = set()  # Rows of decisions.
         self._groups: dict[int, int] = {}  # By agent, for those that are in one.
-        self._open: dict[int, _OpenEpisode] = {}  # By agent.
+        self._open: dict[int, _EpisodeTotals] = {}  # By agent.
         self.episodes: list[EpisodeStats] = []  # Those that had ended by the last `take`.
 
     def add_decisions(self, decisions: DecisionSteps, output: PolicyOutput, version: int) -> None:
@@ -80,7 +80,9 @@ class AgentProcessor:
             if self._groups and side is steps.terminals:
                 left = [self._groups.pop(agent, 0) for agent in agents]
                 playing = set(self._groups.values()) - {0}
-                self._left_mates |= {r for r, own in zip(rows, left, strict=True) if own in playing}
+                self._left_mates |= {
+                    r for r, group in zip(rows, left, strict=True) if group in playing
+                }
         return finished
 
     def take(self) -> Transitions | None:
@@ -93,13 +95,13 @@ class AgentProcessor:
         rows, decided = answered[kept], [*map(np.concatenate, zip(*self._decided, strict=True))]
         chosen = [column.take(rows, axis=0) for column in decided]
         columns = dict(zip((*_DECIDED, "group_id"), chosen, strict=False))
-        columns |= {f"observations.{i}": own for i, own in enumerate(chosen[len(columns) :])}
+        columns |= {f"observations.{i}": part for i, part in enumerate(chosen[len(columns) :])}
         agents, *results = (
             np.concatenate(parts).take(kept, axis=0)
             for parts in zip(*map(self._outcome_columns, outcomes), strict=True)
         )
         own_rewards, group_rewards, has_ended, truncated, next_masks, *sensors = results
-        columns |= {f"next_observations.{i}": own for i, own in enumerate(sensors)}
+        columns |= {f"next_observations.{i}": part for i, part in enumerate(sensors)}
         columns |= {
             "discrete": columns["discrete"].astype(np.int64),
             "lstm_state": columns["lstm_state"][:, None],
@@ -131,7 +133,7 @@ class AgentProcessor:
             *(column.tolist() for column in columns), strict=True
         ):
             if (episode := episodes.get(agent)) is None:
-                episode = episodes[agent] = _OpenEpisode(next(self._next_ids))
+                episode = episodes[agent] = _EpisodeTotals(next(self._next_ids))
             ids.append(episode.id)
             episode.total += reward
             episode.group_total += of_group

@@ -13,7 +13,7 @@ from demotools.envs.factory import EnvFactory
 from demotools.envs.gym_env import GymAgentEnv
 from demotools.errors import DemotoolsError, Stopped
 from demotools.rollout.episodes import DEFAULT_MAX_EPISODE_STEPS, EpisodeLog, EpisodeResults
-from demotools.rollout.loop import Callback, EnvironmentLoop
+from demotools.rollout.loop import EnvironmentLoop, StepCallback
 from demotools.rollout.policy_map import HUMAN, PolicyMap, PolicySource
 from demotools.rollout.recording.output import DemoHeader
 from demotools.rollout.recording.recorder import EpisodeWriter, Recorder
@@ -70,7 +70,7 @@ class EpisodeRunner:
         seed: int,
         open_writer: Callable[[DemoHeader], EpisodeWriter] | None = None,
         worker: int = 0,
-        callback_for: Callable[[AgentEnv], Callback] | None = None,
+        callback_for: Callable[[AgentEnv], StepCallback] | None = None,
     ) -> EpisodeResults:
         """Closing the iterator closes everything."""
         with self.open(seed, worker) as running, ExitStack() as exits:

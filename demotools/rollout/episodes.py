@@ -14,25 +14,25 @@ from demotools.envs.agent_env import (
 )
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
-from demotools.rollout.loop import Callback, Controller, EnvironmentLoop
+from demotools.rollout.loop import Controller, EnvironmentLoop, StepCallback
 from demotools.rollout.recording.recorder import Recorder
 from demotools.spec import Array, split_team
 
 DEFAULT_MAX_EPISODE_STEPS = 30_000
 
-Agent = tuple[str, int]  # Its behavior, with the team, and its id.
+AgentKey = tuple[str, int]  # Its behavior, with the team, and its id.
 EpisodeResults = Generator[tuple[float, int], None, None]  # Each one's return and length.
 
 
 @dataclass
-class _OpenEpisode:
+class _CountedEpisode:
     total: float = 0.0
     length: int = 0
     seen_at: int = 0  # The environment's step at which its agent last decided.
     action: tuple[Array, ...] = ()  # That awaits its outcome.
 
 
-class EpisodeLog(Callback):
+class EpisodeLog(StepCallback):
     """Follows the agents of one behavior, in all its teams, and gives their steps to a recorder.
 
     The first `episodes` to begin are the ones that count. Taking the first to end would favor
@@ -51,11 +51,11 @@ class EpisodeLog(Callback):
         self._env = env
         self._answered: tuple[StepsByBehavior, ActionsByBehavior] = {}, {}
         self._name, self._to_begin, self._recorder = name, episodes, recorder
-        self._open: dict[Agent, _OpenEpisode] = {}
+        self._open: dict[AgentKey, _CountedEpisode] = {}
         self.finished: deque[tuple[float, int]] = deque()
         self.steps = self.cut_episodes = 0
         self._max_steps, self._env_steps, self._progress_at = max_steps, 0, 0
-        self._stuck: set[Agent] = set()  # Their episodes were cut, and have not ended since.
+        self._stuck: set[AgentKey] = set()  # Their episodes were cut, and have not ended since.
 
     @property
     def is_complete(self) -> bool:
@@ -71,7 +71,7 @@ class EpisodeLog(Callback):
         return sum(episode.total for episode in self._open.values())
 
     def play(
-        self, loop: EnvironmentLoop, controller: Controller, callbacks: Sequence[Callback] = ()
+        self, loop: EnvironmentLoop, controller: Controller, callbacks: Sequence[StepCallback] = ()
     ) -> EpisodeResults:
         """Run the loop until all episodes are played, or until Ctrl-C."""
         self.on_reset(loop.steps)
@@ -92,30 +92,30 @@ class EpisodeLog(Callback):
     def _note_played_actions(self) -> None:
         (steps, actions), self._answered = self._answered, ({}, {})
         for behavior, asked in actions.items():
-            own = self._env.played(behavior, asked) if self._env else asked
+            taken = self._env.played(behavior, asked) if self._env else asked
             for row, agent_id in enumerate(steps[behavior].decisions.agent_ids.tolist()):
                 if episode := self._open.get((behavior, agent_id)):
-                    episode.action = own.continuous[row], own.discrete[row]
+                    episode.action = taken.continuous[row], taken.discrete[row]
 
     def on_step(self, steps: StepsByBehavior) -> None:
         self._note_played_actions()
         self._env_steps += 1
-        for behavior, own in steps.items():
-            if own.terminals:
-                self._end(behavior, own.terminals)
-            for row, agent_id in enumerate(own.decisions.agent_ids.tolist()):
-                agent, mask = (behavior, agent_id), own.decisions.action_masks[row]
+        for behavior, team_steps in steps.items():
+            if team_steps.terminals:
+                self._end(behavior, team_steps.terminals)
+            for row, agent_id in enumerate(team_steps.decisions.agent_ids.tolist()):
+                agent, mask = (behavior, agent_id), team_steps.decisions.action_masks[row]
                 if agent in self._open:
-                    self._add_step(agent, own.decisions, row, mask)
+                    self._add_step(agent, team_steps.decisions, row, mask)
                 elif (
                     self._to_begin
                     and split_team(behavior)[0] == self._name
                     and agent not in self._stuck
                 ):
                     self._to_begin -= 1
-                    self._open[agent] = _OpenEpisode(seen_at=self._env_steps)
+                    self._open[agent] = _CountedEpisode(seen_at=self._env_steps)
                     if self._recorder:
-                        self._recorder.begin(agent, _sensors(own.decisions, row), mask)
+                        self._recorder.begin(agent, _sensors(team_steps.decisions, row), mask)
         self._cut_endless_episodes()
 
     def _cut_endless_episodes(self) -> None:
@@ -158,13 +158,13 @@ class EpisodeLog(Callback):
                 ending = Ending.TRUNCATED if terminals.truncated[row] else Ending.TERMINATED
                 self._finish(agent, ending)
 
-    def _finish(self, agent: Agent, ending: Ending) -> None:
+    def _finish(self, agent: AgentKey, ending: Ending) -> None:
         if self._recorder:
             self._recorder.end(agent, ending)
         episode = self._open.pop(agent)
         self.finished.append((episode.total, episode.length))
 
-    def _add_step(self, agent: Agent, source: AgentSteps, row: int, mask: Array | None) -> None:
+    def _add_step(self, agent: AgentKey, source: AgentSteps, row: int, mask: Array | None) -> None:
         episode, reward = self._open[agent], float(source.rewards[row])
         group_reward = 0.0 if source.group_rewards is None else float(source.group_rewards[row])
         episode.total += reward + group_reward

@@ -13,7 +13,7 @@ class ResetRequested(Exception):
     """Raised by a controller, to abandon the episodes under way."""
 
 
-class Callback:
+class StepCallback:
     def on_action(self, steps: StepsByBehavior, actions: ActionsByBehavior) -> None:
         """The environment is about to take `actions`, which answer `steps`."""
 
@@ -39,7 +39,7 @@ class EnvironmentLoop:
         self,
         controller: Controller,
         until: Callable[[], object],
-        callbacks: Sequence[Callback] = (),
+        callbacks: Sequence[StepCallback] = (),
     ) -> bool:
         """Step until `until()` is true. Returns False if Ctrl-C came first. It may be run again."""
         stop = stop_event()

@@ -14,7 +14,7 @@ from demotools.fitting import sensor_order
 from demotools.policy.paths import find_policy, folder_name, policy_in
 from demotools.rollout import actors
 from demotools.rollout.actors import Actor
-from demotools.rollout.loop import Callback
+from demotools.rollout.loop import StepCallback
 from demotools.spec import ActionBuffers, BehaviorSpec, split_team
 
 logger = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def policy_files(policy: PolicySource, behavior: str | None) -> list[Path]:
     return []
 
 
-class PolicyMap(Callback):
+class PolicyMap(StepCallback):
     """The policy plays the behavior `name`. Others play their own from its run, or at random."""
 
     def __init__(
@@ -59,18 +59,20 @@ class PolicyMap(Callback):
     def assign(self, make_actor: Callable[[], Actor]) -> None:
         """From now on, each team of the chosen behavior gets one of these."""
         self._make_actor = make_actor
-        self._actors = {b: own for b, own in self._actors.items() if split_team(b)[0] != self._name}
+        self._actors = {
+            b: actor for b, actor in self._actors.items() if split_team(b)[0] != self._name
+        }
 
     def act(self, steps: StepsByBehavior) -> dict[str, ActionBuffers]:
         actions = {}
-        for behavior, own in steps.items():
-            if own.terminals:
-                self.actor_for(behavior).states.reset(own.terminals.agent_ids)
-            if own.decisions:
+        for behavior, team_steps in steps.items():
+            if team_steps.terminals:
+                self.actor_for(behavior).states.reset(team_steps.terminals.agent_ids)
+            if team_steps.decisions:
                 actor = self.actor_for(behavior)
                 if behavior in self._trained_for:
-                    own.decisions.require_finite(behavior, "Correct the environment.")
-                actions[behavior] = actor.act(own.decisions)
+                    team_steps.decisions.require_finite(behavior, "Correct the environment.")
+                actions[behavior] = actor.act(team_steps.decisions)
         return actions
 
     def on_reset(self, steps: StepsByBehavior) -> None:
@@ -104,8 +106,8 @@ class PolicyMap(Callback):
 
     def _other_actor(self, behavior: str) -> Actor:
         name = split_team(behavior)[0]
-        if own := policy_in(Path(str(self._policy), folder_name(name))):
-            return self._trained(own, behavior)
+        if path := policy_in(Path(str(self._policy), folder_name(name))):
+            return self._trained(path, behavior)
         if self._policy != "random":
             logger.warning("The policy plays '%s', so '%s' acts at random.", self._name, name)
         return self._random(self._env.behavior_specs[behavior])
@@ -127,8 +129,10 @@ def trained_actor(
 ) -> Iterator[Actor]:
     """From an .onnx file, a .pt file or a run. It must fit `spec`, which is that of `owner`."""
 
-    def fitted(actor: Actor, own: BehaviorSpec) -> Actor:
-        order = np.argsort(sensor_order(own, str(path), spec, owner, _MISFIT_REMEDY)).tolist()
+    def fitted(actor: Actor, policy_spec: BehaviorSpec) -> Actor:
+        order = np.argsort(
+            sensor_order(policy_spec, str(path), spec, owner, _MISFIT_REMEDY)
+        ).tolist()
         return actor if order == sorted(order) else actors.ReorderedActor(actor, order)
 
     if path.suffix.lower() == ".onnx":

@@ -8,7 +8,7 @@ from demotools.rollout.actors import Actor
 from demotools.spec import ActionBuffers, Array, SensorKind
 
 _STEPS_AT_ONCE = 256
-_MOST_STEPS, _MOST_FRAMES = 20_000, 2000
+_MAX_STEPS, _MAX_FRAMES = 20_000, 2000
 _LONGEST_SEGMENT = 500
 
 
@@ -45,6 +45,6 @@ def segments_of(demos: Demonstrations, steps: Array) -> tuple[Array, Array]:
     starts = np.flatnonzero(np.diff(demos.observation_rows[steps], prepend=-2) != 1)
     ages = np.arange(len(steps)) - np.repeat(starts, np.diff(starts, append=len(steps)))
     starts = np.flatnonzero(ages % _LONGEST_SEGMENT == 0)
-    most = _MOST_FRAMES if demos.spec.sensors_of(SensorKind.IMAGE) else _MOST_STEPS
+    most = _MAX_FRAMES if demos.spec.sensors_of(SensorKind.IMAGE) else _MAX_STEPS
     kept = slice(None, None, -(-len(steps) // most))
     return steps[starts][kept], np.diff(starts, append=len(steps))[kept]

@@ -16,7 +16,7 @@ from demotools.policy.snapshot import Snapshot
 from demotools.rl.batch import GroupStep, Transitions
 from demotools.rollout.agent_processor import AgentProcessor, EpisodeStats
 from demotools.rollout.group_tracker import GroupTracker
-from demotools.rollout.loop import Callback, EnvironmentLoop
+from demotools.rollout.loop import EnvironmentLoop, StepCallback
 from demotools.rollout.policy_actor import PolicyActor, actor_for
 from demotools.rollout.workers.pool import worker_seed
 from demotools.spec import (
@@ -88,7 +88,7 @@ class _Team:
         return output.actions
 
 
-class _RolloutBuilder(Callback):
+class _RolloutBuilder(StepCallback):
     def __init__(self, request: RolloutRequest, teams: Mapping[str, _Team]) -> None:
         self._teams, self._learners, self._rollout = teams, request.learners, Rollout()
         self._groups = defaultdict[str, list[GroupStep]](list)
@@ -100,17 +100,17 @@ class _RolloutBuilder(Callback):
 
     def on_step(self, steps: StepsByBehavior) -> None:
         self._env_steps += 1
-        for behavior, own in steps.items():
+        for behavior, team_steps in steps.items():
             if not (team := self._teams.get(behavior)):
                 continue
-            if finished := team.processor.add_outcomes(own):
+            if finished := team.processor.add_outcomes(team_steps):
                 self._rollout.steps[behavior] += finished
                 if behavior in self._learners:
                     self._steps_left[split_team(behavior)[0]] -= finished
             if team.groups:
-                self._groups[behavior] += team.groups.complete(own)
-            if own.terminals:
-                team.actor.states.reset(own.terminals.agent_ids)
+                self._groups[behavior] += team.groups.complete(team_steps)
+            if team_steps.terminals:
+                team.actor.states.reset(team_steps.terminals.agent_ids)
 
     def on_stats(self, stats: list[Stat]) -> None:
         self._rollout.stats += stats
@@ -185,8 +185,14 @@ class RolloutWorker:
             self._teams[behavior].load(snapshot)
 
     def _act(self, steps: StepsByBehavior) -> ActionsByBehavior:
-        deciding = ((behavior, own.decisions) for behavior, own in steps.items() if own.decisions)
-        return {behavior: self._teams[behavior].act(own) for behavior, own in deciding}
+        deciding = (
+            (behavior, team_steps.decisions)
+            for behavior, team_steps in steps.items()
+            if team_steps.decisions
+        )
+        return {
+            behavior: self._teams[behavior].act(team_steps) for behavior, team_steps in deciding
+        }
 
     def close(self) -> None:
         self._loop.env.close()

@@ -14,12 +14,12 @@ from demotools.envs.agent_env import ActionsByBehavior, AgentEnv, StepsByBehavio
 from demotools.errors import DemotoolsError
 from demotools.extras import needing_extra
 from demotools.files import atomic_output
-from demotools.rollout.loop import Callback
+from demotools.rollout.loop import StepCallback
 from demotools.rollout.screen import current_picture
 
 logger = logging.getLogger(__name__)
 
-_LEAST_SIDE = 256
+_MIN_SIDE = 256
 _GIF_SIDE, _GIF_FRAMES = 480, 1500  # A GIF is built in memory.
 _GIF_FRAME_RATE = 50  # Browsers slow a faster one down.
 
@@ -70,7 +70,7 @@ class _Mp4:
             self._file.mux(self._stream.encode())
 
 
-class _VideoRecorder(Callback):
+class _VideoRecorder(StepCallback):
     def __init__(self, env: AgentEnv, writer_type: type[_Gif | _Mp4], path: Path) -> None:
         self._env, self._writer_type, self._path = env, writer_type, path
         self.writer: _Gif | _Mp4 | None = None
@@ -79,13 +79,13 @@ class _VideoRecorder(Callback):
         if (picture := current_picture(self._env, steps)) is None:
             return
         self.writer = self.writer or self._writer_type(self._path, self._env.frame_rate)
-        image, zoom = Image.fromarray(picture), max(_LEAST_SIDE // max(picture.shape[:2]), 1)
+        image, zoom = Image.fromarray(picture), max(_MIN_SIDE // max(picture.shape[:2]), 1)
         size = image.width * zoom, image.height * zoom
         self.writer.add(image.resize(size, Image.Resampling.NEAREST))
 
 
 @contextmanager
-def recording_video(path: Path) -> Iterator[Callable[[AgentEnv], Callback]]:
+def recording_video(path: Path) -> Iterator[Callable[[AgentEnv], StepCallback]]:
     """Yield the function that makes the callback, once there is an environment."""
     if (suffix := path.suffix.lower()) not in (".gif", ".mp4"):
         raise DemotoolsError(f"{path} is no .gif or .mp4. Name one of those.")
@@ -94,7 +94,7 @@ def recording_video(path: Path) -> Iterator[Callable[[AgentEnv], Callback]]:
             import_module("av")
     recorder: _VideoRecorder | None = None
 
-    def callback_for(env: AgentEnv) -> Callback:
+    def callback_for(env: AgentEnv) -> StepCallback:
         nonlocal recorder
         recorder = _VideoRecorder(env, _Gif if suffix == ".gif" else _Mp4, scratch)
         return recorder

@@ -23,10 +23,15 @@ def export(
 ) -> dict[str, Any]:
     """Write a policy as an .onnx file for Unity.
 
-    `run` is a run's folder, a behavior's folder in it, a policy file or a checkpoint. `runtime` is
-    "sentis" or "barracuda"; by default the model is for the package that the policy was trained
-    with, or else for all. Returns the "model", its "checkpoint", its "runtime" and its "inspector"
-    settings. For a sensor of rank 2 and no `runtime`, "models" has one more file for each runtime.
+    Args:
+        run: A run's folder, a behavior's folder in it, a policy file or a checkpoint.
+        output: The .onnx file to write.
+        runtime: "sentis" or "barracuda". By default, the one that it was trained with, or else all.
+        force: Replace an existing output.
+
+    Returns:
+        The "model", its "checkpoint", its "runtime" and its "inspector" settings. For a sensor of
+        rank 2 and no `runtime`, "models" has one more file for each runtime.
     """
     if runtime not in (None, *get_args(Runtime)):
         raise DemotoolsError(f"runtime is 'sentis' or 'barracuda', not '{runtime}'.")

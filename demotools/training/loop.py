@@ -19,7 +19,7 @@ from demotools.training.training import Training
 
 # Steps in one worker's rollout: at limit, and when a trainer or a lesson is waiting for them.
 _LONG_ROLLOUT, _SHORT_ROLLOUT = 1024, 128
-_MOST_WHILE_UPDATING = 4096
+_MAX_WHILE_UPDATING = 4096
 
 
 class TrainingLoop:
@@ -108,7 +108,7 @@ class TrainingLoop:
             if (steps := while_updating.get(training)) is None:
                 return self._quota(behavior, training, counts[training])
             due = min(steps, training.steps_until_due(counts[training]))
-            return min(_MOST_WHILE_UPDATING, -(-due // self._pool.size))
+            return min(_MAX_WHILE_UPDATING, -(-due // self._pool.size))
 
         return self._pool.submit_all("collect", self._request(quota), in_background=True)
 

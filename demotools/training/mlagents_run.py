@@ -44,7 +44,7 @@ class MLAgentsCheckpoint:
             (counter,) = content["global_step"].values()
             steps = max(int(counter), 0)
         status = read_status(path.parent.parent / STATUS_PATH)
-        lessons = {name: own.lesson_num for name, own in status.items() if own.lesson_num}
+        lessons = {name: entry.lesson_num for name, entry in status.items() if entry.lesson_num}
         elo = status.get(path.parent.name, Status()).elo
         return MLAgentsCheckpoint(path, steps, {"lessons": lessons, "elo": elo})
 

@@ -63,7 +63,9 @@ class _League:
 
     def restore(self, state: dict[str, Any], rng: np.random.Generator) -> None:
         blank = self.opponent.snapshot
-        self.window = [_Opponent(replace(blank, weights=own), elo) for own, elo in state["window"]]
+        self.window = [
+            _Opponent(replace(blank, weights=weights), elo) for weights, elo in state["window"]
+        ]
         self.elo, self.saved_at = state["elo"], state["saved_at"]
         self.began_turn_at = state["began_turn_at"]
         self.swap(rng)

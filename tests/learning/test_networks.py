@@ -5,7 +5,7 @@ from support import config
 from toys import Plane
 
 import demotools
-from demotools.policy.encoders.vision import LEAST_SIDES
+from demotools.policy.encoders.vision import MIN_SIDES
 
 pytestmark = pytest.mark.long
 
@@ -47,12 +47,10 @@ def test_two_cameras(trainer, actions):
     assert learned_return(trainer, CAMERA, {"actions": actions, "cameras": 2, "size": 20}) >= 0.9
 
 
-@pytest.mark.parametrize(
-    ("encoder", "cell"), list(zip(LEAST_SIDES, SECOND + FIRST[:2], strict=True))
-)
+@pytest.mark.parametrize(("encoder", "cell"), list(zip(MIN_SIDES, SECOND + FIRST[:2], strict=True)))
 def test_one_camera_with_each_encoder(encoder, cell):
     trainer, actions = cell
-    kwargs = {"actions": actions, "cameras": 1, "size": max(LEAST_SIDES[encoder], 5)}
+    kwargs = {"actions": actions, "cameras": 1, "size": max(MIN_SIDES[encoder], 5)}
     assert learned_return(trainer, CAMERA, kwargs, {"vis_encode_type": encoder}) >= 0.9
 
 

@@ -15,7 +15,7 @@ from bc.batches import BatchMaker
 from bc.loss import cloning_loss
 from bc.samplers import sampler_for
 from demotools import DemotoolsError, ObservationSpec
-from demotools.policy.encoders.vision import LEAST_SIDES
+from demotools.policy.encoders.vision import MIN_SIDES
 from demotools.policy.normalizer import EncoderInputs
 from demotools.policy.recurrent import RecurrentState
 from demotools.rl.batch import CRITIC, POLICY, next_obs, obs, to_batch
@@ -25,9 +25,9 @@ from demotools.rollout.policy_actor import PolicyActor
 TASK = "Goal1DMemory-v0"
 
 
-@pytest.mark.parametrize("encoder", [name for name, side in LEAST_SIDES.items() if side > 1])
+@pytest.mark.parametrize("encoder", [name for name, side in MIN_SIDES.items() if side > 1])
 def test_an_image_too_small_for_its_encoder_is_refused_with_those_that_fit(encoder):
-    side = LEAST_SIDES[encoder]
+    side = MIN_SIDES[encoder]
     policy = policy_of([ObservationSpec((3, side, side))], vis_encode_type=encoder)
     assert len(played(policy, decisions(policy.spec, 2))) == 2
     small = type(

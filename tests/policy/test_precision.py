@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from demotools.policy import precision
-from demotools.policy.encoders.vision import LEAST_SIDES, image_encoder
+from demotools.policy.encoders.vision import MIN_SIDES, image_encoder
 from demotools.policy.layers import Dropout, ResidualMLP
 
 
@@ -26,7 +26,7 @@ def assert_only_rounding_differs(module, inputs):
 
 
 @pytest.mark.parametrize("shape", [(3, 84, 84), (1, 39, 46)])
-@pytest.mark.parametrize("kind", LEAST_SIDES)
+@pytest.mark.parametrize("kind", MIN_SIDES)
 def test_cameras(kind, shape):
     images = torch.randint(256, (3, *shape), dtype=torch.uint8)
     assert_only_rounding_differs(image_encoder(kind, shape, 8), images)

@@ -94,7 +94,7 @@ def test_a_model_with_memory_follows_each_episode():
 
 
 def test_a_large_recording_is_sampled_and_says_so(browser, monkeypatch):
-    monkeypatch.setattr(overview, "MOST_LISTED", 10)
+    monkeypatch.setattr(overview, "MAX_LISTED", 10)
     monkeypatch.setattr(playback, "_FRAME_BYTES", 10_000)
     demotools.record("Goal1DCamera-v0", "e.demo", "random", 40, seed=0)
     demotools.write_report("e.demo", "r.html")

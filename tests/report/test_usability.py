@@ -67,7 +67,7 @@ def test_back_and_reload_keep_the_ticks_on_their_episodes(browser, report, sorts
 
 def test_a_sampled_episode_names_the_step_of_its_frame_and_keeps_its_rewards(browser, monkeypatch):
     monkeypatch.setattr(playback, "_FRAME_BYTES", 4000)
-    monkeypatch.setattr(playback, "_MOST_STEPS", 60)
+    monkeypatch.setattr(playback, "_MAX_STEPS", 60)
     frames = np.arange(250, dtype=np.uint8)[:, None, None, None] * np.ones((24, 24, 3), np.uint8)
     rewards = 5.0 * (np.arange(250) == 101)
     demos = Demonstrations.from_arrays(frames, np.arange(250.0)[:, None] / 250, rewards)

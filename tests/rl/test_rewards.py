@@ -59,7 +59,8 @@ def test_novelty_finds_a_reward_that_chance_does_not(name):
 
 @pytest.mark.long
 def test_the_documented_plugin_works():
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)
+    section = (ROOT / "docs/python.md").read_text().partition("## Your own reward signal")[2]
+    blocks = re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL)
     code, project, section = (dict(blocks)[language] for language in ("python", "toml", "yaml"))
     Path("calm.py").write_text(code)
     # What pip makes of the project file.

@@ -24,11 +24,11 @@ from demotools.spec import Array, SensorKind, differing_bounds
 
 logger = logging.getLogger(__name__)
 
-_MOST_SHOWN_STATES, _MOST_REACHED_STATES = 20_000, 4000
-_USUAL_PERCENTILE, _MARGIN, _LEAST_DISTANCE = 99, 1.25, 0.05
+_MAX_SHOWN_STATES, _MAX_REACHED_STATES = 20_000, 4000
+_USUAL_PERCENTILE, _MARGIN, _MIN_DISTANCE = 99, 1.25, 0.05
 _RANGE_MARGIN = 0.25  # Of the range that a value was shown in.
-_LEAST_GROUPS = 5
-_MOST_PLACES, _MOST_VALUES = 6, 3
+_MIN_GROUPS = 5
+_MAX_PLACES, _MAX_VALUES = 6, 3
 
 
 def compare(
@@ -36,8 +36,13 @@ def compare(
 ) -> dict[str, Any]:
     """Compare recordings, such as a person's, with others, such as an agent's.
 
-    Returns what `inspect` does of `against`, with the "unseen" states: those that it reaches and
-    `path` never shows.
+    Args:
+        path: A .demo file, a folder of them, `Demonstrations`, or a list of these.
+        against: The other recordings, in the same forms.
+        actions: Which record holds an observation's action: "next" or "same". None detects it.
+
+    Returns:
+        What `inspect` returns for `against`, with the "unseen" states that only it reaches.
     """
     return compare_loaded(load(path, actions), load(against, actions))
 
@@ -59,8 +64,8 @@ def compare_loaded(shown: Demonstrations, reached: Demonstrations) -> dict[str, 
 class _Coverage:
     def __init__(self, shown: Demonstrations, reached: Demonstrations) -> None:
         self._shown, self._reached, spec = shown, reached, shown.spec
-        self._shown_steps = sampled_steps(spec, shown.steps, _MOST_SHOWN_STATES)
-        self._steps = sampled_steps(spec, reached.steps, _MOST_REACHED_STATES)
+        self._shown_steps = sampled_steps(spec, shown.steps, _MAX_SHOWN_STATES)
+        self._steps = sampled_steps(spec, reached.steps, _MAX_REACHED_STATES)
         known, self._states = states_at(shown, self._shown_steps), states_at(reached, self._steps)
         self._known_states = known
         standardize = Standardizer.fitted(spec, known, beside=self._states)
@@ -81,20 +86,20 @@ class _Coverage:
         for index in self._shown.spec.sensors_of(SensorKind.VECTOR):
             column = self._shown.observations[index]
             values = np.nan_to_num(np.asarray(column)).reshape(len(column), -1)
-            own = self._sensors == index
-            low[own], high[own] = values.min(axis=0), values.max(axis=0)
+            is_of_sensor = self._sensors == index
+            low[is_of_sensor], high[is_of_sensor] = values.min(axis=0), values.max(axis=0)
         return low, high
 
     def _usual_distance(self) -> float:
         """How far the shown episodes lie from each other."""
         groups = self._shown.episode_of_step[self._shown_steps]
-        if len(self._shown) < _LEAST_GROUPS:
-            groups = self._shown_steps * _LEAST_GROUPS // self._shown.steps
-        rows = sampled_steps(self._shown.spec, len(groups), _MOST_REACHED_STATES)
+        if len(self._shown) < _MIN_GROUPS:
+            groups = self._shown_steps * _MIN_GROUPS // self._shown.steps
+        rows = sampled_steps(self._shown.spec, len(groups), _MAX_REACHED_STATES)
         _, distances = nearest(self._known[rows], self._known, groups=(groups[rows], groups))
         finite = distances[np.isfinite(distances)]
         usual = float(np.percentile(finite, _USUAL_PERCENTILE)) if finite.size else 0
-        return max(_MARGIN * usual, _LEAST_DISTANCE)
+        return max(_MARGIN * usual, _MIN_DISTANCE)
 
     def unseen(self) -> dict[str, Any]:
         limit = self._usual_distance()
@@ -116,7 +121,7 @@ class _Coverage:
         radius = max(2 * limit, 0.5 * np.sqrt(points.var(axis=0).mean()) if points.size else 0)
         is_near = (squares <= radius**2) | np.eye(len(rows), dtype=bool)
         is_left = np.ones(len(rows), bool)
-        for _ in range(_MOST_PLACES):
+        for _ in range(_MAX_PLACES):
             if not is_left.any():
                 return
             counts = is_near[:, is_left].sum(axis=1) * is_left
@@ -128,7 +133,7 @@ class _Coverage:
         gaps = np.abs(state - nearest_state) / self._scale * self._is_vector
         if self._is_outside[row].any():
             gaps *= self._is_outside[row]
-        largest = [each for each in np.argsort(-gaps)[:_MOST_VALUES] if gaps[each] > gaps.max() / 2]
+        largest = [each for each in np.argsort(-gaps)[:_MAX_VALUES] if gaps[each] > gaps.max() / 2]
         values = [
             {
                 "sensor": int(self._sensors[column]),

@@ -7,12 +7,12 @@ import numpy as np
 
 from demotools.data.assessment.states import sampled_steps, state_sizes, states_at
 from demotools.data.demonstrations import Demonstrations
-from demotools.data.idle import equal_to_next, idle_steps
+from demotools.data.idle import frozen_steps
 from demotools.data.loading import concatenate
 from demotools.errors import DemotoolsError
 from demotools.spec import Array
 
-_MOST_STATES = 6000
+_MAX_STATES = 6000
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,8 @@ class Digest:
 
     @staticmethod
     def of(demos: Demonstrations) -> "Digest":
-        is_frozen = idle_steps(demos)
-        for column in demos.observations:
-            steps = np.flatnonzero(is_frozen)
-            is_frozen[steps] = equal_to_next(column, demos.observation_rows[steps])
-        sampled = sampled_steps(demos.spec, demos.steps, _MOST_STATES)
+        is_frozen = frozen_steps(demos)
+        sampled = sampled_steps(demos.spec, demos.steps, _MAX_STATES)
         try:
             states = states_at(demos, sampled)
         except DemotoolsError:  # A damaged frame, which the checks report.
@@ -43,6 +40,6 @@ class Digest:
             [first + part.sampled for first, part in zip(firsts, parts, strict=True)]
         )
         states = np.concatenate([part.states for part in parts])
-        kept = sampled_steps(demos.spec, len(sampled), _MOST_STATES) if len(sampled) else sampled
+        kept = sampled_steps(demos.spec, len(sampled), _MAX_STATES) if len(sampled) else sampled
         is_frozen = np.concatenate([part.is_frozen for part in parts])
         return Digest(demos, is_frozen, sampled[kept], states[kept])

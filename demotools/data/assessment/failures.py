@@ -6,16 +6,16 @@ from demotools.data.demonstrations import Demonstrations
 from demotools.episode import Ending
 from demotools.spec import Array
 
-_LEAST_EPISODES = 3
+_MIN_EPISODES = 3
 _OUTLIER_SPREADS = 4
-_MOST_ODD_SHARE = 0.25
+_MAX_ODD_SHARE = 0.25
 
 
 def low_returns(demos: Demonstrations) -> Array:
     """Episodes beyond a gap wider than the range of all better ones, and far outliers."""
     episodes = np.flatnonzero(_is_whole(demos) & np.isfinite(demos.returns))
     returns = demos.returns[episodes]
-    if len(returns) < _LEAST_EPISODES:
+    if len(returns) < _MIN_EPISODES:
         return episodes[:0]
     ranked = np.sort(returns)[::-1]
     gaps, counts = -np.diff(ranked), np.arange(1, len(ranked))
@@ -48,7 +48,7 @@ def odd_endings(demos: Demonstrations) -> tuple[Array, Ending]:
         for ending in (Ending.TRUNCATED, Ending.TERMINATED)
     )
     few, ending = min((timed_out, Ending.TRUNCATED), (ended, Ending.TERMINATED), key=_count)
-    return (few if len(few) <= _MOST_ODD_SHARE * (len(timed_out) + len(ended)) else few[:0]), ending
+    return (few if len(few) <= _MAX_ODD_SHARE * (len(timed_out) + len(ended)) else few[:0]), ending
 
 
 def _count(group: tuple[Array, Ending]) -> int:

@@ -1,4 +1,4 @@
-"""The flaws of a set of recordings, in words. docs/report.md states each rule."""
+"""The flaws of a set of recordings, in words. docs/checking.md states each rule."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
@@ -10,16 +10,15 @@ from demotools.data.assessment.conflicts import find_conflicts
 from demotools.data.assessment.digest import Digest
 from demotools.data.assessment.failures import low_returns, odd_endings
 from demotools.data.demonstrations import Demonstrations
-from demotools.data.idle import LONG_IDLE, idle_steps, stretches
+from demotools.data.idle import long_idle_stretches
 from demotools.data.keys import levels_of, nearest_level
 from demotools.data.text import counted, index_ranges, number
 from demotools.episode import Ending
 from demotools.spec import Array
 
 _ENOUGH = ((20, 60), (5, 500), (1, 5000))  # Episodes and steps. Any one pair will do.
-_LONG_FREEZE = 30
 _RARE_USES, _RARE_SHARE = 10, 0.02
-_MOST_NAMED, _MOST_PLACES = 5, 3
+_MAX_NAMED, _MAX_PLACES = 5, 3
 
 
 @dataclass(frozen=True)
@@ -90,17 +89,14 @@ def _failed_takes(demos: Demonstrations) -> Iterator[Flaw]:
             + f" with `demotools select --drop {index_ranges(failed, ',')}`" * (len(failed) <= 40)
             + ".",
             failed.tolist(),
-            _places(demos, demos.first_steps[failed[:_MOST_PLACES]]),
+            _places(demos, demos.first_steps[failed[:_MAX_PLACES]]),
         )
 
 
 def _idle(digest: Digest) -> Iterator[Flaw]:
     demos = digest.demos
-    firsts, lengths = stretches(demos, idle_steps(demos))
-    frozen = np.append(0, digest.is_frozen.cumsum())
-    is_long = (lengths >= LONG_IDLE) | (frozen[firsts + lengths] - frozen[firsts] >= _LONG_FREEZE)
-    if is_long.any():
-        firsts, lengths = firsts[is_long], lengths[is_long]
+    firsts, lengths = long_idle_stretches(demos, digest.is_frozen)
+    if len(firsts):
         episodes = np.unique(demos.episode_of_step[firsts])
         yield Flaw(
             "idle",
@@ -108,7 +104,7 @@ def _idle(digest: Digest) -> Iterator[Flaw]:
             f"{_episodes(episodes)}, which is {lengths.sum() / demos.steps:.0%} of all steps.",
             "A clone may learn to stand still. Remove them with `demotools edit --trim-idle`.",
             episodes.tolist(),
-            _places(demos, firsts[np.argsort(-lengths, kind="stable")[:_MOST_PLACES]]),
+            _places(demos, firsts[np.argsort(-lengths, kind="stable")[:_MAX_PLACES]]),
         )
 
 
@@ -140,14 +136,14 @@ def _rare_actions(demos: Demonstrations) -> Iterator[Flaw]:
     if rare:
         rare.sort(key=lambda each: len(each[1]))
         named = [f"{name} is used {counted(len(uses), 'time')}" for name, uses in rare]
-        more = [f"and so are {len(rare) - _MOST_NAMED:,} more"] * (len(rare) > _MOST_NAMED)
+        more = [f"and so are {len(rare) - _MAX_NAMED:,} more"] * (len(rare) > _MAX_NAMED)
         yield Flaw(
             "rare-actions",
-            f"Rare actions: {'; '.join(named[:_MOST_NAMED] + more)}.",
+            f"Rare actions: {'; '.join(named[:_MAX_NAMED] + more)}.",
             f"If that is more than a slip, record at least {_RARE_USES} uses of each, in varied "
             "situations.",
             np.unique(demos.episode_of_step[np.concatenate([uses for _, uses in rare])]).tolist(),
-            _places(demos, np.array([uses[0] for _, uses in rare[:_MOST_PLACES]])),
+            _places(demos, np.array([uses[0] for _, uses in rare[:_MAX_PLACES]])),
         )
 
 

@@ -11,15 +11,15 @@ from demotools.spec import Array, BehaviorSpec, ObservationSpec, SensorKind
 
 _CELLS_A_SIDE = 12  # A picture is averaged down to at most so many.
 _VALUES_AT_ONCE = 2**22
-_MOST_FRAMES, _MOST_FRAME_VALUES, _MOST_STATE_VALUES = 2000, 2**26, 2**23
+_MAX_FRAMES, _MAX_FRAME_VALUES, _MAX_STATE_VALUES = 2000, 2**26, 2**23
 _LARGEST = 1e15  # Its square still fits in a float32.
 
 
 def sampled_steps(spec: BehaviorSpec, steps: int, most: int) -> Array:
     """Fewer where sensors are large. At random, since an even stride could follow the episodes."""
     if pixels := sum(sensor.size for sensor in spec.sensors_of(SensorKind.IMAGE).values()):
-        most = min(most, _MOST_FRAMES, _MOST_FRAME_VALUES // pixels)
-    most = min(most, _MOST_STATE_VALUES // max(sum(state_sizes(spec)), 1), steps)
+        most = min(most, _MAX_FRAMES, _MAX_FRAME_VALUES // pixels)
+    most = min(most, _MAX_STATE_VALUES // max(sum(state_sizes(spec)), 1), steps)
     return np.sort(np.random.default_rng(0).choice(steps, max(most, 1), replace=False))
 
 
@@ -81,10 +81,10 @@ class Standardizer:
             scale[~changes] = np.abs(beside - states[0]).max(axis=0)[~changes]
             changes = scale > 0
         for sensor, size in zip(spec.observation_specs, state_sizes(spec), strict=True):
-            own = slice(first, first := first + size)
-            if sensor.kind is SensorKind.IMAGE and changes[own].any():
+            part = slice(first, first := first + size)
+            if sensor.kind is SensorKind.IMAGE and changes[part].any():
                 # One scale for a picture, or a flicker would weigh as much as a moving object.
-                scale[own] = np.sqrt(np.square(scale[own][changes[own]]).mean())
+                scale[part] = np.sqrt(np.square(scale[part][changes[part]]).mean())
         columns = np.flatnonzero(changes & (scale > 0))
         return Standardizer(columns, states[:, columns].mean(axis=0, dtype=float), scale[columns])
 

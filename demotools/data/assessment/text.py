@@ -38,7 +38,7 @@ def comparison_rows(first: dict[str, Any], second: dict[str, Any]) -> Iterator[t
         ]
         by_gap = sorted(range(size), key=lambda choice: -abs(shares[0][choice] - shares[1][choice]))
         for choice in sorted(by_gap[:8]):
-            yield f"branch {branch} = {choice}", *(f"{own[choice]:.1%}" for own in shares)
+            yield f"branch {branch} = {choice}", *(f"{side[choice]:.1%}" for side in shares)
 
 
 def unseen_headline(first: dict[str, Any], second: dict[str, Any]) -> str:

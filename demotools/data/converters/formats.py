@@ -111,7 +111,7 @@ def find_source(path: Path) -> tuple[Path, str]:
     if path.is_file():
         if kind := _kind_named(path) or _READ_ONLY_SUFFIXES.get(path.suffix.lower()):
             return path, kind
-        suffixes = dict.fromkeys(suffix for own in FORMATS.values() for suffix in own.suffixes)
+        suffixes = dict.fromkeys(suffix for entry in FORMATS.values() for suffix in entry.suffixes)
         raise DemotoolsError(
             f"{path} has a name that tells no format. Make it end in one of {', '.join(suffixes)}."
         )
@@ -157,7 +157,7 @@ def _files_of(folder: Path, kind: str) -> list[Path]:
 
 def _kind_named(path: Path) -> str | None:
     return next(
-        (name for name, own in FORMATS.items() if path.suffix.lower() in own.suffixes), None
+        (name for name, entry in FORMATS.items() if path.suffix.lower() in entry.suffixes), None
     )
 
 

@@ -27,9 +27,9 @@ def write(catalog: Catalog, output: Path) -> dict[str, Any]:
             action.ClearField("vector_actions_deprecated")
         if mask := pair.agent_info.action_mask:  # ML-Agents ignores a mask of another length.
             mask[:] = [*mask, *[False] * spec.mask_size][: spec.mask_size]
-        for observation, own in zip(pair.agent_info.observations, properties, strict=True):
-            if len(observation.dimension_properties) != len(own):
-                observation.dimension_properties[:] = own
+        for observation, axes in zip(pair.agent_info.observations, properties, strict=True):
+            if len(observation.dimension_properties) != len(axes):
+                observation.dimension_properties[:] = axes
             if mapping := observation.compressed_channel_mapping:
                 mapping.extend([-1] * (3 * count_pngs(observation.compressed_data) - len(mapping)))
 

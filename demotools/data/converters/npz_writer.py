@@ -24,9 +24,9 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
 
     columns: dict[str, list[Any]] = {}
     for index in range(len(episodes[0].observations)):
-        own = [(each.observations[index], range(len(each) + 1)) for each in episodes]
-        columns[f"obs_{index}"] = [LazyRows(column, rows[:-1]) for column, rows in own]
-        columns[f"final_obs_{index}"] = [LazyRows(column, rows[-1:]) for column, rows in own]
+        parts = [(each.observations[index], range(len(each) + 1)) for each in episodes]
+        columns[f"obs_{index}"] = [LazyRows(column, rows[:-1]) for column, rows in parts]
+        columns[f"final_obs_{index}"] = [LazyRows(column, rows[-1:]) for column, rows in parts]
     columns |= {
         "continuous_actions": [episode.actions.continuous for episode in episodes],
         "discrete_actions": [episode.actions.discrete for episode in episodes],

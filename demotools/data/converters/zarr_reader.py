@@ -89,8 +89,10 @@ class _ChunkCache:
         self._rows, self._values = range(0), np.empty(0)
 
     def __getitem__(self, rows: slice) -> Array:
-        own, size = range(self.shape[0])[rows], self._array.chunks[0]
-        if own.start < self._rows.start or own.stop > self._rows.stop:
-            self._rows = range(own.start - own.start % size, own.stop + -own.stop % size)
+        wanted, size = range(self.shape[0])[rows], self._array.chunks[0]
+        if wanted.start < self._rows.start or wanted.stop > self._rows.stop:
+            self._rows = range(
+                wanted.start - wanted.start % size, wanted.stop + -wanted.stop % size
+            )
             self._values = self._array[self._rows.start : self._rows.stop]
-        return self._values[own.start - self._rows.start : own.stop - self._rows.start]
+        return self._values[wanted.start - self._rows.start : wanted.stop - self._rows.start]

@@ -42,9 +42,29 @@ def edit(
     image_order: ImageOrder | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
-    """Write a changed copy, and return its counts. docs/toolbox.md describes each change.
+    """Write a changed copy. Sensors are given by their index or name in the input.
 
-    Sensors are given by their index or name in the input.
+    Args:
+        path: A .demo file, a folder of them, `Demonstrations`, or a list of these.
+        output: The .demo file to write.
+        trim_idle: Remove idle steps, wherever that makes no false transition.
+        max_idle: The same, but keep this many steps of each idle stretch.
+        name: The demonstration's new name.
+        behavior: The behavior's new name.
+        scale_rewards: A factor for rewards and group rewards.
+        scale_actions: One factor for all continuous actions, or one for each.
+        sensors: Keep only these, in this order. "pad:N" adds a sensor of N zeros.
+        drop_sensors: Remove these.
+        rename_sensors: New names, by sensor.
+        sensor_values: By sensor, its new values as old indices, such as "2,0-1,pad:3".
+        continuous: The new continuous actions as old indices, such as "1,0,pad".
+        branches: The same for the branches. ":N" gives a branch its size.
+        actions: Which record holds an observation's action: "next" or "same". None detects it.
+        image_order: How the input stores uncompressed images: "chw" or "hwc".
+        force: Replace an existing output.
+
+    Returns:
+        The new file's counts.
     """
     if max_idle is not None and max_idle < 0:
         raise DemotoolsError(f"max_idle cannot be negative, as {max_idle} is.")

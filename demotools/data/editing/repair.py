@@ -42,10 +42,17 @@ def repair(
     actions: ActionLayout | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
-    """Copy the whole records of `path` to `output`, under a true header.
+    """Copy the whole records of a damaged file to a new one, under a true header.
 
-    `like` is a sound recording of the same agent, whose header stands in for a lost one. Returns
-    the new file's counts, the byte ranges that were "lost", and "notes" on what was done.
+    Args:
+        path: The damaged .demo file.
+        output: The .demo file to write.
+        like: A sound recording of the same agent, whose header stands in for a lost one.
+        actions: Which record holds an observation's action: "next" or "same". None detects it.
+        force: Replace an existing output.
+
+    Returns:
+        The new file's counts, the byte ranges that were "lost", and "notes" on what was done.
     """
     require_layout(actions)
     source, target = Path(path), Path(output)
@@ -129,7 +136,7 @@ class _Damaged:
         return None
 
     def _choose_brain(
-        self, own: pb.BrainParametersProto | None, like: DemoFile | None
+        self, stored_brain: pb.BrainParametersProto | None, like: DemoFile | None
     ) -> pb.BrainParametersProto:
         if like:
             if not self._suits(like.spec.action_spec):
@@ -139,8 +146,8 @@ class _Damaged:
                 )
             self.notes.append(f"The behavior's name and actions were taken from {like.path}.")
             return like.header.brain
-        if own is not None and self._suits(read_action_spec(own)):
-            return own
+        if stored_brain is not None and self._suits(read_action_spec(stored_brain)):
+            return stored_brain
         try:
             guess = self._guess_actions()
         except FormatError as error:

@@ -108,8 +108,8 @@ def action_reshaping(
     _restate_header(catalog, ActionSpec(len(axes), tuple(size for _, size in kept), starts), axes)
     choices: list[int] = []
     for source, size in kept:
-        own = range(0) if source == PAD else range(old.mask_size)[old.branch_slices[source]]
-        choices += [*own, *[PAD] * (size - len(own))]
+        old_columns = range(0) if source == PAD else range(old.mask_size)[old.branch_slices[source]]
+        choices += [*old_columns, *[PAD] * (size - len(old_columns))]
 
     def reshape(pair: Pair) -> None:
         action, mask = pair.action_info, pair.agent_info.action_mask

@@ -28,7 +28,17 @@ _RETURN_TOLERANCE = 1e-6
 def merge(
     path: Recordings, output: StrPath, *, actions: ActionLayout | None = None, force: bool = False
 ) -> dict[str, Any]:
-    """Write all episodes of the recordings to one file. Returns its counts."""
+    """Write all episodes of the recordings to one file.
+
+    Args:
+        path: A .demo file, a folder of them, `Demonstrations`, or a list of these.
+        output: The .demo file to write.
+        actions: Which record holds an observation's action: "next" or "same". None detects it.
+        force: Replace an existing output.
+
+    Returns:
+        The new file's counts.
+    """
     return select(path, output, actions=actions, force=force)
 
 
@@ -47,10 +57,24 @@ def select(
     actions: ActionLayout | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
-    """Write the episodes that meet every condition, in their order. Returns the file's counts.
+    """Write the episodes that meet every condition, in their order.
 
-    `episodes` and `drop` are indices from 0, or text such as "0,3,5-9". `best` then keeps that
-    many with the highest returns.
+    Args:
+        path: A .demo file, a folder of them, `Demonstrations`, or a list of these.
+        output: The .demo file to write.
+        episodes: Keep only these: indices from 0, or text such as "0,3,5-9".
+        drop: Leave these out, given in the same way.
+        min_return: The lowest return to keep.
+        max_return: The highest return to keep.
+        min_length: The fewest steps to keep.
+        max_length: The most steps to keep.
+        ending: "terminated", "truncated" or "unfinished".
+        best: Of those that remain, keep this many with the highest returns.
+        actions: Which record holds an observation's action: "next" or "same". None detects it.
+        force: Replace an existing output.
+
+    Returns:
+        The new file's counts.
     """
     endings = _endings(ending)
     if best is not None and best < 1:
@@ -130,10 +154,19 @@ def split(
     actions: ActionLayout | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
-    """Deal whole episodes at random to several files. Returns the "seed", and their "outputs".
+    """Deal whole episodes at random to several files.
 
-    `fractions` has one share per output, and the last may be left out. By default two outputs get
-    0.8 and 0.2, and more get equal shares.
+    Args:
+        path: A .demo file, a folder of them, `Demonstrations`, or a list of these.
+        outputs: The .demo files to write.
+        fractions: One share per output; the last may be left out. By default two outputs get 0.8
+            and 0.2, and more get equal shares.
+        seed: By default, a new one is drawn.
+        actions: Which record holds an observation's action: "next" or "same". None detects it.
+        force: Replace an existing output.
+
+    Returns:
+        The "seed", and the counts of the "outputs".
     """
     targets = as_paths(outputs)
     shares = _shares(fractions, len(targets))

@@ -47,8 +47,8 @@ class LazyRows:
     def __getitem__(self, rows: slice) -> Array:
         start, stop, _ = rows.indices(len(self))
         with self.origin.reading() if self.origin else nullcontext():
-            own = self.rows[start:stop]
-            parts = [np.asarray(self.stored[own.start : own.stop])] if own else []
+            wanted = self.rows[start:stop]
+            parts = [np.asarray(self.stored[wanted.start : wanted.stop])] if wanted else []
             if self.final is not None and start < stop == len(self):
                 parts.append(self.final)
             return self.decode(parts[0] if len(parts) == 1 else np.concatenate(parts))
@@ -112,10 +112,10 @@ class SpooledRows:
         self.shape, self.dtype = (len(self) + len(rows), *rows.shape[1:]), rows.dtype
 
     def __getitem__(self, rows: slice) -> Array:
-        own, size = range(len(self))[rows], math.prod(self.shape[1:])
-        offset = own.start * size * self.dtype.itemsize
-        values = np.fromfile(self._path, self.dtype, len(own) * size, offset=offset)
-        return values.reshape(len(own), *self.shape[1:])
+        wanted, size = range(len(self))[rows], math.prod(self.shape[1:])
+        offset = wanted.start * size * self.dtype.itemsize
+        values = np.fromfile(self._path, self.dtype, len(wanted) * size, offset=offset)
+        return values.reshape(len(wanted), *self.shape[1:])
 
     def reshape(self, *shape: int) -> "SpooledRows":
         reshaped = copy(self)

@@ -17,7 +17,7 @@ _THRUST = 0.012
 _DRAG = 0.18
 _GRAB_RADIUS = 0.15
 _DOCK_RADIUS = 0.2
-_LEAST_SEPARATION = 0.7
+_MIN_SEPARATION = 0.7
 _FRAME_SIZE = 256
 
 
@@ -50,10 +50,7 @@ class Salvage(gym.Env[Array, Any]):
         while True:
             points = self.np_random.uniform(-0.8, 0.8, (3, 2)).tolist()
             self._ship, self._crate, self._dock = (complex(x, y) for x, y in points)
-            if (
-                min(abs(self._ship - self._crate), abs(self._crate - self._dock))
-                > _LEAST_SEPARATION
-            ):
+            if min(abs(self._ship - self._crate), abs(self._crate - self._dock)) > _MIN_SEPARATION:
                 break
         self._header = cmath.rect(1, self.np_random.uniform(-math.pi, math.pi))
         self._velocity, self._carrying = 0j, False

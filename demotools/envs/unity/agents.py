@@ -46,10 +46,10 @@ class UnityBehavior:
 
     def _columns(self, infos: Infos) -> dict[str, Any]:
         seen = [info.observations[:] for info in infos]
-        if any(len(own) != len(self._sensors) for own in seen):
+        if any(len(sensors) != len(self._sensors) for sensors in seen):
             raise FormatError("the agents of one behavior have different sensors")
         observations = [
-            _rows(sensor, [own[index] for own in seen])
+            _rows(sensor, [sensors[index] for sensors in seen])
             for index, sensor in enumerate(self._sensors)
         ]
         return {

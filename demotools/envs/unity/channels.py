@@ -31,7 +31,9 @@ def engine_messages(options: UnityOptions) -> bytes:
         struct.pack("<i", options.target_frame_rate),
         struct.pack("<i", options.capture_frame_rate),
     ]
-    return b"".join(_framed(_ENGINE, struct.pack("<i", i) + own) for i, own in enumerate(settings))
+    return b"".join(
+        _framed(_ENGINE, struct.pack("<i", i) + setting) for i, setting in enumerate(settings)
+    )
 
 
 def parameter_message(name: str, distribution: Distribution) -> bytes:

@@ -62,8 +62,8 @@ class UnityEnv(AgentEnv):
 
     def step(self, actions: Mapping[str, ActionBuffers]) -> Mapping[str, Steps]:
         message = pb.UnityMessageProto()
-        for behavior, own in actions.items():
-            write_actions(own, message.unity_input.rl_input.agent_actions[behavior])
+        for behavior, buffers in actions.items():
+            write_actions(buffers, message.unity_input.rl_input.agent_actions[behavior])
         return self._exchange(message)
 
     def _shake_hands(self, seed: int) -> None:

@@ -13,7 +13,7 @@ from demotools.format.generated import unity_pb2 as pb
 GOES_ON = 200
 _QUIT = pb.UnityMessageProto(header=pb.HeaderProto(status=400)).SerializeToString()
 _SERVICE = "communicator_objects.UnityToExternalProto"
-_MOST_MESSAGE_BYTES = 2**30
+_MAX_MESSAGE_BYTES = 2**30
 
 
 class Link:
@@ -28,7 +28,7 @@ class Link:
             [grpc.method_handlers_generic_handler(_SERVICE, methods)],
             options=[
                 ("grpc.so_reuseport", 0),
-                ("grpc.max_receive_message_length", _MOST_MESSAGE_BYTES),
+                ("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES),
             ],
         )
         self._server.add_insecure_port(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")

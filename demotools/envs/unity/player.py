@@ -39,18 +39,18 @@ class Player:
         assert options.player is not None
         if not os.access(options.player, os.X_OK):
             raise DemotoolsError(f"{options.player} may not be run. Allow it with `chmod +x`.")
-        own = options.env_args or []
+        part = options.env_args or []
         arguments = ["--mlagents-port", str(options.port(worker))]
         if not options.has_graphics(worker):
             arguments = ["-nographics", "-batchmode", *arguments]
         self.log: Path | None = None
-        if options.log_folder and "-logfile" not in map(str.lower, own):
+        if options.log_folder and "-logfile" not in map(str.lower, part):
             options.log_folder.mkdir(parents=True, exist_ok=True)
             self.log = options.log_folder / f"Player-{worker}.log"
             arguments += ["-logFile", str(self.log)]
         watchdog = [sys.executable, "-I", "-S", str(Path(__file__).with_name("watchdog.py"))]
         self._watchdog = subprocess.Popen(
-            [*watchdog, str(options.player), *arguments, *own],
+            [*watchdog, str(options.player), *arguments, *part],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -12,7 +12,7 @@ from demotools.policy.onnx.graph import FLOAT, OnnxGraph
 
 _HEADS = 4
 _ABSENT_SCORE = -1e4
-_MOST_HEAD_UNITS = 32
+_MAX_HEAD_UNITS = 32
 
 
 class MultiHeadAttention(nn.Module):
@@ -68,7 +68,7 @@ class EntityAttention(MultiHeadAttention):
     def __init__(
         self, shapes: Sequence[tuple[int, ...]], context_size: int, hidden_units: int
     ) -> None:
-        head_units = min(math.ceil(hidden_units / _HEADS), _MOST_HEAD_UNITS)
+        head_units = min(math.ceil(hidden_units / _HEADS), _MAX_HEAD_UNITS)
         super().__init__(units := _HEADS * head_units, math.sqrt(head_units))
         self.embeddings = nn.ModuleList(linear(size, units, gain=2.0) for _, size in shapes)
         self.context = linear(context_size, units) if context_size else None
@@ -99,8 +99,8 @@ class EntityAttention(MultiHeadAttention):
         ]
         entities = graph.concat(embedded)
         if self.context is not None:
-            own = graph.layer(self.context, context)
-            entities = op("Add", entities, graph.reshape(own, 1, units))
+            part = graph.layer(self.context, context)
+            entities = op("Add", entities, graph.reshape(part, 1, units))
         entities = graph.reshape(graph.swish(entities), units)
         mixed = self.attend_to_onnx(graph, entities, present, count)
         entities = graph.swish(op("Add", entities, mixed))

@@ -11,7 +11,7 @@ from demotools.policy.layers import Residual, initialize, linear
 from demotools.policy.normalizer import as_floats
 from demotools.policy.precision import bfloat16, may_use_bfloat16
 
-LEAST_SIDES = {"nature_cnn": 36, "simple": 20, "resnet": 15, "match3": 5, "fully_connected": 1}
+MIN_SIDES = {"nature_cnn": 36, "simple": 20, "resnet": 15, "match3": 5, "fully_connected": 1}
 
 # Channels, kernel and stride of each layer.
 _CONVOLUTIONS = {
@@ -22,7 +22,7 @@ _CONVOLUTIONS = {
 }
 _RESNET_CHANNELS = (16, 32, 32)
 _RECTIFIER_GAIN = math.sqrt(2)
-_LEAST_BFLOAT16_PIXELS, _PATCH = 1024, 4
+_MIN_BFLOAT16_PIXELS, _PATCH = 1024, 4
 
 
 class ImageTooSmallError(DemotoolsError):
@@ -35,7 +35,7 @@ class CameraEncoder(nn.Sequential):
     def forward(self, images: Tensor) -> Tensor:
         if images.dtype != torch.uint8:
             return super().forward(images)
-        if not may_use_bfloat16(images) or images.shape[2:].numel() < _LEAST_BFLOAT16_PIXELS:
+        if not may_use_bfloat16(images) or images.shape[2:].numel() < _MIN_BFLOAT16_PIXELS:
             return super().forward(as_floats(images))
         first, *others = self
         with bfloat16():
@@ -74,12 +74,12 @@ def _patch_order(channels: int, rows: int, columns: int) -> Tensor:
 
 
 def encoders_that_fit(shape: tuple[int, ...]) -> list[str]:
-    return [name for name, side in LEAST_SIDES.items() if min(shape[1:]) >= side]
+    return [name for name, side in MIN_SIDES.items() if min(shape[1:]) >= side]
 
 
 def image_encoder(kind: str, shape: tuple[int, ...], outputs: int) -> nn.Sequential:
     if kind not in (fitting := encoders_that_fit(shape)):
-        least = LEAST_SIDES[kind]
+        least = MIN_SIDES[kind]
         raise ImageTooSmallError(
             f"network_settings.vis_encode_type: '{kind}' needs images of at least {least}x{least} "
             f"pixels, and one sensor has {shape[1]}x{shape[2]}. Use {' or '.join(fitting)}, or a "

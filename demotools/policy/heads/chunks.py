@@ -169,7 +169,7 @@ class ChunkHead(KeysHead):
         keys, changed = super().to_onnx(graph, features, masks, state, deterministic)
         logits = graph.layer(self.candidate_logits, features)
         chosen, error = dithering.choose_to_onnx(graph, logits, state[_ERROR], self._shape[0])
-        plan, own = self._plan_to_onnx(graph, features, chosen), {_ERROR: error}
+        plan, of_plan = self._plan_to_onnx(graph, features, chosen), {_ERROR: error}
         axes, queued = len(self.smooth_axes), self._settings.n_action_steps - 1
         if queued:
             is_queued = graph.columns(state[_CURSOR], slice(0, 1))
@@ -185,7 +185,7 @@ class ChunkHead(KeysHead):
                 )
 
             plan = unless_queued(plan, padded(state[_CHUNK], 0, queued * axes, axes))
-            own = {
+            of_plan = {
                 _CHUNK: graph.columns(plan, slice(axes, (queued + 1) * axes)),
                 _CURSOR: unless_queued(1.0, padded(state[_CURSOR], 1, queued, 1)),
                 _ERROR: unless_queued(error, state[_ERROR]),
@@ -193,7 +193,7 @@ class ChunkHead(KeysHead):
         continuous = graph.dense(graph.columns(plan, slice(0, axes)), self.placement)
         if keys.continuous:
             continuous = graph.op("Add", continuous, keys.continuous)
-        return Action(continuous, keys.discrete), {**changed, **own}
+        return Action(continuous, keys.discrete), {**changed, **of_plan}
 
     def _plan_to_onnx(self, graph: OnnxGraph, features: str, one_hot: str) -> str:
         """Only the steps that are played."""

@@ -53,8 +53,10 @@ class KeysHead(ActionHead):
         self.state_sizes = {_ERROR: self.branches.choices}
         # From the one-hot levels to the continuous actions.
         values = torch.zeros(spec.continuous_size, sum(sizes))
-        for (axis, own), columns in zip(self._levels.items(), self.branches.slices, strict=False):
-            values[axis, columns] = torch.tensor(own)
+        for (axis, levels), columns in zip(
+            self._levels.items(), self.branches.slices, strict=False
+        ):
+            values[axis, columns] = torch.tensor(levels)
         self.register_buffer("level_values", values, persistent=False)
 
     def _choices(self, features: Tensor, masks: Tensor) -> MultiCategorical:
@@ -74,8 +76,10 @@ class KeysHead(ActionHead):
 
     def loss(self, features: Tensor, targets: ActionTargets) -> Tensor:
         nearest = [
-            (targets.continuous[:, axis, None] - self.level_values[axis, own]).abs().argmin(1, True)
-            for axis, own in zip(self._levels, self.branches.slices, strict=False)
+            (targets.continuous[:, axis, None] - self.level_values[axis, branch])
+            .abs()
+            .argmin(1, True)
+            for axis, branch in zip(self._levels, self.branches.slices, strict=False)
         ]
         labels = torch.cat([*nearest, targets.discrete], dim=1)
         total = self._choices(features, targets.masks).cross_entropy(labels).sum(dim=1)
@@ -91,8 +95,8 @@ class KeysHead(ActionHead):
         if not self.branches.choices:
             return self._action(logits), {}
         results = [
-            dithering.choose(logits[:, own], state[_ERROR][:, own], deterministic)
-            for own in self.branches.slices
+            dithering.choose(logits[:, branch], state[_ERROR][:, branch], deterministic)
+            for branch in self.branches.slices
         ]
         one_hot, error = (torch.cat(parts, dim=1) for parts in zip(*results, strict=True))
         return self._action(one_hot), {_ERROR: error}
@@ -115,9 +119,9 @@ class KeysHead(ActionHead):
         masked = self.branches.masked_to_onnx(graph, logits, masks)
         results = [
             dithering.choose_to_onnx(
-                graph, each, graph.columns(state[_ERROR], own), own.stop - own.start
+                graph, each, graph.columns(state[_ERROR], branch), branch.stop - branch.start
             )
-            for each, own in zip(masked, self.branches.slices, strict=True)
+            for each, branch in zip(masked, self.branches.slices, strict=True)
         ]
         one_hots: Sequence[str]
         one_hots, errors = zip(*results, strict=True)

@@ -18,7 +18,7 @@ from demotools.policy.onnx.graph import FLOAT, OnnxGraph
 from demotools.spec import BehaviorSpec, SensorKind
 
 _ATTENTION_UNITS = 128
-_LEAST_SQUARES = 0.01  # An entity whose squares sum to less is padding.
+_MIN_SQUARES = 0.01  # An entity whose squares sum to less is padding.
 
 
 class HyperLayer(nn.Module):
@@ -53,7 +53,7 @@ class ResidualSelfAttention(MultiHeadAttention):
         self.norm = nn.LayerNorm(units, elementwise_affine=False)
 
     def forward(self, buffers: Sequence[Tensor], context: Tensor) -> Tensor:
-        present = torch.cat([rows.square().sum(dim=2) >= _LEAST_SQUARES for rows in buffers], 1)
+        present = torch.cat([rows.square().sum(dim=2) >= _MIN_SQUARES for rows in buffers], 1)
         shared = (self.context(context) if self.context else context)[:, None]
         entities = [
             embed(torch.cat([shared.expand(-1, rows.shape[1], -1), rows], dim=2))
@@ -66,14 +66,14 @@ class ResidualSelfAttention(MultiHeadAttention):
     def to_onnx(self, graph: OnnxGraph, buffers: Sequence[str], context: str) -> str:
         op, units, count = graph.op, _ATTENTION_UNITS, sum(rows for rows, _ in self._shapes)
         squares = graph.concat([op("ReduceSum", op("Mul", b, b), axes=[2]) for b in buffers])
-        present = op("Sub", 1, op("Cast", op("Less", squares, _LEAST_SQUARES), to=FLOAT))
+        present = op("Sub", 1, op("Cast", op("Less", squares, _MIN_SQUARES), to=FLOAT))
         entities = []
         for embed, name, (rows, size) in zip(self.embeddings, buffers, self._shapes, strict=True):
             assert isinstance(embed, nn.Linear)
-            own = graph.dense(
+            hidden = graph.dense(
                 graph.reshape(name, size), embed.weight[:, self._shared :], embed.bias
             )
-            entities.append(graph.reshape(own, rows, units))
+            entities.append(graph.reshape(hidden, rows, units))
             if self.context:
                 shared = graph.dense(graph.layer(self.context, context), embed.weight[:, :units])
                 entities[-1] = op("Add", entities[-1], graph.reshape(shared, 1, units))

@@ -33,8 +33,8 @@ class ActorGraph:
         firsts = [n for n in self._nodes if any(i.endswith("hypernet.0.bias") for i in n.input[1:])]
         goals = {name for node in firsts for name in self._sources(node)}
         sensors = (
-            replace(own, is_goal=f"obs_{index}" in goals, variable_length=len(own.shape) == 2)
-            for index, own in enumerate(spec.observation_specs)
+            replace(sensor, is_goal=f"obs_{index}" in goals, variable_length=len(sensor.shape) == 2)
+            for index, sensor in enumerate(spec.observation_specs)
         )
         return replace(spec, observation_specs=tuple(sensors))
 
@@ -47,7 +47,9 @@ class ActorGraph:
         return seen
 
     def weights(self) -> dict[str, Tensor]:
-        named = {k: own for k, own in self._constants.items() if k.startswith(_PARAMETERS)}
+        named = {
+            k: constant for k, constant in self._constants.items() if k.startswith(_PARAMETERS)
+        }
         return named | dict(each for node in self._nodes for each in self._unnamed(node))
 
     def _unnamed(self, node: NodeProto) -> Iterator[tuple[str, Tensor]]:
@@ -56,8 +58,8 @@ class ActorGraph:
         if node.op_type == "LSTM":
             weight, recurrent, biases = (constants[name][0] for name in node.input[1:4])
             names = "weight_ih", "weight_hh", "bias_ih", "bias_hh"
-            for name, own in zip(names, (weight, recurrent, *biases.chunk(2)), strict=True):
-                yield f"{LSTM}{name}_l0", own.unflatten(0, (4, -1))[_TORCH_GATES].flatten(0, 1)
+            for name, tensor in zip(names, (weight, recurrent, *biases.chunk(2)), strict=True):
+                yield f"{LSTM}{name}_l0", tensor.unflatten(0, (4, -1))[_TORCH_GATES].flatten(0, 1)
         elif node.op_type == "Div" and makers[0] and makers[0].op_type == "Sub":
             if (mean := makers[0].input[1]).endswith(".running_mean"):
                 owner = mean.removesuffix("running_mean")

@@ -38,7 +38,7 @@ def with_current_names(weights: Weights) -> Weights:
 
 
 def _under(prefix: str, weights: Weights) -> dict[str, Tensor]:
-    return {k.removeprefix(prefix): own for k, own in weights.items() if k.startswith(prefix)}
+    return {k.removeprefix(prefix): tensor for k, tensor in weights.items() if k.startswith(prefix)}
 
 
 def action_spec(weights: Weights) -> ActionSpec:
@@ -47,16 +47,16 @@ def action_spec(weights: Weights) -> ActionSpec:
     return ActionSpec(len(weights.get(f"{_CONTINUOUS}mu.bias", ())), sizes)
 
 
-def _camera(own: Weights) -> tuple[str, int]:
-    if "conv_layers.0.weight" not in own:
-        return _RESNET if "sequential.0.weight" in own else _NO_CONVOLUTIONS
-    channels, _, kernel, _ = own["conv_layers.0.weight"].shape
+def _camera(camera_weights: Weights) -> tuple[str, int]:
+    if "conv_layers.0.weight" not in camera_weights:
+        return _RESNET if "sequential.0.weight" in camera_weights else _NO_CONVOLUTIONS
+    channels, _, kernel, _ = camera_weights["conv_layers.0.weight"].shape
     return _CAMERAS[channels, kernel]
 
 
 def policy_config(weights: Weights, spec: BehaviorSpec) -> dict[str, Any]:
     body = _under(_BODY, weights)
-    biases = [own for name, own in body.items() if re.fullmatch(r"\w+\.\d+\.bias", name)]
+    biases = [tensor for name, tensor in body.items() if re.fullmatch(r"\w+\.\d+\.bias", name)]
     network: dict[str, Any] = {
         "num_layers": len(biases),
         "hidden_units": len(biases[0]),
@@ -73,35 +73,39 @@ def policy_config(weights: Weights, spec: BehaviorSpec) -> dict[str, Any]:
 
 
 def policy_weights(weights: Weights, spec: BehaviorSpec) -> dict[str, Tensor]:
-    ours = {f"backbone.memory.lstm.{k}": own for k, own in _under(LSTM, weights).items()}
-    ours |= {_ENCODER + name: own for name, own in _encoder(weights, spec).items()}
+    ours = {f"backbone.memory.lstm.{k}": tensor for k, tensor in _under(LSTM, weights).items()}
+    ours |= {_ENCODER + name: tensor for name, tensor in _encoder(weights, spec).items()}
     # Our heads also see the LSTM's input, which these do not use yet.
     skipped = weights[f"{LSTM}weight_ih_l0"].shape[1] if f"{LSTM}weight_ih_l0" in weights else 0
-    ours |= {f"head.{name}": own for name, own in _head(weights, skipped).items()}
-    return ours | {f"normalizer.{k}": own for k, own in _normalizer(weights, spec).items()}
+    ours |= {f"head.{name}": tensor for name, tensor in _head(weights, skipped).items()}
+    return ours | {f"normalizer.{k}": tensor for k, tensor in _normalizer(weights, spec).items()}
 
 
 def _encoder(weights: Weights, spec: BehaviorSpec) -> dict[str, Tensor]:
     ours = {}
     for place, index in enumerate(spec.sensors_of(SensorKind.IMAGE)):
         dense = _camera(camera := _under(f"{SENSORS}{index}.", weights))[1]
-        for name, own in camera.items():
+        for name, tensor in camera.items():
             name = re.sub(r"^dense(\.0)?", str(dense), name)
-            ours[f"cameras.{place}." + re.sub(r"(conv_layers|sequential|layers)\.", "", name)] = own
-    layers = {f"network_body.observation_encoder.{k}": own for k, own in _ATTENTION.items()}
+            ours[f"cameras.{place}." + re.sub(r"(conv_layers|sequential|layers)\.", "", name)] = (
+                tensor
+            )
+    layers = {f"network_body.observation_encoder.{k}": tensor for k, tensor in _ATTENTION.items()}
     for place, index in enumerate(spec.sensors_of(SensorKind.BUFFER)):
         layers[f"{SENSORS}{index}.self_ent_encoder.seq_layers.0"] = f"embeddings.{place}"
     for theirs, layer in layers.items():
-        ours |= {f"attention.{layer}.{k}": own for k, own in _under(f"{theirs}.", weights).items()}
+        ours |= {
+            f"attention.{layer}.{k}": tensor for k, tensor in _under(f"{theirs}.", weights).items()
+        }
     body = _under(_BODY, weights)
-    for name, own in body.items():
+    for name, tensor in body.items():
         group, number, *rest = name.split(".")
         if rest[0] == "hypernet":
-            ours[f"hyper.{_HYPERNETWORK[rest[1]]}.{rest[2]}"] = own
+            ours[f"hyper.{_HYPERNETWORK[rest[1]]}.{rest[2]}"] = tensor
         elif f"{group}.{number}.weight" in body:
-            ours[f"mlp.layers.{int(number) // 2}.{rest[0]}"] = own
+            ours[f"mlp.layers.{int(number) // 2}.{rest[0]}"] = tensor
         else:
-            ours["hyper.bias"] = own
+            ours["hyper.bias"] = tensor
     return ours
 
 
@@ -119,12 +123,17 @@ def _head(weights: Weights, skipped: int) -> dict[str, Tensor]:
 
 def _normalizer(weights: Weights, spec: BehaviorSpec) -> dict[str, Tensor]:
     indices = spec.sensors_of(SensorKind.VECTOR)
-    sensors = [own for i in indices if (own := _under(f"{SENSORS}{i}.normalizer.", weights))]
+    sensors = [
+        statistic for i in indices if (statistic := _under(f"{SENSORS}{i}.normalizer.", weights))
+    ]
     count, mean, variance = torch.tensor(0.0), *torch.zeros(2, spec.vector_size)
     if sensors:
         count = sensors[0]["normalization_steps"].reshape(())
-        mean = torch.cat([own["running_mean"] for own in sensors])
-        variance = torch.cat([own["running_variance"] for own in sensors]) / count
+        mean = torch.cat([statistic["running_mean"] for statistic in sensors])
+        variance = torch.cat([statistic["running_variance"] for statistic in sensors]) / count
     scale = torch.where(variance > 0, variance.rsqrt(), 1)
     statistics = {"count": count, "mean": mean, "variance": variance}
-    return {k: own.double() for k, own in statistics.items()} | {"shift": mean, "scale": scale}
+    return {k: statistic.double() for k, statistic in statistics.items()} | {
+        "shift": mean,
+        "scale": scale,
+    }

@@ -141,9 +141,9 @@ class OnnxGraph:
 
     def layer(self, module: nn.Module, value: str) -> str:
         """Apply one of torch's common layers, or a module with `to_onnx(graph, value)`."""
-        own: Any = getattr(module, "to_onnx", None)
-        if own is not None:
-            return own(self, value)
+        to_onnx: Any = getattr(module, "to_onnx", None)
+        if to_onnx is not None:
+            return to_onnx(self, value)
         if type(module) in _ACTIVATIONS:
             return self.op(_ACTIVATIONS[type(module)], value)
         match module:

@@ -23,13 +23,13 @@ class RewardSignals(nn.Module):
     def __init__(self, context: TrainingContext) -> None:
         super().__init__()
         settings = context.settings.reward_signals or {"extrinsic": RewardSettings(strength=0)}
-        self.by_name = nn.ModuleDict({n: _build(n, own, context) for n, own in settings.items()})
+        self.by_name = nn.ModuleDict({n: _build(n, part, context) for n, part in settings.items()})
         # A switched-off signal's value has only noise to offer, so it is left out of the mean.
-        is_on = [own.strength != 0 for own in settings.values()]
+        is_on = [part.strength != 0 for part in settings.values()]
         self.is_any_on = any(is_on)
         for name, values in {
-            "gammas": [own.gamma for own in settings.values()],
-            "strengths": [own.strength for own in settings.values()],
+            "gammas": [part.gamma for part in settings.values()],
+            "strengths": [part.strength for part in settings.values()],
             "is_episodic": [not signal.pays_for_novelty for signal in self._signals],
             "shares": [on / max(sum(is_on), 1) for on in is_on],
         }.items():

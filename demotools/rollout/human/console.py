@@ -29,23 +29,26 @@ class Console:
         bindings: Path | None,
         commands: list[str],
     ) -> None:
-        self._bindings = own = load_bindings(codec.spec, bindings)
+        self._bindings = chosen = load_bindings(codec.spec, bindings)
         self._window, self._devices = Window(f"demotools: {title}"), Devices()
-        self._legend, self._commands = legend(own, commands), commands
-        for name in (*own.action_inputs(), *(n for names in own.commands.values() for n in names)):
+        self._legend, self._commands = legend(chosen, commands), commands
+        for name in (
+            *chosen.action_inputs(),
+            *(n for names in chosen.commands.values() for n in names),
+        ):
             if not is_input(name):
                 self.close()
                 raise DemotoolsError(
                     f"{bindings}: '{name}' is no input. Use pygame's name of a key (a, space, left "
                     "shift), mouse N, button N, or hat left, right, up or down."
                 )
-        self._controls = Controls(own, codec, self._devices)
-        self._period = 1 / (own.fps or frame_rate)
+        self._controls = Controls(chosen, codec, self._devices)
+        self._period = 1 / (chosen.fps or frame_rate)
         self._frame_ends = 0.0
         for what, names in self._legend:
             logger.info("%-18s %s", what, ", ".join(names))
-        unbound = [i for i, slider in own.continuous.items() if not (slider.plus or slider.axis)]
-        if unbound or any(not n for s in own.discrete.values() for n in s.choices.values()):
+        unbound = [i for i, slider in chosen.continuous.items() if not (slider.plus or slider.axis)]
+        if unbound or any(not n for s in chosen.discrete.values() for n in s.choices.values()):
             logger.warning("Some actions have no input. Give them one with --bindings.")
 
     @property

@@ -62,7 +62,8 @@ class Window:
 
         rows = [(name, value, _TEXT) for name, value in status.items()] + [("", "", _TEXT)]
         rows += [
-            (what, ", ".join(own), _LIT if set(own) & set(held) else _TEXT) for what, own in lines
+            (what, ", ".join(inputs), _LIT if set(inputs) & set(held) else _TEXT)
+            for what, inputs in lines
         ]
         spacing = min(_LINE, (screen.height - 2 * _MARGIN) / len(rows))
         for row, (label, value, color) in enumerate(rows):

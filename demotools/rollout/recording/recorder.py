@@ -18,7 +18,7 @@ from demotools.spec import Array, BehaviorSpec
 _MEMORY_PER_EPISODE = 2**20  # A longer episode waits on disk.
 
 
-class _OpenEpisode:
+class _SpooledEpisode:
     """The newest record is held back, because only later is it known to be the last."""
 
     def __init__(self, first: AgentInfoActionPairProto, folder: Path) -> None:
@@ -49,7 +49,7 @@ class Recorder:
 
     def __init__(self, writer: EpisodeWriter, spec: BehaviorSpec) -> None:
         self._builder, self._writer = RecordBuilder(spec), writer
-        self._open: dict[Hashable, _OpenEpisode] = {}
+        self._open: dict[Hashable, _SpooledEpisode] = {}
         self._is_closed = False
         self.episodes = 0
         self.steps = 0
@@ -64,7 +64,7 @@ class Recorder:
         if self.is_recording(agent):
             self.end(agent, Ending.TRUNCATED)
         first = self._builder.first(observations, mask)
-        self._open[agent] = _OpenEpisode(first, self._writer.path.parent)
+        self._open[agent] = _SpooledEpisode(first, self._writer.path.parent)
 
     def add(
         self,
@@ -104,7 +104,7 @@ class Recorder:
         finally:
             self._release()
 
-    def _save(self, episode: _OpenEpisode) -> None:
+    def _save(self, episode: _SpooledEpisode) -> None:
         if steps := episode.counts.records:
             with self._writing(episode):
                 episode.store_newest()
@@ -122,7 +122,7 @@ class Recorder:
         self._writer.close()
 
     @contextmanager
-    def _writing(self, episode: _OpenEpisode) -> Iterator[None]:
+    def _writing(self, episode: _SpooledEpisode) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -11,7 +11,7 @@ from demotools.files import atomic_output
 from demotools.rl.interfaces import OnlineTrainer
 from demotools.training.training import EVALUATION_RETURN, RETURN, Training, TrainingCallback
 
-_MOST_POINTS = 200
+_MAX_POINTS = 200
 _COLORS = ("#2563eb", "#ea580c")
 _LOSSES = {"Losses/Pretraining Loss": "training", "Losses/Validation Loss": "held out"}
 
@@ -28,7 +28,7 @@ class Series:
             *_, earlier_total, earlier_count = self.rows.pop()
             total, count = total + earlier_total, count + int(earlier_count)
         self.rows.append([step, seconds, total, count])
-        if len(self.rows) > _MOST_POINTS:
+        if len(self.rows) > _MAX_POINTS:
             rows, self.rows, self.stretch = self.rows, [], 2 * self.stretch
             for own_step, own_seconds, own_total, own_count in rows:
                 self.add(int(own_step), own_seconds, own_total, int(own_count))

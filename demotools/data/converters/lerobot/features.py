@@ -43,8 +43,8 @@ class SensorFeature:
         if self.is_video:
             return channels_first(rows.reshape(len(rows), *shape[1:], 3))[:, : shape[0]]
         first = sum(sensor.size for other, sensor in self.sensors.items() if other < index)
-        own = rows.reshape(len(rows), -1)[:, first : first + self.sensors[index].size]
-        return pixels_or_floats(own.reshape(len(rows), *shape))
+        columns = rows.reshape(len(rows), -1)[:, first : first + self.sensors[index].size]
+        return pixels_or_floats(columns.reshape(len(rows), *shape))
 
 
 def sensor_features(about: Description, are_pixels: list[bool]) -> list[SensorFeature]:

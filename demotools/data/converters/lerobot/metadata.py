@@ -92,8 +92,8 @@ class MetadataV2(Metadata):
         return {"episode_chunk": self._file // _FILES_PER_CHUNK, "episode_index": self._file}
 
     def _episode(self, length: int, statistics: dict[str, Statistics]) -> dict[str, Any]:
-        own = {key: each.to_json() for key, each in statistics.items()}
-        self._append("episodes_stats", [{"episode_index": self._file, "stats": own}])
+        by_feature = {key: each.to_json() for key, each in statistics.items()}
+        self._append("episodes_stats", [{"episode_index": self._file, "stats": by_feature}])
         return {}
 
     def _write_lists(self) -> dict[str, Any]:
@@ -147,7 +147,9 @@ class MetadataV3(Metadata):
             **{f"stats/{key}": each.to_json() for key, each in statistics.items()},
         }
         row = {
-            f"{group}/{name}": value for group, own in groups.items() for name, value in own.items()
+            f"{group}/{name}": value
+            for group, entries in groups.items()
+            for name, value in entries.items()
         }
         return row | {"dataset_from_index": self.steps, "dataset_to_index": self.steps + length}
 

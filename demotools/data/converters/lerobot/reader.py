@@ -118,7 +118,7 @@ class _Source:
                 f"it has {len(tasks)} tasks. A recording has no place for their text, so a policy "
                 "could tell them apart only by what it sees"
             )
-        names = {key: own["names"] for key, own in self.features.items() if own.get("names")}
+        names = {key: part["names"] for key, part in self.features.items() if part.get("names")}
         source = {"fps": self._fps, "robot_type": self._info.get("robot_type"), "names": names}
         source |= {"task": tasks[0]} if len(tasks) == 1 else {}
         listing = Listing(
@@ -138,9 +138,9 @@ class _Source:
 
     def ours(self) -> Listing:
         """Each sensor is listed by itself, though vectors share a feature."""
-        own = json.loads((self._root / features.DESCRIPTION_FILE).read_bytes())
-        about, _ = read_description(own["description"])
-        shared = features.sensor_features(about, own["are_pixels"])
+        part = json.loads((self._root / features.DESCRIPTION_FILE).read_bytes())
+        about, _ = read_description(part["description"])
+        shared = features.sensor_features(about, part["are_pixels"])
         names = {index: f"sensor {index}" for index in range(len(about.spec.observation_specs))}
         names |= {
             i: each.key + f" (sensor {i})" * (len(each.sensors) > 1)
@@ -148,7 +148,7 @@ class _Source:
             for i in each.sensors
         }
         # LeRobot's tools may have added or removed episodes.
-        has_finals = own["lengths"] == [episode.length for episode in self._listed]
+        has_finals = part["lengths"] == [episode.length for episode in self._listed]
         finals = {
             each.key: ParquetColumn(self._root / features.FINALS_FILE, each.key)
             for each in shared
@@ -178,7 +178,7 @@ class _Source:
 
         return Listing.of_ours(
             lambda: map(arrays_of, self._listed),
-            own["description"],
+            part["description"],
             lambda _: [(name, f"final {name}") for name in names.values()],
             np.asarray,
         )

@@ -60,7 +60,10 @@ class Statistics:
         }
         with np.errstate(invalid="ignore"):
             quantiles = np.percentile(self.sample, _QUANTILES, axis=0)
-        named |= {f"q{percent:02}": own for percent, own in zip(_QUANTILES, quantiles, strict=True)}
+        named |= {
+            f"q{percent:02}": quantile
+            for percent, quantile in zip(_QUANTILES, quantiles, strict=True)
+        }
         return {name: values.tolist() for name, values in named.items()} | {"count": [self.count]}
 
 
@@ -71,5 +74,5 @@ def _thinned(sample: Array, ranks: Array) -> tuple[Array, Array]:
 
 
 def add_to(totals: dict[str, Statistics], more: dict[str, Statistics]) -> None:
-    for key, own in more.items():
-        totals[key] = totals[key] + own if key in totals else own
+    for key, added in more.items():
+        totals[key] = totals[key] + added if key in totals else added

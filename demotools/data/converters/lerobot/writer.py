@@ -67,12 +67,12 @@ def _write(dataset: Dataset, root: Path, metadata_type: type[Metadata]) -> None:
             finals.add({each.key: each.rows(episode, last) for each in sensors})
             metadata.add_episode(len(episode), statistics)
     metadata.write()
-    own = {
+    description = {
         "description": description_json(about),
         "are_pixels": are_pixels,
         "lengths": metadata.lengths,
     }
-    (root / features.DESCRIPTION_FILE).write_text(json.dumps(own))
+    (root / features.DESCRIPTION_FILE).write_text(json.dumps(description))
 
 
 def _blocks(
