@@ -83,7 +83,7 @@ def dagger(
     Returns:
         What `clone` returns, with the number of "labels" and their "labels_file".
     """
-    seed, given = chosen_seed(seed), [] if demo is None else find_recordings(demo)
+    seed, given = chosen_seed(seed), find_recordings(demo) if demo else []
     factory = replace(
         EnvFactory.of(env, 1, env_kwargs).with_flags(unity), rendered=teacher == HUMAN
     )
