@@ -29,13 +29,15 @@ def find_policy(path: Path, behavior: str | None = None) -> Path:
     if path.is_file():
         return path
     named = behavior is not None and policy_in(path / folder_name(behavior))
-    if part := policy_in(path) or named:
-        return part
+    if policy := policy_in(path) or named:
+        return policy
     found = list(filter(None, map(policy_in, sorted(path.glob("*/")))))
+    # A clone that was made before Unity named its behavior may lie under another name.
+    found = [file for file in found if file.parent.parent == path] or found
     if len(found) == 1:
         return found[0]
     if found:
-        names = ", ".join(file.parent.name for file in found)
+        names = ", ".join(file.relative_to(path).parts[0] for file in found)
         missing = "" if behavior is None else f", and not '{behavior}'"
         raise DemotoolsError(
             f"{path} holds the behaviors {names}{missing}. Name one's folder: {found[0].parent}."

@@ -62,11 +62,6 @@ class EpisodeLog(StepCallback):
         return not (self._open or self._to_begin)
 
     @property
-    def begun(self) -> int:
-        """Those that are open, or still in `finished`."""
-        return len(self._open) + len(self.finished)
-
-    @property
     def current_return(self) -> float:
         return sum(episode.total for episode in self._open.values())
 

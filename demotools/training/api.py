@@ -109,7 +109,8 @@ def train(
     folder = choose_folder(settings, label, run_id, results_dir, resume, force, initialize_from)
     resolved = dump_config(settings) if check else ""
     is_read_only = check or settings.checkpoint_settings.inference
-    if is_read_only and (run_id is not None or settings.checkpoint_settings.resume):
+    # A config that is checked by itself may be one that a run has left, with that run's id.
+    if is_read_only and (run_id or env is not None or settings.checkpoint_settings.resume):
         folder.require_usable()
     with nullcontext() if is_read_only else folder.locked():
         choose_seed(settings, seed, folder)

@@ -94,7 +94,9 @@ class Run:
                     logger.info("%s", reason)
             finally:
                 self.interrupted = stop.is_set()
-                self.folder.end(is_complete and all(each.is_trained for each in self._trainings))
+                if not self.options.inference:
+                    are_trained = all(each.is_trained for each in self._trainings)
+                    self.folder.end(is_complete and are_trained)
             self._draw_curves()
 
     def result(self) -> dict[str, Any]:
@@ -140,7 +142,9 @@ class Run:
             asked = {_ASKED_NETWORK: first_asked.model_dump(mode="json")} if first_asked else asked
             return replace(behavior, extras=asked | behavior.extras)
         # A behavior that appears late may not have appeared before the run was stopped.
-        if self.options.resume and not (self._names or (folder / CLONE_FOLDER).is_dir()):
+        if self.options.resume and not (
+            self._names or self._trainings or (folder / CLONE_FOLDER).is_dir()
+        ):
             raise DemotoolsError(
                 f"{self.folder.path} has no checkpoint of the behavior '{name}'. Resume with "
                 "the run's own configuration.yaml, or use --initialize-from."

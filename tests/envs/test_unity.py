@@ -340,6 +340,25 @@ demotools.cli.learn.main(["c.yaml", "--base-port", "1"])
     assert saved_state({"folder": "results/ppo"})["_extra_state"]["steps"] >= 2000
 
 
+@pytest.mark.long
+def test_demos_are_cloned_and_saved_before_the_editor_connects(port):
+    game = player()
+    demotools.record(game, "e.demo", expert, 5, unity={"base_port": port})
+    words = "train", "--demos", "e.demo", "--env", "editor", "--run-id", "r", "--base-port", port
+    waiting = start_cli(*words)
+    wait_until(Path("results/r/Goal/clone/report.json").exists)
+    waiting.send_signal(signal.SIGINT)
+    assert "Saved to" in waiting.communicate(timeout=60)[0]
+    cloned = saved_state({"folder": "results/r"}, "policy", "Goal/clone")["weights"]
+
+    resumed = start_cli(*words, "--resume", "--max-steps", 200)
+    next(line for line in resumed.stderr if "Press Play" in line)
+    subprocess.run([game, "--mlagents-port", str(port)], check=True, timeout=60)
+    assert "The clone of Goal" in resumed.communicate(timeout=60)[0]
+    tuned = saved_state({"folder": "results/r"}, "policy")["weights"]
+    assert all(weights.equal(tuned[name]) for name, weights in cloned.items())
+
+
 def test_a_package_that_cannot_load_the_model_is_named(port, caplog):
     demotools.evaluate("random", player("--package", "1.0.8"), 1, unity={"base_port": port})
     assert "1.0.8, which can train but cannot load the model" in caplog.text

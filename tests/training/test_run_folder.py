@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import pytest
 import yaml
-from support import config, run_cli, saved_policy
+from support import config, run_cli, saved_policy, saved_state
 from toys import Echo, Toy
 
 import demotools
@@ -89,6 +89,8 @@ def test_an_earlier_run_waits_until_its_replacement_is_complete():
     earlier = Path("results/r/Task/checkpoint.pt").read_bytes()
     assert train(steps=256, force=True, callbacks=[stop])["saved"]
     assert Path("results/r/.replaced/Task/checkpoint.pt").read_bytes() == earlier
+    train(inference=True)
+    assert Path("results/r/.replaced").exists()
     train(steps=256, resume=True)
     assert not Path("results/r/.replaced").exists()
 
@@ -219,8 +221,8 @@ def test_a_stop_while_cloning_keeps_the_clone_and_a_resume_goes_on_from_it(demo)
     clone = report["behaviors"]["Task"]["clone"]
     assert (clone["steps"], stages[0], stages[-1]) == (300, "clone", "improve")
     assert clone["verdict"]
-    frozen = demotools.load_policy("results/r/Task/clone")
-    assert frozen.spec == saved_policy(report).spec
+    frozen = saved_state(report, "policy", "Task/clone")["weights"]
+    assert frozen["head.output.weight"].equal(saved_policy(report).head.output.weight)
     stages.clear()
     again = train(
         steps=128, settings=settings, resume=True, callbacks=[lambda p: stages.append(p.stage)]

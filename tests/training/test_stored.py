@@ -84,3 +84,14 @@ def test_version_1s_replay_buffer_keeps_its_columns():
     columns = replay.next_observations[0], replay.continuous, replay.rewards, replay.lstm_state
     for column, index in zip(columns, [1, 4, 6, 11], strict=True):
         np.testing.assert_array_equal(column, old[index])
+
+
+def test_version_2s_replay_buffer_keeps_a_residual_actors_inputs():
+    stored = STORED / "2/sac_residual"
+    old = torch.load(stored / "Task/checkpoint.pt")["state"]["_extra_state"]["replay"]["columns"]
+    shutil.copy(stored / "expert.demo", ".")
+    sac = trainer_for(stored / "configuration.yaml", RUNS["sac_residual"][0], {"folder": stored})
+    replay = sac.replay.take(np.arange(len(sac.replay)))
+    assert len(replay.observations) == 1
+    np.testing.assert_array_equal(replay.residual_inputs, old["observations.1"])
+    np.testing.assert_array_equal(replay.next_residual_inputs, old["next_observations.1"])

@@ -75,10 +75,6 @@ class DefaultEncoder(ObservationEncoder):
         self.has_skip = settings.skip_connection
         self.output_size += spec.vector_size * self.has_skip
 
-    @property
-    def is_only_mlp(self) -> bool:
-        return not (len(self.cameras) or self.attention or self.goal or self.has_skip)
-
     def forward(self, inputs: EncoderInputs[Tensor]) -> Tensor:
         encoded = inputs.vector
         if inputs.images:
