@@ -33,6 +33,15 @@ def test_with_gail_the_recipe_stays_with_the_demonstrator():
     assert 0.45 < score(run) < 0.65
 
 
+def test_with_gail_the_recipe_moves_a_wrong_clone_towards_the_demonstrator():
+    demotools.record(Aim, "e.demo", middling_aim, 50, seed=0)
+    demotools.record(Aim, "z.demo", lambda seen: (-0.2 * seen, middling_aim(seen)[1]), 50, seed=0)
+    wrong = demotools.clone("z.demo", "z", updates=200, seed=0)
+    options = {"demos": "e.demo", "reward": "gail", "max_steps": 80_000, "initialize_from": "z"}
+    run = demotools.train(env=Aim, run_id="r", seed=1, **options)
+    assert score(wrong) < 0.3 and 0.4 < score(run) < 0.65
+
+
 @pytest.mark.parametrize(("trainer", "steps"), [("ppo", 30_000), ("sac", 8000)])
 @pytest.mark.parametrize(("strength", "low", "high"), [(1, 0.7, 1), (-1, -2, 0.45)])
 def test_ppo_and_sac_fine_tune_a_chunked_clone(trainer, steps, strength, low, high):
