@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from bc.batches import require_labels
@@ -100,6 +102,9 @@ def clone(
         require_labels(dataset)
         name = name or dataset.demos.behavior or "Behavior"
         name, given = behavior_to_clone(user_config, label, name)
+        # A clone's own config is only written again. Any other would be lost.
+        if isinstance(config, str | PathLike) and "max_steps" not in given:
+            folder.require_kept([Path(config)], name)
         flags = _flags(updates, mixture, head, history, chunk, delay, return_weight)
         if encoder is not None:
             flags["policy"]["encoder"] = chosen_encoder(encoder).model_dump()

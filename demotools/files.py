@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from demotools.errors import DemotoolsError
@@ -44,15 +44,24 @@ def _is_same(path: Path, other: Path) -> bool:
 @contextmanager
 def atomic_output(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` if the block finishes."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    created = [parent for parent in path.parents if not parent.exists()]
     scratch = _scratch_in(path.parent)
     try:
         with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
             yield scratch
             _sync(scratch)
             scratch.replace(path)
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+        remove_empty(created)
+
+
+def remove_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()
 
 
 @contextmanager

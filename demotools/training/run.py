@@ -223,7 +223,9 @@ class Run:
         if settings.model_dump() != behavior.settings.model_dump():
             self._saved_config.behaviors[behavior.name] = settings
 
-    def may_save(self) -> bool:
+    def may_save(self, may_replace: bool = True) -> bool:
+        if self.folder.keeps_earlier_run and not may_replace:
+            return False
         is_trained = any(training.is_trained for training in self._trainings)
         return self.folder.admit(dump_config(self._saved_config), is_trained)
 

@@ -9,11 +9,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from demotools.errors import DemotoolsError
-from demotools.files import StrPath, atomic_output, require_distinct, writing
+from demotools.files import StrPath, atomic_output, remove_empty, require_distinct, writing
 from demotools.policy.paths import CHECKPOINT_NAME, CLONE_FOLDER, folder_name
 from demotools.training.run_files import (
     CONFIG_NAME,
-    EVENTS_PREFIX,
     STATUS_PATH,
     files_of_run,
     holds_trained_policy,
@@ -41,6 +40,7 @@ class RunFolder:
         self._replaced = self.path / _REPLACED_NAME
         self._behaviors: list[str] = []
         self._earlier: set[Path] = set()
+        self._set_aside: dict[Path, Path] = {}  # Each file's place before it was moved.
         self._saved_config = ""
 
     def behavior_folder(self, behavior: str) -> Path:
@@ -88,7 +88,7 @@ class RunFolder:
             with suppress(OSError):  # Windows removes it on release.
                 Path(lock.lock_file).unlink()
             lock.release()
-            _remove_empty(created)
+            remove_empty(created)
 
     def begin(self, behaviors: Collection[str]) -> None:
         """Comes before the first file of these behaviors is written."""
@@ -124,23 +124,29 @@ class RunFolder:
             shutil.rmtree(self._replaced, ignore_errors=True)
         # The config goes last, so that no policy is ever left without it.
         for file in sorted(self._earlier, key=lambda path: path.name == CONFIG_NAME):
-            if is_worth_keeping and not file.name.startswith(EVENTS_PREFIX):
+            if is_worth_keeping:
                 target = self._replaced / file.relative_to(self.path)
                 target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.move(file, target)
+                file.rename(target)
+                self._set_aside[target] = file
             else:
                 file.unlink(missing_ok=True)
         self._remove_folders_of(self._earlier - {self.path / STATUS_PATH})
         self._earlier = set()
 
     def end(self, is_complete: bool) -> None:
-        """A run that saved no policy takes its other files back."""
+        """A run that saved no policy takes its other files back, and restores the earlier run."""
         written = files_of_run(self.path, self._behaviors) - self._earlier
         has_policy = any(file.suffix == ".pt" for file in written)
         if self._behaviors and (self._earlier or not has_policy):
             for file in written:
                 file.unlink()
             self._remove_folders_of(written)
+            for aside, place in self._set_aside.items():
+                place.parent.mkdir(parents=True, exist_ok=True)
+                self._earlier.add(aside.rename(place))
+            if self._set_aside:
+                shutil.rmtree(self._replaced)
         if self._earlier:
             logger.warning(f"No trained policy was saved, so {self.path} keeps its earlier run.")
         elif is_complete:
@@ -149,10 +155,4 @@ class RunFolder:
             logger.info(f"The earlier run stays in {self._replaced} until this one is complete.")
 
     def _remove_folders_of(self, files: Iterable[Path]) -> None:
-        _remove_empty(sorted({file.parent for file in files} - {self.path}, reverse=True))
-
-
-def _remove_empty(folders: Iterable[Path]) -> None:
-    for folder in folders:
-        with suppress(OSError):
-            folder.rmdir()
+        remove_empty(sorted({file.parent for file in files} - {self.path}, reverse=True))

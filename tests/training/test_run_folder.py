@@ -84,6 +84,30 @@ def test_an_untrained_policy_never_replaces_a_trained_one(demo, caplog):
     assert files() == before
 
 
+def test_a_run_that_cannot_write_its_checkpoint_restores_the_earlier_one(monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    train()
+    before = files()
+    monkeypatch.setattr("torch.save", full)
+    with pytest.raises(DemotoolsError, match="No space left"):
+        train(force=True)
+    assert files() == before
+
+
+def test_an_evaluation_before_the_first_checkpoint_leaves_the_earlier_run_in_place():
+    def look(progress):
+        found.append(before.items() <= files().items())
+
+    train()
+    before, found = files(), []
+    settings = {"evaluation": {"interval": 64, "episodes": 2}}
+    report = train(steps=128, settings=settings, force=True, callbacks=[look])["behaviors"]["Task"]
+    assert found and all(found)
+    assert Path(report["best"]["model"]).exists()
+
+
 def test_an_earlier_run_waits_until_its_replacement_is_complete():
     train()
     earlier = Path("results/r/Task/checkpoint.pt").read_bytes()
@@ -132,11 +156,12 @@ def test_a_forced_dataset_loses_only_its_own_files(demo, to, inner):
     [
         lambda: train(force=True, initialize_from="r"),
         lambda: train(force=True, settings={"init_path": "results/r/Task/policy.pt"}),
+        lambda: demotools.clone("e.demo", "r", config="results/r/configuration.yaml", force=True),
         lambda: demotools.dagger(TASK, "results/r", 10, "r", force=True),
         lambda: demotools.record(TASK, "results/r/Task.onnx", "results/r/Task.onnx", force=True),
     ],
 )
-def test_no_output_is_also_an_input(command):
+def test_no_output_is_also_an_input(demo, command):
     train()
     before = files()
     with pytest.raises(DemotoolsError, match="also an input"):
@@ -235,7 +260,7 @@ def test_a_stop_while_cloning_keeps_the_clone_and_a_resume_goes_on_from_it(demo)
 @pytest.mark.parametrize(
     "words",
     [
-        *(f"convert in.npz {out}" for out in ("o.hdf5", "o-v0", "o.zarr", "o.npz", "o.csv")),
+        *(f"convert in.npz {out}" for out in ("o.hdf5", "o-v0", "o.zarr", "new/o.npz", "o.csv")),
         "convert in.npz o --to lerobot",
         "convert in.npz o.demo --to mlagents",
         "clone e.demo --run-id r --updates 5",

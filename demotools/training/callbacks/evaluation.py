@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,10 +32,13 @@ class Evaluation(TrainingCallback):
         factory: EnvFactory | None,
         seed: int,
         folder: Path,
-        may_save: Callable[[], bool],
+        may_save: Callable[[bool], bool],
         resumed: Mapping[str, Any] | None,
     ) -> None:
-        """`resumed` holds the extras of the checkpoint that the training resumes, if any."""
+        """`resumed` holds the extras of the checkpoint that the training resumes, if any.
+
+        `may_save` is told whether the policy may take the place of an earlier run.
+        """
         self._settings, self._seed = settings.evaluation, seed
         self._best_path, self._may_save = folder / BEST_POLICY_NAME, may_save
         usual_interval = max(settings.max_steps // _EVALUATIONS, _MIN_INTERVAL)
@@ -56,6 +60,7 @@ class Evaluation(TrainingCallback):
             score = read_archive(self._best_path).get("score")
             self._best = score if score and score not in self._scores else self._best
         self._total, self._count = 0.0, 0
+        self._unsaved: dict[str, Any] | None = None  # The best policy's file, while it must wait.
 
     def extras(self) -> dict[str, Any]:
         return {"evaluation": {"scores": self._scores, "best": self._best}}
@@ -87,12 +92,20 @@ class Evaluation(TrainingCallback):
             return
         score = {"steps": training.steps, "mean_return": mean, "episodes": episodes}
         self._scores.append(score)
-        if (self._best is None or mean >= self._best["mean_return"]) and self._may_save():
+        if self._best is None or mean >= self._best["mean_return"]:
             content = policy_content(training.policy, training.name, training.settings.trainer_type)
-            write_archive(self._best_path, content | {"score": score})
-            self._best = score
+            self._best, self._unsaved = score, deepcopy(content) | {"score": score}
+            self._save_best(may_replace=False)
         if self._runner:
             training.publish({EVALUATION_RETURN: mean})
+
+    def _save_best(self, may_replace: bool) -> None:
+        if self._unsaved and self._may_save(may_replace):
+            write_archive(self._best_path, self._unsaved)
+            self._unsaved = None
+
+    def on_checkpoint(self, training: Training, extras: Mapping[str, Any]) -> None:
+        self._save_best(may_replace=False)
 
     def _play(self, training: Training) -> tuple[float | None, int]:
         assert self._runner is not None
@@ -109,7 +122,8 @@ class Evaluation(TrainingCallback):
         return total / count, count
 
     def on_end(self, training: Training) -> Report:
-        if not (self._best and self._best_path.is_file()):
+        self._save_best(may_replace=True)  # The last checkpoint comes next.
+        if self._unsaved or not (self._best and self._best_path.is_file()):
             return {}
         models = {"model": None}
         if training.is_exportable:
