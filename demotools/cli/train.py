@@ -46,7 +46,7 @@ def command(demos: tuple[str, ...], **arguments: Any) -> None:
         raise click.UsageError("--resume cannot be combined with --force or --initialize-from.")
     if arguments["config"] is None and not demos:
         raise click.UsageError("Give a CONFIG, or --demos.")
-    given = {key for key, value in arguments.items() if value}
+    given = {key for key, value in (arguments | arguments["unity"]).items() if value} - {"unity"}
     if given == {"config", "check"} and not demos:
         from demotools.config.support import check_without_torch
 

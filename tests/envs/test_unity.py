@@ -374,7 +374,8 @@ def test_ctrl_c_ends_the_wait_for_the_editor(port):
     process = start_training(port, env="editor")
     process.stderr.readline()
     process.send_signal(signal.SIGINT)
-    assert (process.communicate(timeout=20), process.returncode) == (("", ""), 0)
+    said = process.communicate(timeout=20)
+    assert (said, process.returncode) == (("Stopped. Nothing was saved.\n", ""), 0)
 
 
 @pytest.mark.long

@@ -1,5 +1,7 @@
 """Ways in which imitation and RL go silently wrong. docs/learning.md explains each."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -23,7 +25,8 @@ SMALL_GAIL = {
 
 
 def played(settings, env, **options):
-    run = demotools.train(settings, env, "run", seed=0, force=True)
+    shutil.rmtree("results", ignore_errors=True)  # `force` would keep a trained policy in place.
+    run = demotools.train(settings, env, "run", seed=0)
     return demotools.evaluate(run["folder"], env, 20, seed=1, agents=20, **options)
 
 
