@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 
@@ -16,14 +17,12 @@ from demotools.policy.runtime import choose_device, seeded_torch
 from demotools.training.behavior import Behavior
 from demotools.training.builder import (
     build_playback,
-    build_trainer,
-    starting_context,
     trainer_class,
 )
 from demotools.training.clone_plans import as_recorded, clone_for
 from demotools.training.environments import open_loop
 from demotools.training.run import Run
-from demotools.training.stages import new_trainer, reward
+from demotools.training.stages import new_trainer
 
 logger = logging.getLogger(__name__)
 
@@ -53,12 +52,11 @@ def check_run(run: Run, factory: EnvFactory | None) -> None:
             if run.options.inference:
                 build_playback(behavior, run.rng)
                 continue
-            start = behavior.start
-            if not start and (plan := clone_for(run, behavior, is_trial=True)):
+            if not behavior.start and (plan := clone_for(run, behavior, is_trial=True)):
                 policy = new_trainer(plan, run.demos, run.rng).policy
                 start = SavedPolicy(run.folder.path, plan.name, plan.settings.trainer_type, policy)
-            context = starting_context(behavior, start, run.demos, run.rng)
-            build_trainer(behavior, reward(context))
+                behavior = replace(behavior, start=start)
+            new_trainer(behavior, run.demos, run.rng)
 
 
 def _check_section(run: Run, settings: BehaviorSettings) -> None:
