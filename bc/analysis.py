@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bc.pauses import Timeline
 from demotools.data.keys import levels_of, nearest_level
 from demotools.policy.categorical import NO_LABEL
 from demotools.rl.demonstrations import DemoDataset
@@ -15,6 +16,8 @@ _RANDOM_FEATURES, _FOLDS, _RIDGE = 256, 5, 0.01
 _MIN_STEPS_FOR_DELAY = 300
 _MIN_DELAY_GAIN = 0.01
 _COPY_CORRELATION = 0.99
+_TAP_STEPS, _ERASED_VARIANCE, _TAPPED_AXES = 5, 0.3, 1 / 3
+_RESTING_SPREAD, _RESTING_SHARE = 0.25, 0.4  # Of Gaussian noise, half that share is so near.
 
 
 class ActionAnalysis:
@@ -95,15 +98,53 @@ class ActionAnalysis:
             )
         return errors / len(features)
 
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return Timeline(self.demos, skips_pauses=True)
+
+    @property
+    def paused_share(self) -> float:
+        return 1 - len(self._timeline.steps) / len(self.demos.steps)
+
+    def _windows(self, steps: Array, first: int, length: int) -> Array:
+        """The smooth axes over so many steps, without pauses: [steps, length, axes]."""
+        later = self._timeline.later(steps, first + np.arange(length))
+        return self.smooth(later.ravel()).reshape(*later.shape, -1)
+
     def correlation_time(self, least: float, most_steps: int) -> int:
-        """For how many steps the smooth axes stay correlated by at least `least`."""
+        """For how many steps the smooth axes stay correlated by at least `least`.
+
+        Pauses are left out. Taps are averaged, since a gap between two is no change of plan.
+        """
+        played = np.intersect1d(self.steps, self._timeline.steps)
+        length = _TAP_STEPS if self.has_taps else 1
+        variance = self._windows(played, 0, length).mean(axis=1).var(axis=0).clip(1e-6)
         for lag in range(1, most_steps + 1):
-            steps = self.steps[self.steps + lag <= self.lasts[self.steps]]
-            if len(steps) < len(self.steps) / 2:  # Episodes are not much longer.
+            steps = played[self._timeline.steps_left(played) >= lag]
+            if len(steps) < len(played) / 2:  # Episodes are not much longer.
                 return lag - 1
-            if 1 - np.square(self.smooth(steps + lag) - self.smooth(steps)).mean() / 2 < least:
+            now, later = (self._windows(steps, first, length).mean(axis=1) for first in (0, lag))
+            if 1 - (np.square(later - now) / variance).mean() / 2 < least:
                 return lag - 1
         return most_steps
+
+    @cached_property
+    def has_taps(self) -> bool:
+        """Whether the smooth axes mostly rest, and a running median would miss their moves."""
+        if not self.smooth_axes:
+            return False
+        offsets, steps = np.arange(_TAP_STEPS) - _TAP_STEPS // 2, self.steps[:, None]
+        around = np.clip(steps + offsets, self.firsts[steps], self.lasts[steps])
+        windows, middle = (
+            self.smooth(around.ravel()).reshape(*around.shape, -1),
+            self.smooth(self.steps),
+        )
+        # The narrow window catches taps on every other step, which the wide one keeps.
+        medians = [np.median(each, axis=1) for each in (windows, windows[:, 1:-1])]
+        erased = np.square(middle - medians).mean(axis=1).max(axis=0)
+        resting = (np.abs(middle - np.median(middle, axis=0)) < _RESTING_SPREAD).mean(axis=0)
+        is_tapped = (erased > _ERASED_VARIANCE * middle.var(axis=0)) & (resting > _RESTING_SHARE)
+        return bool(is_tapped.mean() >= _TAPPED_AXES)
 
     @cached_property
     def copies_of_last_keys(self) -> list[int]:

@@ -3,44 +3,46 @@
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from demotools.config.trainers import OfflineCloningSettings
+from demotools.policy.cameras import MIN_CAMERA_SIDE
 from demotools.policy.normalizer import EncoderInputs
-
-_MIN_SHIFTED_SIDE = 32  # In a smaller image, such as a grid sensor, each pixel is a place.
+from demotools.policy.policy import Policy
 
 
 class Augmentation(NamedTuple):
-    observation_noise: float = 0.0  # In standard deviations of each value.
-    history_noise: float = 0.0
+    noise: Tensor | None = None  # For each of the encoder's vector inputs, in standard deviations.
     image_shift: float = 0.0  # As a share of the image's shorter side.
 
-    def __call__(self, inputs: EncoderInputs[Tensor], observed: int) -> EncoderInputs[Tensor]:
-        """The vector's first `observed` values are the sensors', and the rest their history."""
-        vector = inputs.vector
-        if self.observation_noise or self.history_noise:
-            noise = torch.randn_like(vector)
-            noise[:, :observed] *= self.observation_noise
-            noise[:, observed:] *= self.history_noise
-            vector = vector + noise
-        return EncoderInputs(
-            vector, [self._shifted(each) for each in inputs.images], inputs.buffers
-        )
+    @staticmethod
+    def of(policy: Policy, settings: OfflineCloningSettings) -> "Augmentation":
+        def row(of_vectors: float, of_cameras: float) -> list[float]:
+            size = policy.spec.vector_size
+            return [of_vectors] * size + [max(of_vectors, of_cameras)] * (
+                policy.normalizer.size - size
+            )
 
-    def _shifted(self, images: Tensor) -> Tensor:
-        """Each by its own offset, with the edge's pixels repeated."""
-        count, _, height, width = images.shape
-        most = int(self.image_shift * min(height, width))
-        if not most or min(height, width) < _MIN_SHIFTED_SIDE:
-            return images
-        device = images.device
-        rows, columns = (
-            torch.randint(-most, most + 1, (count, 1), device=device)
-            .add(torch.arange(side, device=device))
-            .clamp(0, side - 1)
-            for side in (height, width)
-        )
-        index = torch.arange(count, device=device)[:, None, None]
-        return images.permute(0, 2, 3, 1)[index, rows[:, :, None], columns[:, None]].permute(
-            0, 3, 1, 2
-        )
+        noise = row(settings.observation_noise, settings.camera_noise)
+        noise += row(settings.history_noise, settings.camera_history_noise) * policy.config.history
+        scales = torch.tensor(noise, device=policy.device) if any(noise) else None
+        return Augmentation(scales, settings.image_shift)
+
+    def __call__(self, inputs: EncoderInputs[Tensor]) -> EncoderInputs[Tensor]:
+        vector = inputs.vector
+        if self.noise is not None:
+            vector = vector + torch.randn_like(vector) * self.noise
+        images = [shifted(each, self.image_shift) for each in inputs.images]
+        return EncoderInputs(vector, images, inputs.buffers)
+
+
+def shifted(images: Tensor, share: float) -> Tensor:
+    """Each by its own offset of up to `share` of its side, with the edge's pixels repeated."""
+    count, _, height, width = images.shape
+    most = int(share * min(height, width))
+    if not most or min(height, width) < MIN_CAMERA_SIDE:
+        return images
+    padded = nn.functional.pad(images, (most,) * 4, mode="replicate")
+    offsets = torch.randint(2 * most + 1, (count, 2)).tolist()
+    pairs = zip(padded, offsets, strict=True)
+    return torch.stack([each[:, y : y + height, x : x + width] for each, (y, x) in pairs])

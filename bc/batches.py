@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bc.pauses import Timeline
 from demotools.errors import DemotoolsError
 from demotools.policy.categorical import NO_LABEL
 from demotools.policy.heads.base import ActionTargets
@@ -23,11 +24,17 @@ class CloningBatch(NamedTuple):
 
 
 class BatchMaker:
-    """With a `delay`, each step's label is the action of so many steps later."""
+    """With a `delay`, each step's label is the action of so many steps later.
 
-    def __init__(self, policy: Policy, demos: DemoDataset, delay: int = 0) -> None:
+    With `skips_pauses`, the labels run on as if the demonstrator had never paused.
+    """
+
+    def __init__(
+        self, policy: Policy, demos: DemoDataset, delay: int = 0, skips_pauses: bool = False
+    ) -> None:
         self.policy, self.demos, self._delay = policy, demos, delay
-        self._firsts, self._lasts = demos.segment_ends
+        self._firsts, _ = demos.segment_ends
+        self._timeline = Timeline(demos, skips_pauses)
         # A choice that is allowed only for a moment would be lost by moving it out of that moment.
         masks, branches = demos.demos.action_masks, policy.spec.action_spec.branch_slices
         self._is_delayed = np.array(
@@ -41,7 +48,7 @@ class BatchMaker:
             before = np.maximum(steps[:, None] - ages, self._firsts[steps, None])
             earlier = self._tensor(demos.vectors(before.ravel()).reshape(len(steps), -1))
         offsets = self._delay + np.arange(policy.head.horizon)
-        window = np.minimum(steps[:, None] + offsets, self._lasts[steps, None])
+        window = self._timeline.later(steps, offsets)
         if policy.head.horizon > 1:
             chunk = self._tensor(demos.continuous[window])
         discrete = np.where(self._is_delayed, demos.discrete[window[:, 0]], demos.discrete[steps])

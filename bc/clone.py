@@ -1,18 +1,23 @@
 """The function under `demotools clone`."""
 
 import logging
+import math
+import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from bc.arena import open_arena, spec_of
 from bc.batches import require_labels
-from bc.choosing import Section, plan_clone
+from bc.budget import TimeBudget
+from bc.choosing import ClonePlanner, Section
 from bc.selection import CheckpointSelector
-from bc.user_config import behavior_to_clone, demos_in
+from bc.tournament import choose_by_playing
+from bc.user_config import behavior_to_clone, demos_in, load_clone_config
 from demotools.config.behavior import BehaviorSettings
-from demotools.config.loading import ConfigSource, config_label, load_config
+from demotools.config.loading import ConfigSource, config_label
 from demotools.config.run import RunConfig
 from demotools.config.values import merged
 from demotools.data.demonstrations import Demonstrations
@@ -41,6 +46,7 @@ def clone(
     results_dir: StrPath = "results",
     seed: int | None = None,
     updates: int | None = None,
+    minutes: float | None = None,
     mixture: int | None = None,
     head: str | None = None,
     history: int | None = None,
@@ -66,6 +72,7 @@ def clone(
         results_dir: The folder that holds the runs.
         seed: By default, a new one is drawn.
         updates: The number of gradient updates.
+        minutes: In place of `updates`, about how long the whole call may take.
         mixture: The number of Gaussians for the continuous actions.
         head: The action head: "gaussian", "mixture", "keys", "chunks" or a registered one.
         history: The number of earlier observations that the policy sees.
@@ -73,7 +80,7 @@ def clone(
         delay: Learn the action that came this many steps after each observation.
         return_weight: How much more the episodes with higher returns count. 0 weighs all alike.
         config: A training config, whose network the clone takes.
-        env: An environment, in which the checkpoint that scores best is found and kept.
+        env: An environment, in which several kinds of clone play, so that the best is kept.
         env_kwargs: Arguments for the environment.
         unity: Unity's flags, such as {"no_graphics": True}.
         behavior: The one to clone, if the config or the environment has several.
@@ -86,15 +93,19 @@ def clone(
     Returns:
         What `train` returns, and under "choices" a sentence for each setting that was chosen.
     """
+    began = time.monotonic()
+    if minutes is not None and (updates is not None or not 0 < minutes < math.inf):
+        raise DemotoolsError("Give either updates, or a number of minutes above 0.")
     with RunFolder(results_dir, run_id, force=force).locked() as folder:
         seed, cache = chosen_seed(seed), DemoCache(choose_device(device))
         label, user_config = "The clone", None
+        has_path = isinstance(path, Demonstrations) or bool(path)
         if config is not None:
-            label, user_config = config_label(config), load_config(config)
+            label, user_config = config_label(config), load_clone_config(config, has_path)
             for remark in user_config.remarks():
                 logger.warning("%s: %s", label, remark)
         name = behavior
-        if not (isinstance(path, Demonstrations) or path):
+        if path is None or not has_path:
             name, path, layout = demos_in(user_config, label, behavior)
             actions = actions or layout
         demo_path = cache.add(path, actions)
@@ -109,22 +120,35 @@ def clone(
         if encoder is not None:
             flags["policy"]["encoder"] = chosen_encoder(encoder).model_dump()
 
-        selectors = []
-        if env is not None:
-            factory = EnvFactory.of(env, None, env_kwargs).with_flags(unity)
-            selectors.append(CheckpointSelector(factory, behavior, seed))
-            if spec := selectors[0].spec():
-                dataset = cache.fitting(demo_path, actions, spec)
-        with stop_requests() as stop, suppress(Stopped):
-            plan = plan_clone(dataset, demo_path, actions, merged(given, flags), seed, label)
-            plan.explained()
-        if stop.is_set():
-            nothing = {"saved": False, "interrupted": True, "behaviors": {}, "choices": []}
-            return {"folder": str(folder.path), **nothing}
-        settings = clone_config(name, plan.settings, results_dir, run_id, seed)
-        settings.torch_settings.device = device
-        run = Run(settings, label, folder, cache, callbacks, selectors)
-        return clone_in_stages(run) | {"choices": plan.reasons}
+        given, budget = merged(given, flags), TimeBudget(minutes, began)
+        if minutes:
+            given.pop("max_steps", None)
+        with ExitStack() as at_end:
+            arena = None
+            if env is not None:
+                factory = EnvFactory.of(env, None, env_kwargs).with_flags(unity)
+                if spec := spec_of(factory, behavior, seed):
+                    dataset = cache.fitting(demo_path, actions, spec)
+                arena = at_end.enter_context(
+                    open_arena(factory, behavior, dataset, seed, given.get("max_steps"), minutes)
+                )
+            with stop_requests() as stop, suppress(Stopped):
+                planner = ClonePlanner(
+                    dataset, demo_path, actions, given, seed, label, budget.encoder_deadline
+                )
+                plan, table = planner.plan(), None
+                if arena:
+                    plan, table = choose_by_playing(planner, dataset, arena, seed, budget)
+                # With an environment, its checkpoints have yet to play.
+                plan = budget.fitted(plan, dataset, seed, 0.7 if arena else 1).explained()
+            if stop.is_set():
+                nothing = {"saved": False, "interrupted": True, "behaviors": {}, "choices": []}
+                return {"folder": str(folder.path), **nothing}
+            settings = clone_config(name, plan.settings, results_dir, run_id, seed)
+            settings.torch_settings.device = device
+            selectors = [CheckpointSelector(arena, seed, table)] if arena else []
+            run = Run(settings, label, folder, cache, callbacks, selectors)
+            return clone_in_stages(run, plan.cameras) | {"choices": plan.reasons}
 
 
 def clone_config(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bc.batches import require_labels
-from bc.choosing import ClonePlan, plan_clone
+from bc.choosing import ClonePlan, ClonePlanner
 from bc.clone import clone_config
 from bc.dagger_collector import DaggerCollector, HumanTeacher, PolicyTeacher
 from demotools.config.trainers import DEFAULT_CLONING_UPDATES
@@ -95,19 +95,23 @@ def dagger(
         dataset = cache.fitting(path := cache.add(paths), None, spec)
         require_labels(dataset)
         # A teacher that is a policy needs none of the cures for a person's recordings.
-        head = {} if teacher == HUMAN else {"action_head": {"type": "gaussian"}}
+        head: dict[str, Any] = (
+            {} if teacher == HUMAN else {"action_head": {"type": "gaussian"}, "frozen_cameras": []}
+        )
         info = BehaviorInfo(spec, dataset.demos.action_bounds, dataset.demos.unity_runtime)
         return (
             cache,
             info,
-            plan_clone(dataset, path, None, {"policy": head, "max_steps": count}, seed),
+            ClonePlanner(dataset, path, None, {"policy": head, "max_steps": count}, seed).plan(),
         )
 
     def student_of(paths: list[Recording]) -> PolicyMap:
         cache, info, plan = planned(paths, min(updates, _UPDATES_BETWEEN_ROUNDS))
         with seeded_torch(seed):
             rng = np.random.default_rng(seed)
-            trainer = new_trainer(Behavior(name, plan.settings, info), cache, rng)
+            trainer = new_trainer(
+                Behavior(name, plan.settings, info, cameras=plan.cameras), cache, rng
+            )
             policy = clone(Training(name, trainer)).policy
         student = PolicyMap("random", running.env, name, seed, stochastic=False)
         student.assign(lambda: actor_for(policy, deterministic=True))
@@ -147,7 +151,7 @@ def dagger(
         cache, _, plan = planned([*given, output.path], updates)
         config = clone_config(name, plan.explained().settings, results_dir, run_id, seed)
         labels = {"labels": collector.labels, "labels_file": str(output.path)}
-        result = clone_in_stages(Run(config, "The clone", folder, cache))
+        result = clone_in_stages(Run(config, "The clone", folder, cache), plan.cameras)
         return result | {"choices": plan.reasons, **labels}
 
 

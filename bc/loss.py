@@ -10,7 +10,7 @@ from demotools.policy.policy import Policy
 def features_of(policy: Policy, batch: CloningBatch, augment: Augmentation | None = None) -> Tensor:
     inputs = policy.inputs(batch.sensors, batch.earlier)
     if augment:
-        inputs = augment(inputs, policy.normalizer.size)
+        inputs = augment(inputs)
     return policy.backbone(inputs, batch.recurrent)[0]
 
 

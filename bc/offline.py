@@ -1,6 +1,5 @@
 """`trainer_type: bc`: cloning with no environment. Its steps are gradient updates."""
 
-from copy import deepcopy
 from typing import Any, cast
 
 import numpy as np
@@ -29,8 +28,12 @@ class OfflineCloning(Trainer):
         return not isinstance(policy, ResidualPolicy)
 
     @property
+    def skipped_steps(self) -> int:
+        return self.bc.skipped_updates
+
+    @property
     def offline_updates_left(self) -> int:
-        return max(self.context.settings.max_steps - self.steps, 0)
+        return max(self.context.settings.max_steps - self.skipped_steps - self.steps, 0)
 
     def update_offline(self) -> None:
         if not self.bc.updates_left:  # Resumed with a higher max_steps.
@@ -43,7 +46,10 @@ class OfflineCloning(Trainer):
             self.bc.set_action_noise()
 
     def _verdict(self) -> dict[str, Any]:
-        steps, actor = self._demos.steps, actor_for(deepcopy(self.policy), deterministic=True)
+        steps, actor = (
+            self._demos.steps,
+            actor_for(self.policy.without_cameras(), deterministic=True),
+        )
         is_held_out = np.isin(steps, self.bc.held_out.numpy())
         return verdict_of(self._demos.demos, actor, steps[is_held_out], steps[~is_held_out])
 

@@ -9,15 +9,17 @@ from demotools.config.networks import Component, NetworkSettings, PolicySettings
 from demotools.config.trainers import DEFAULT_CLONING_UPDATES, OfflineCloningSettings
 from demotools.errors import DemotoolsError
 from demotools.policy.encoders.vision import encoders_that_fit
-from demotools.spec import BehaviorSpec, SensorKind
+from demotools.rl.demonstrations import DemoDataset
+from demotools.spec import SensorKind
 
 CHUNK_CORRELATION = 0.6  # A chunk is as long as the actions stay this correlated.
 _MAX_ACTION_STEPS = 8
 _POSITION_CONTROL = 0.5  # The share of the actions' variance that is explained linearly.
 _MANY_EPISODES = 100
 _STEPS_PER_EPISODE = 300  # A longer episode counts as several.
-_CHUNK_EPOCHS, _CHUNK_UPDATES, _BATCH_SIZE = 80, (1000, 4800), 256
-_CAMERA_LEARNING_RATE, _CAMERA_UPDATES = 1e-3, 2000
+_MIN_PAUSED_SHARE = 0.02
+_BATCH_SIZE, _MAX_UPDATES = 256, 20_000
+_IMAGE_LEARNING_RATE = 1e-3
 
 
 @dataclass
@@ -25,13 +27,13 @@ class Preset:
     policy: PolicySettings
     network: NetworkSettings
     training: OfflineCloningSettings
-    updates: int = DEFAULT_CLONING_UPDATES
+    updates: int
     reasons: dict[str, str] = field(default_factory=dict)  # By the setting that each explains.
 
 
-def plain_preset(spec: BehaviorSpec) -> Preset:
+def plain_preset(demos: DemoDataset) -> Preset:
     """For every head that has no preset of its own."""
-    images = spec.sensors_of(SensorKind.IMAGE).values()
+    images = demos.demos.spec.sensors_of(SensorKind.IMAGE).values()
     encoder = next(
         name
         for name in ("simple", "match3", "fully_connected")
@@ -39,7 +41,14 @@ def plain_preset(spec: BehaviorSpec) -> Preset:
     )
     network = NetworkSettings.model_validate({"normalize": True, "vis_encode_type": encoder})
     training = OfflineCloningSettings(image_shift=0.05 if images else 0.0)
-    return Preset(PolicySettings(sampled_export=False), network, training)
+    updates = _updates_for(demos, epochs=20, least=DEFAULT_CLONING_UPDATES)
+    return Preset(PolicySettings(sampled_export=False), network, training, updates)
+
+
+def _updates_for(demos: DemoDataset, epochs: int, least: int) -> int:
+    # An image that is not frozen makes each update many times as slow.
+    epochs //= 4 if demos.demos.spec.sensors_of(SensorKind.IMAGE) else 1
+    return int(np.clip(epochs * len(demos.steps) // _BATCH_SIZE, least, _MAX_UPDATES))
 
 
 def keys_preset(analysis: ActionAnalysis, reaction_delay: int) -> Preset:
@@ -48,12 +57,14 @@ def keys_preset(analysis: ActionAnalysis, reaction_delay: int) -> Preset:
             f"{analysis.demos.label}: continuous action {analysis.smooth_axes[0]} takes many "
             "values, so it is no key. Use the head `chunks`."
         )
-    preset = _for_people(analysis, return_weight=5.0)
+    preset = _for_people(analysis, return_weight=5.0, learning_rate=3e-3)
     preset.policy.action_head = Component(type="keys").with_options(levels=analysis.levels)
     preset.policy.encoder = Component(type="default").with_options(dropout=0.2)
-    training, preset.updates = preset.training, 2000
-    training.observation_noise = training.history_noise = 0.1
-    training.learning_rate, training.weight_decay = 3e-3, 0.05
+    training = preset.training
+    training.observation_noise, training.history_noise, training.weight_decay = 0.1, 0.1, 0.05
+    # Among a camera's many features, the few that matter take longer to find.
+    passes = 2 if analysis.demos.frozen_cameras else 1
+    preset.updates = _updates_for(analysis.demos, epochs=40 * passes, least=2000 * passes)
     # Half, since history lets the clone anticipate too, and too early is far worse than too late.
     if shift := reaction_delay // 2:
         training.action_delay = shift
@@ -61,31 +72,48 @@ def keys_preset(analysis: ActionAnalysis, reaction_delay: int) -> Preset:
             f"Your keys follow what you saw {reaction_delay} steps before, so the agent learns to "
             f"press them {shift} steps earlier."
         )
-    return _limited_for_cameras(preset, analysis)
+    return preset
 
 
-def chunks_preset(analysis: ActionAnalysis) -> Preset:
-    preset, demos = _for_people(analysis, return_weight=1.0), analysis.demos
-    observed, episodes = demos.demos.spec.vector_size, len(demos.demos.lengths)
+def needs_caution(analysis: ActionAnalysis) -> str | None:
+    """Why a large network would learn these recordings by heart, if it would."""
+    demos = analysis.demos
+    episodes, observed = len(demos.demos.lengths), demos.observed_values
+    if max(episodes, len(demos.steps) / _STEPS_PER_EPISODE) < observed:
+        return f"{episodes} episodes are few for {observed} observed values"
+    return "The exact moment of a tap is chance" if analysis.has_taps else None
+
+
+def chunks_preset(analysis: ActionAnalysis, caution: str | None) -> Preset:
+    """`caution` is the reason for a small network with noisy inputs, if that is wanted."""
+    preset, demos = _for_people(analysis, return_weight=1.0, learning_rate=2e-3), analysis.demos
     steps = max(analysis.correlation_time(CHUNK_CORRELATION, _MAX_ACTION_STEPS), 1)
-    is_scarce = max(episodes, len(demos.steps) / _STEPS_PER_EPISODE) < observed
     # Planning anew helps where the clone knows its way, and compounds errors where it does not.
-    taken = steps if is_scarce else -(-steps // 2)
+    taken = steps if caution else -(-steps // 2)
+    if analysis.has_taps:  # A plan that is dropped before its taps add up leaves the agent still.
+        taken += taken // 2
     head = Component(type="chunks").with_options(
         levels=analysis.levels, n_action_steps=taken, horizon=max(2 * steps, 4)
     )
     preset.reasons["n_action_steps"] = (
         f"The actions stay alike for {steps} steps, so the agent plans anew every {taken}."
     )
+    if analysis.has_taps:
+        head = head.with_options(squared_error=True)
+        preset.reasons["squared_error"] = (
+            "The actions are brief taps, so the agent learns their mean rate."
+        )
     encoder = Component(type="default").with_options(residual=True, skip_connection=True)
     training = preset.training
-    training.learning_rate, training.weight_decay = 2e-3, 0.01
-    if is_scarce:
-        head, preset.updates = head.with_options(candidates=1), 2000
-        training.observation_noise, training.history_noise = 0.3, 1.0
+    training.weight_decay = 0.01
+    if demos.frozen_cameras:  # Their flicker from frame to frame would tell the steps apart.
+        training.camera_noise, training.camera_history_noise = 0.02, 2.0
+    if caution:
+        head = head.with_options(candidates=1)
+        preset.updates = _updates_for(demos, epochs=80, least=2000)
+        training.observation_noise, training.history_noise = 0.15, 1.0
         preset.reasons["observation_noise"] = (
-            f"{episodes} episodes are few for {observed} observed values, so a small network "
-            "is trained on noisy inputs."
+            f"{caution}, so a small network is trained on noisy inputs."
         )
         # Under that noise, a clone of position targets asks for where it already is, and stalls.
         if (delay := 3 * steps // 4) and analysis.linear_share() > _POSITION_CONTROL:
@@ -96,19 +124,20 @@ def chunks_preset(analysis: ActionAnalysis) -> Preset:
     else:
         preset.network.hidden_units, preset.network.num_layers = 256, 3
         encoder = encoder.with_options(dropout=0.1)
-        if episodes >= _MANY_EPISODES:  # A smaller share of them is enough for the verdict.
+        # A smaller share of many episodes is enough for the verdict.
+        if len(demos.demos.lengths) >= _MANY_EPISODES:
             training.validation_fraction, training.final_phase_fraction = 0.05, 0.1
-        updates = _CHUNK_EPOCHS * len(demos.steps) // _BATCH_SIZE
-        preset.updates = int(np.clip(updates, *_CHUNK_UPDATES))
+        preset.updates = _updates_for(demos, epochs=80, least=1000)
     preset.policy.action_head, preset.policy.encoder = head, encoder
-    return _limited_for_cameras(preset, analysis)
+    return preset
 
 
-def _for_people(analysis: ActionAnalysis, return_weight: float) -> Preset:
-    demos = analysis.demos.demos
-    preset = plain_preset(demos.spec)
+def _for_people(analysis: ActionAnalysis, return_weight: float, learning_rate: float) -> Preset:
+    demos, preset = analysis.demos.demos, plain_preset(analysis.demos)
     preset.policy.history, training = int(demos.spec.vector_size > 0), preset.training
-    # Held-out loss ranks these policies badly, so they never stop early.
+    has_images = demos.spec.sensors_of(SensorKind.IMAGE)
+    training.learning_rate = _IMAGE_LEARNING_RATE if has_images else learning_rate
+    # Held-out loss ranks these policies badly, so they never go back to earlier weights.
     training.early_stopping, training.validation_checks, training.warmup_fraction = False, 10, 0.03
     keys = [
         f"Action {axis} is only ever {' or '.join(f'{level:g}' for level in levels)}"
@@ -118,6 +147,12 @@ def _for_people(analysis: ActionAnalysis, return_weight: float) -> Preset:
     if keys:
         preset.reasons["levels"] = " ".join(
             f"{key}, so it is treated as a key." for key in keys[:4]
+        )
+    if analysis.paused_share >= _MIN_PAUSED_SHARE:
+        training.skip_pauses = True
+        preset.reasons["skip_pauses"] = (
+            f"{analysis.paused_share:.0%} of the steps are pauses in which nothing changes, so the "
+            "agent learns to go on at once."
         )
     if analysis.demos.has_mixed_returns:
         returns, training.return_weight = demos.returns[np.isfinite(demos.returns)], return_weight
@@ -131,11 +166,4 @@ def _for_people(analysis: ActionAnalysis, return_weight: float) -> Preset:
             f"The agent ignores the observed values {copies}, which repeat the last key: a clone "
             "that sees its own action learns to hold it."
         )
-    return preset
-
-
-def _limited_for_cameras(preset: Preset, analysis: ActionAnalysis) -> Preset:
-    if analysis.demos.demos.spec.sensors_of(SensorKind.IMAGE):
-        preset.updates = min(preset.updates, _CAMERA_UPDATES)
-        preset.training.learning_rate = _CAMERA_LEARNING_RATE
     return preset

@@ -10,7 +10,7 @@ from bc.augmentation import Augmentation
 from bc.batches import BatchMaker
 from bc.loss import cloning_loss, features_of
 from bc.samplers import sampler_for
-from bc.validation import Validator, held_out_steps, relative_error
+from bc.validation import Validator, has_stalled, held_out_steps, relative_error
 from demotools.config.trainers import OfflineCloningSettings
 from demotools.policy.heads.base import ActionHead, ActionTargets
 from demotools.policy.layers import evaluating
@@ -28,6 +28,10 @@ _BATCH_SIZE = 256
 _CAMERA_BATCH_SIZE, _CAMERA_LEARNING_RATE = 64, 1e-3
 _FITTED_STEPS, _FITTED_FRAMES = 20_000, 1000
 _FIRST_CHECK = 10  # Tiny recordings overfit this soon.
+_MAX_CHECK_INTERVAL = 500
+# Play goes on improving for some thousands of updates, even where the held-out loss does not.
+_MIN_UPDATES_BEFORE_STALL = 4000
+_WIND_DOWN = 1.5  # After a stall, the first phase ends at this multiple of its updates so far.
 
 
 class BCTrainer(Stateful):
@@ -44,18 +48,17 @@ class BCTrainer(Stateful):
         total: int,
     ) -> None:
         super().__init__()
-        self._maker = BatchMaker(policy, demos, settings.action_delay)
+        self._maker = BatchMaker(policy, demos, settings.action_delay, settings.skip_pauses)
         self._all_steps = sampler_for(self._maker, demos.steps, rng, settings.return_weight)
-        self._augment = Augmentation(
-            settings.observation_noise, settings.history_noise, settings.image_shift
-        )
+        self._augment = Augmentation.of(policy, settings)
         self._demos, self._settings, self._rng = demos, settings, rng
         self._peak_rate = settings.learning_rate or default_learning_rate(policy, len(demos.steps))
-        has_images = policy.spec.sensors_of(SensorKind.IMAGE)
+        has_images = policy.encoded_spec.sensors_of(SensorKind.IMAGE)
         self._batch_size = settings.batch_size or (
             _CAMERA_BATCH_SIZE if has_images else _BATCH_SIZE
         )
         self.optimizer = Optimizer({"policy": policy}, settings.weight_decay)
+        self.skipped_updates = 0
         self.restart(total)
 
     @property
@@ -69,6 +72,7 @@ class BCTrainer(Stateful):
         self.best_error, self.best_update = math.inf, 0
         self.best_weights: dict[str, torch.Tensor] = {}
         self.score: dict[str, Any] = {}
+        self._held_out_losses: list[float] = []
         fraction, cloned = self._settings.validation_fraction, self._policy.cloned_episodes
         self.held_out = torch.from_numpy(held_out_steps(self._demos, cloned, fraction, self._rng))
         self._apply_split()
@@ -82,9 +86,13 @@ class BCTrainer(Stateful):
         self._validator = Validator(self._maker, steps[~is_held_out], scored, self._rng)
 
     def get_extra_state(self) -> dict[str, Any]:
-        return super().get_extra_state() | {"demos": self._demos.checksum}
+        return super().get_extra_state() | {
+            "demos": self._demos.checksum,
+            "progress": [self.skipped_updates, self._held_out_losses],
+        }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.skipped_updates, self._held_out_losses = state.get("progress", (0, []))
         if state["demos"] in (None, self._demos.checksum):
             super().set_extra_state(state)
             self._apply_split()
@@ -123,14 +131,25 @@ class BCTrainer(Stateful):
         loss = cloning_loss(policy, next(sampler.sample(self._batch_size)), self._augment)
         self.optimizer.minimize(loss, rate * self._peak_rate)
         metrics: dict[str, Any] = {"Losses/Pretraining Loss": loss.detach()}
-        interval = max(first_phase // self._settings.validation_checks, 1)
+        interval = np.clip(first_phase // self._settings.validation_checks, 1, _MAX_CHECK_INTERVAL)
         is_check_due = self.updates % interval == 0 or self.updates == _FIRST_CHECK
         if self.updates == first_phase or (self.updates < first_phase and is_check_due):
             metrics |= self._validate()
+            self._wind_down_if_stalled()
         if self.updates == first_phase:
             policy.load_state_dict(self.best_weights)
             self.best_weights = {}
         return metrics
+
+    def _wind_down_if_stalled(self) -> None:
+        patience = self._settings.patience
+        may_stall = patience and self.validation_steps and self.updates >= _MIN_UPDATES_BEFORE_STALL
+        if may_stall and has_stalled(self._held_out_losses, patience):
+            total = min(
+                math.ceil(self.total * _WIND_DOWN * self.updates / self.first_phase), self.total
+            )
+            self.skipped_updates += self.total - total
+            self.total = total
 
     def _fit_normalizer(self) -> None:
         # The demonstrations count as many observations, so that RL shifts their statistics slowly.
@@ -143,7 +162,7 @@ class BCTrainer(Stateful):
         policy, steps = self._policy, self._training_steps.steps
         if not policy.history and type(policy.head).fit is ActionHead.fit:
             return
-        has_images = policy.spec.sensors_of(SensorKind.IMAGE)
+        has_images = policy.encoded_spec.sensors_of(SensorKind.IMAGE)
         steps = steps[:: -(-len(steps) // (_FITTED_FRAMES if has_images else _FITTED_STEPS))]
         with evaluating(policy):
             if policy.history:
@@ -168,6 +187,7 @@ class BCTrainer(Stateful):
     def _validate(self) -> dict[str, float]:
         score, settings = self._validator.score(), self._settings
         error = relative_error(score)
+        self._held_out_losses.append(score["loss"])
         self.best_error = min(self.best_error, error)
         limit = self.best_error * settings.overfit_ratio + settings.overfit_margin
         if not (self.best_weights and settings.early_stopping) or error <= limit:
@@ -181,7 +201,7 @@ class BCTrainer(Stateful):
 
 
 def default_learning_rate(policy: Policy, steps: int) -> float:
-    (rate, high), spec, network = _RATES_AT_128_UNITS, policy.spec, policy.config.network
+    (rate, high), spec, network = _RATES_AT_128_UNITS, policy.encoded_spec, policy.config.network
     has_goal = any(sensor.is_goal for sensor in spec.observation_specs)
     is_mlp = spec.vector_size == sum(sensor.size for sensor in spec.observation_specs)
     if is_mlp and not (network.memory or (has_goal and network.goal_conditioning_type == "hyper")):

@@ -4,10 +4,30 @@ from collections.abc import Mapping
 from typing import Any
 
 from demotools.config.behavior import BehaviorSettings
+from demotools.config.loading import ConfigSource, config_label, config_of, read_config
 from demotools.config.run import RunConfig
-from demotools.config.values import DemoPath
+from demotools.config.values import DemoPath, lower_case
 from demotools.errors import DemotoolsError
 from demotools.format.demo_file import ActionLayout
+
+_GIVEN_PATH = "(the recordings that were named)"
+
+
+def load_clone_config(source: ConfigSource, has_path: bool) -> RunConfig:
+    """If the user names recordings, no section of the config needs a `demo_path`."""
+    data = read_config(source)
+    return config_of(_with_demo_paths(data) if has_path else data, config_label(source))
+
+
+def _with_demo_paths(data: Any, key: object = None) -> Any:
+    needs_path = key in ("behavioral_cloning", "pretraining", "gail", "demo_replay")
+    if not isinstance(data, dict):
+        return {"demo_path": _GIVEN_PATH} if needs_path and data is None else data
+    if needs_path:
+        return data | {"demo_path": data.get("demo_path") or _GIVEN_PATH}
+    if lower_case(data.get("trainer_type")) == "bc":
+        data = {"behavioral_cloning": None} | data
+    return {name: _with_demo_paths(value, name) for name, value in data.items()}
 
 
 def behavior_to_clone(

@@ -15,6 +15,13 @@ from demotools.spec import Array, SensorKind
 _MAX_SCORED_STEPS = 20_000
 _MAX_SCORED_FRAMES = 1000
 _NEGLIGIBLE_ERROR = 1e-3
+_MIN_PROGRESS = 0.01
+
+
+def has_stalled(errors: list[float], patience: int) -> bool:
+    """Whether the last `patience` held-out errors were hardly lower than an earlier one."""
+    best = min(errors[:-patience], default=None)
+    return best is not None and min(errors[-patience:]) > best - _MIN_PROGRESS * abs(best)
 
 
 def held_out_steps(
@@ -49,7 +56,7 @@ class Validator:
         rng: np.random.Generator,
     ) -> None:
         self._demos, self._policy = demos, policy = maker.demos, maker.policy
-        has_images = policy.spec.sensors_of(SensorKind.IMAGE)
+        has_images = policy.encoded_spec.sensors_of(SensorKind.IMAGE)
         most = _MAX_SCORED_FRAMES if has_images else _MAX_SCORED_STEPS
         stride = 1 if policy.lstm_size else -(-len(scored_steps) // most)
         self._steps = scored_steps[::stride][:most]

@@ -64,7 +64,7 @@ class GailReward(RewardSignal):
         self._has_bonus = is_on_policy and settings.use_actions
         self._demos = context.demos(settings.demo_path)
         self._steps = self._demos.steps
-        spec = context.policy.spec
+        spec = context.policy.encoded_spec
         self.normalizer = Normalizer(spec, settings.network_settings.normalize)
         self.branches = Branches(spec.action_spec)
         if settings.use_actions:

@@ -14,6 +14,8 @@ from demotools.rollout.policy_actor import PolicyActor
 
 VECTOR, GOAL = ObservationSpec((5,)), ObservationSpec((2,), is_goal=True)
 COLOR, GRAY = ObservationSpec((3, 40, 44)), ObservationSpec((1, 36, 36))
+LARGE = ObservationSpec((3, 75, 131))
+FROZEN = [{"sensor": 0, "colors": 3}, {"sensor": 2, "colors": 2, "cnn": "simple"}]
 ENTITIES, MORE = (ObservationSpec(shape, variable_length=True) for shape in [(6, 3), (2, 4)])
 HYBRID = ActionSpec(2, (3, 1, 2))
 MEMORY = {"memory": {"memory_size": 12, "sequence_length": 4}}
@@ -49,6 +51,14 @@ BUILDS = {name: ([COLOR, VECTOR, GRAY], {"vis_encode_type": name}) for name in M
         [GRAY, VECTOR],
         {"head": CHUNKS, "actions": ActionSpec(3), "extra": {"residual": {"hold_steps": 2}}},
     ),
+    "frozen cameras": (
+        [COLOR, VECTOR, LARGE, GRAY],
+        {"head": CHUNKS, "extra": {"history": 1, "frozen_cameras": FROZEN}},
+    ),
+    "frozen camera, residual": (
+        [COLOR],
+        {"head": KEYS, "extra": {"frozen_cameras": FROZEN[:1], "residual": {}}},
+    ),
     "grid with state": ([ObservationSpec((4, 3))], {"head": KEYS, "extra": {"history": 1}}),
     "memory": ([VECTOR], MEMORY),
     "attention": ([ENTITIES, VECTOR, MORE], {}),
@@ -76,7 +86,10 @@ def policy_of(sensors, actions=HYBRID, head="gaussian", extra=None, **network):
             policy.head.residual_scale.uniform_(0.1, 0.3)
         if isinstance(output := getattr(policy.head, "output", None), torch.nn.Linear):
             output.weight *= 10
-    policy.normalizer.update([torch.from_numpy(rows) for rows in decisions(spec, 9).observations])
+        for _, encoder in policy.cameras.items():
+            encoder.moments.set_palette(torch.rand(encoder.moments.closeness.weight.shape[:2]), 1)
+    sensors = policy.cameras.encode(decisions(spec, 9).observations)
+    policy.normalizer.update(list(map(torch.from_numpy, sensors)))
     return policy
 
 

@@ -15,6 +15,12 @@ _STEPS = click.IntRange(min=0)
 @click.option("--results-dir", default="results", show_default=True, metavar="DIR")
 @click.option("--config", metavar="FILE", help="Your training YAML, for its network and demos.")
 @click.option("--updates", type=options.COUNT, metavar="N", help="Gradient updates.")
+@click.option(
+    "--minutes",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="M",
+    help="About how long it may take, in place of --updates.",
+)
 @click.option("--head", metavar="NAME", help="gaussian, mixture, keys or chunks.")
 @click.option("--mixture", type=options.COUNT, metavar="K", help="A mixture of K Gaussians.")
 @click.option("--history", type=_STEPS, metavar="N", help="Earlier steps that the policy sees.")
@@ -26,7 +32,9 @@ _STEPS = click.IntRange(min=0)
     metavar="X",
     help="The best episode counts exp(X) times the worst.",
 )
-@click.option("--env", metavar="ENV", help="Keep the checkpoint that plays best here.")
+@click.option(
+    "--env", metavar="ENV", help="Let several kinds of clone play here, and keep the best."
+)
 @options.env_kwargs
 @click.option("--behavior", metavar="NAME", help="The one to clone, if FILE or ENV has several.")
 @options.actions

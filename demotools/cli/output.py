@@ -74,8 +74,30 @@ def _print_clone(name: str, report: dict[str, Any]) -> None:
     click.echo(f"{name}: loss {report['validation']['loss']:.4f} on {scored}")
     if "verdict" in report:
         click.echo(render_verdict(report["verdict"]))
+    if table := report.get("candidates"):
+        click.echo(_render_candidates(table))
     if best := report.get("selection"):
         click.echo(
             f"Kept the checkpoint after {best['updates']:,} updates, whose mean return over "
             f"{best['episodes']} episodes was {best['mean_return']:.4g}."
         )
+
+
+def _render_candidates(table: dict[str, Any]) -> str:
+    is_played = table["chosen_by"] == "play"
+    lines = [
+        "Candidates, trained briefly and played on the same seeds:"
+        if is_played
+        else "Candidates, trained briefly. No reward told them apart, so held-out takes chose:"
+    ]
+    width = max(len(row["name"]) for row in table["rows"])
+    for row in table["rows"]:
+        explained = "?" if row["explained"] is None else f"{row['explained']:.0%}"
+        parts = [row["name"].ljust(width), f"explains {explained:>4}"]
+        if is_played:
+            score = f"{row['mean_return']:.4g} ± {row['standard_error']:.2g}"
+            parts.append(f"return {score} in {row['episodes']} episodes")
+        else:
+            parts.append(f"verdict {row['rating']}")
+        lines.append(f"{'*' if row['chosen'] else ' '} {'  '.join(parts)}".rstrip())
+    return "\n".join(lines)

@@ -27,8 +27,14 @@ def config_label(source: ConfigSource) -> str:
 
 
 def load_config(source: ConfigSource) -> RunConfig:
-    label = config_label(source)
-    data = dict(source) if isinstance(source, Mapping) else read_yaml(Path(source))
+    return config_of(read_config(source), config_label(source))
+
+
+def read_config(source: ConfigSource) -> Any:
+    return dict(source) if isinstance(source, Mapping) else read_yaml(Path(source))
+
+
+def config_of(data: Any, label: str) -> RunConfig:
     is_nested = isinstance(data, dict) and (data.get("behaviors") or data.get("default_settings"))
     if not (is_nested or legacy.is_flat(data)):
         raise DemotoolsError(f"{label} {_why_no_behaviors(data)}")

@@ -7,6 +7,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from demotools.config.values import Count, Positive, PositiveCount, Settings, lower_case
 
 HistorySteps = Annotated[Count, Field(le=16)]
+VisualEncoder = Annotated[
+    Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"],
+    BeforeValidator(lower_case),
+]
 
 
 class MemorySettings(Settings):
@@ -22,10 +26,7 @@ class NetworkSettings(Settings):
     normalize: bool = False
     hidden_units: Annotated[PositiveCount, Field(le=16384)] = 128
     num_layers: Annotated[Count, Field(le=64)] = 2
-    vis_encode_type: Annotated[
-        Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"],
-        BeforeValidator(lower_case),
-    ] = "simple"
+    vis_encode_type: VisualEncoder = "simple"
     memory: MemorySettings | None = None
     goal_conditioning_type: Annotated[Literal["hyper", "none"], BeforeValidator(lower_case)] = (
         "hyper"
@@ -65,11 +66,20 @@ class ResidualOptions(Settings):
     other_choice_rate: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
 
 
+class FrozenCamera(Settings):
+    """A camera whose encoder is fitted to the recordings once, and then stays as it is."""
+
+    sensor: Count
+    colors: Annotated[PositiveCount, Field(le=64)] = 8
+    cnn: VisualEncoder | None = None
+
+
 class PolicySettings(Settings):
     """The section `policy`, which ML-Agents does not have. None leaves the choice to us."""
 
     encoder: Component | None = None
     action_head: Component | None = None
+    frozen_cameras: list[FrozenCamera] | None = None
     history: HistorySteps | None = None  # Earlier steps of the vector sensors that it sees.
     ignored_values: list[Count] | None = None  # Indices into the joined vector sensors.
     sampled_export: bool | None = None  # Whether the .onnx's default outputs sample.

@@ -123,11 +123,15 @@ class OfflineCloningSettings(Settings):
     weight_decay: NonNegative = 0.02
     warmup_fraction: Fraction = 0.0
     action_delay: Annotated[Count, Field(le=1000)] = 0
+    skip_pauses: bool = False
     return_weight: Annotated[float, Field(ge=0, le=30)] = 0.0
     observation_noise: NonNegative = 0.0
     history_noise: NonNegative = 0.0
+    camera_noise: NonNegative = 0.0  # At least this on a frozen camera's features,
+    camera_history_noise: NonNegative = 0.0  # and this on their history.
     image_shift: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     validation_checks: PositiveCount = 50
+    patience: Count = 0  # Checks without progress, after which training winds down. 0: never.
     early_stopping: bool = True
     # Later weights act better than a few validation steps can show, so they win unless their
     # error is past the best one times this ratio, plus this margin.

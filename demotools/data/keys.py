@@ -8,22 +8,36 @@ _MAX_LEVELS = 5
 _DECIMALS = 4
 # Input.GetAxis ramps between its values, so a few steps may lie in between.
 _MIN_SHARE, _MIN_COVERAGE, _MAX_LOST_VARIANCE = 0.01, 0.7, 0.1
+_HELD_STEPS, _MIN_HOLDS = 6, 2
 _MIN_RESTING_SHARE = 0.1
 
 
 def levels_of(values: Array) -> list[float] | None:
-    """The few values that one axis takes, in rising order. None if it is smooth."""
-    values = values[np.isfinite(values)].clip(-1, 1).astype(float)
-    distinct, counts = np.unique(values.round(_DECIMALS), return_counts=True)
+    """The few values that one axis takes, in rising order. None if it is smooth.
+
+    `values` are in the order of their steps. Rounding to the levels may shorten a ramp between two
+    of them, but must not erase a value that the demonstrator held.
+    """
+    values = values[np.isfinite(values)].clip(-1, 1).astype(float).round(_DECIMALS) + 0.0
+    distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) <= _MAX_LEVELS:
-        return (distinct + 0.0).tolist() or None
-    commonest = np.sort(np.argsort(counts)[-_MAX_LEVELS:])
+        return distinct.tolist() or None
+    commonest = np.argsort(counts)[-_MAX_LEVELS:]
     commonest = commonest[counts[commonest] >= _MIN_SHARE * len(values)]
     if counts[commonest].sum() < _MIN_COVERAGE * len(values):
         return None
-    levels = distinct[commonest] + 0.0
-    lost = np.square(values - levels[nearest_level(values, levels.tolist())]).mean()
-    return levels.tolist() if lost <= _MAX_LOST_VARIANCE * values.var() else None
+    levels = np.union1d(distinct[commonest], _held_values(values)).tolist()
+    lost = np.square(values - np.take(levels, nearest_level(values, levels))).mean()
+    is_faithful = len(levels) <= _MAX_LEVELS and lost <= _MAX_LOST_VARIANCE * values.var()
+    return levels if is_faithful else None
+
+
+def _held_values(values: Array) -> Array:
+    """Those that stay for several steps, more than once. Once may be a stutter of the game."""
+    firsts = np.flatnonzero(np.diff(values, prepend=np.nan))
+    is_held = np.diff(firsts, append=len(values)) >= _HELD_STEPS
+    held, times = np.unique(values[firsts[is_held]], return_counts=True)
+    return held[times >= _MIN_HOLDS]
 
 
 def nearest_level(values: Array, levels: list[float]) -> Array:

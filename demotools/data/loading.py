@@ -1,5 +1,6 @@
 """The edge at which paths are opened. Every function that takes recordings goes through it."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -14,11 +15,12 @@ from demotools.files import StrPath
 from demotools.fitting import sensor_order
 from demotools.format.demo_file import ActionLayout, DemoFile, find_demo_files, require_layout
 from demotools.format.episode_records import file_in_memory
+from demotools.format.float_rows import FloatRows, RowsOfParts
 from demotools.format.image_order import ImageOrders
 from demotools.format.images import PngFrames
 from demotools.format.reader import KEEP_APART, as_floats, open_whole_records, read_columns
 from demotools.format.specs import ImageOrder, read_action_bounds
-from demotools.spec import ActionBuffers, Array
+from demotools.spec import ActionBuffers, Array, SensorKind
 
 Recording = Path | Demonstrations
 Recordings = StrPath | Demonstrations | Iterable[StrPath | Demonstrations]
@@ -42,18 +44,26 @@ def load_recordings(
     actions: ActionLayout | None = None,
     keep_sensors: bool = True,
     image_order: ImageOrder | None = None,
+    max_image_bytes: float = math.inf,
 ) -> Demonstrations:
+    """If the files are larger than `max_image_bytes`, their images stay there until needed."""
     require_layout(actions)
     found = find_recordings(given)
     orders = ImageOrders(files_among(found), image_order)
+    is_large = sum(path.stat().st_size for path in files_among(found)) > max_image_bytes
 
     def loaded(each: Recording) -> Demonstrations:
         if isinstance(each, Demonstrations):
             return each if keep_sensors else replace(each, observations=())
-        streamed = not keep_sensors
-        return read_steps(
+        streamed = is_large or not keep_sensors
+        demos, _ = read_steps(
             orders.settled(open_whole_records(each, streamed)), actions, keep_sensors
-        )[0]
+        )
+        if not (is_large and keep_sensors):
+            return demos
+        images, columns = demos.spec.sensors_of(SensorKind.IMAGE), enumerate(demos.observations)
+        read = tuple(column if i in images else np.asarray(column) for i, column in columns)
+        return replace(demos, observations=read)
 
     return concatenate(list(map(loaded, found)))
 
@@ -139,5 +149,7 @@ def _join_sensor(columns: Sequence[SensorColumn]) -> SensorColumn:
     frames = [column for column in columns if isinstance(column, PngFrames)]
     if len(frames) == len(columns):
         return PngFrames.concatenate(frames)
+    if any(isinstance(column, FloatRows) for column in columns):
+        return RowsOfParts.of(columns)
     are_bytes = all(column.dtype == np.uint8 for column in columns)
     return np.concatenate(list(map(np.asarray if are_bytes else as_floats, columns)))

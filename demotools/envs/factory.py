@@ -16,7 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from demotools.envs.agent_env import AgentEnv
 from demotools.envs.gym_env import GymAgentEnv
-from demotools.envs.importing import import_user_module
+from demotools.envs.importing import import_user_module, is_user_module
 from demotools.envs.unity.options import FLAGS, UnityOptions
 from demotools.envs.unity.player import PLAYER_SUFFIXES, find_player
 from demotools.envs.zoo_env import ZooAgentEnv, is_pettingzoo
@@ -188,7 +188,7 @@ def _maker_named(name: str) -> Callable[..., Any] | None:
     """For `module:function`, and PettingZoo's modules and ids. None for a Gymnasium id."""
     module_name, _, last = name.rpartition(":")
     if not module_name:
-        is_module = re.fullmatch(r"\w+(\.\w+)+", name) or Path(f"{name}.py").is_file()
+        is_module = re.fullmatch(r"\w+(\.\w+)+", name) or is_user_module(name)
         return getattr(import_user_module(name), "parallel_env", None) if is_module else None
     module = import_user_module(module_name)
     zoo = sys.modules.get("pettingzoo")

@@ -1,10 +1,12 @@
 """A sensor's floats, decoded from their records at once or on demand."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from demotools.episode import SensorColumn
 from demotools.format.file_bytes import Bytes
 from demotools.format.generated.demo_pb2 import ObservationProto
 from demotools.format.limits import FormatError
@@ -57,3 +59,37 @@ class FloatRows:
             np.frombuffer(joined, np.uint8), count, np.arange(count), ends - lengths, ends
         )
         return decode_floats(spans, self.sensor, 0).astype(dtype or np.float32, copy=False)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RowsOfParts:
+    """Stands in for the columns of several files, joined, without reading any."""
+
+    parts: Sequence[SensorColumn]
+    places: Array  # [N, 2]: the index of each row's part, and of the row in it.
+
+    dtype = np.dtype(np.float32)
+
+    @staticmethod
+    def of(parts: Sequence[SensorColumn]) -> "RowsOfParts":
+        rows = [np.arange(len(part)) for part in parts]
+        owners = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        return RowsOfParts(parts, np.stack([owners, np.concatenate(rows)], axis=1))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self.parts[0].shape[1:])
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, rows: Any) -> Any:
+        chosen = replace(self, places=self.places[rows].reshape(-1, 2))
+        return np.asarray(chosen)[0] if isinstance(rows, int | np.integer) else chosen
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        values, (owners, rows) = np.empty(self.shape, dtype or np.float32), self.places.T
+        for owner in np.unique(owners):
+            found = np.asarray(self.parts[owner][rows[owners == owner]])
+            values[owners == owner] = found / 255 if found.dtype == np.uint8 else found
+        return values

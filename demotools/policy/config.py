@@ -4,7 +4,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from demotools.config.networks import Component, HistorySteps, NetworkSettings, ResidualOptions
+from demotools.config.networks import (
+    Component,
+    FrozenCamera,
+    HistorySteps,
+    NetworkSettings,
+    ResidualOptions,
+)
 from demotools.config.values import Count, PositiveCount, Settings
 
 DEFAULT_ENCODER = Component(type="default")
@@ -23,6 +29,7 @@ class PolicyConfig(Settings):
     network: NetworkSettings = Field(default_factory=NetworkSettings)
     encoder: Component = DEFAULT_ENCODER
     action_head: Component = DEFAULT_HEAD
+    frozen_cameras: list[FrozenCamera] = Field(default_factory=list)
     history: HistorySteps = 0
     ignored_values: list[Count] = Field(default_factory=list)
     new_values: list[Count] = Field(default_factory=list)  # Vector values that the agent gained.

@@ -1,8 +1,13 @@
-"""The network that acts: a normalizer, a backbone and an action head."""
+"""The network that acts: frozen camera encoders, a normalizer, a backbone and an action head.
+
+`step` and `to_onnx` take the agent's sensors. The other methods serve training, and take them as
+`cameras` encodes them.
+"""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
-from typing import Generic, NamedTuple
+from typing import Generic, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +15,7 @@ from torch import Tensor, nn
 from demotools import plugins
 from demotools.errors import DemotoolsError
 from demotools.policy.backbone import Backbone
+from demotools.policy.cameras import FrozenCameras
 from demotools.policy.config import DEFAULT_ENCODER, PolicyConfig
 from demotools.policy.episode_start import BLANK_FLAG, guarded_state, guarded_state_to_onnx
 from demotools.policy.heads.base import Action, ActionDistribution, ActionHead, DistributionHead
@@ -55,6 +61,8 @@ class Policy(nn.Module):
         # Checksums of the episodes that it has learned from. None: unknown, so it may be any.
         self.cloned_episodes: set[int] | None = set()
 
+        self.cameras = FrozenCameras(spec, config.frozen_cameras)
+        self.encoded_spec = spec = self.cameras.encoded_spec
         self.normalizer = Normalizer(
             spec,
             config.network.normalize,
@@ -134,6 +142,13 @@ class Policy(nn.Module):
         if (noise := self.head.action_noise) is not None:
             self.head.set_action_noise(noise.clamp_max(limit))
 
+    def without_cameras(self) -> Self:
+        """A copy that acts on encoded sensors."""
+        copy = deepcopy(self)
+        copy.spec, copy.cameras = self.encoded_spec, FrozenCameras(self.encoded_spec, [])
+        copy.config = self.config.model_copy(update={"frozen_cameras": []})
+        return copy
+
     def initial_state(self, agents: int) -> Tensor:
         return torch.zeros(agents, self.state_layout.size, device=self.device)
 
@@ -145,13 +160,18 @@ class Policy(nn.Module):
         return action, state
 
     def _head_step(
-        self, observation: Observation[Tensor], state: Tensor, deterministic: bool
+        self,
+        observation: Observation[Tensor],
+        state: Tensor,
+        deterministic: bool,
+        are_encoded: bool = False,
     ) -> tuple[Action[Tensor], Tensor, Tensor, Tensor]:
         """The head's action, the encoder's vector input, the features, and the next state."""
         layout, (sensors, masks), earlier = self.state_layout, observation, None
         changed = {}
         if flag := layout.slices.get(BLANK_FLAG):
             state, changed[BLANK_FLAG] = guarded_state(sensors, state, flag)
+        sensors = sensors if are_encoded else self.cameras(sensors)
         parts = layout.split(state)
         if self.history:
             vector = self.normalizer.joined_vectors(sensors)
@@ -179,7 +199,7 @@ class Policy(nn.Module):
             state, changed[BLANK_FLAG] = guarded_state_to_onnx(
                 graph, self.spec, sensors, state, graph.columns(state, flag)
             )
-        parts = layout.split_onnx(graph, state)
+        sensors, parts = self.cameras.to_onnx(graph, sensors), layout.split_onnx(graph, state)
         if self.history:
             vector = self.normalizer.joined_vectors_to_onnx(graph, sensors)
             changes, changed[HISTORY] = self.history.to_onnx(graph, vector, parts[HISTORY])

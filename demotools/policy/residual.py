@@ -22,7 +22,8 @@ class ResidualPolicy(Policy):
         assert config.residual is not None
         self.requires_grad_(False)
         # Plain vectors tell the actor everything, and features would only slow it.
-        is_plain = spec.vector_size == sum(sensor.size for sensor in spec.observation_specs)
+        encoded = self.encoded_spec
+        is_plain = encoded.vector_size == sum(sensor.size for sensor in encoded.observation_specs)
         self.shares_features = not is_plain or self.lstm_size > 0
         context_size = len(self.is_seen) + self.shares_features * self.backbone.output_size
         self.residual = ResidualActor(config.residual, spec.action_spec, context_size)
@@ -75,9 +76,11 @@ class ResidualPolicy(Policy):
         )
         return action, self.state_layout.join({**slices, **changed}) if changed else state
 
-    def frozen_step(self, observation: Observation[Tensor], state: Tensor) -> tuple[Tensor, Tensor]:
+    def frozen_step(
+        self, observation: Observation[Tensor], state: Tensor, are_encoded: bool = False
+    ) -> tuple[Tensor, Tensor]:
         """The residual actor's inputs, and the state after the frozen policy's step."""
-        action, context, features, state = self._head_step(observation, state, deterministic=True)
+        action, context, features, state = self._head_step(observation, state, True, are_encoded)
         context = torch.cat([context, features], dim=1) if self.shares_features else context
         return self.residual.inputs(context, action), state
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import environ
+from os import cpu_count, environ
 
 import torch
 from threadpoolctl import threadpool_limits
 
 from demotools.errors import DemotoolsError
+
+_MAX_THREADS = 4
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -42,3 +44,18 @@ def seeded_torch(seed: int) -> Iterator[None]:
             yield
         finally:
             torch.set_num_threads(threads)
+
+
+def usable_cores() -> int:
+    return min(cpu_count() or 1, _MAX_THREADS)
+
+
+@contextmanager
+def several_threads() -> Iterator[None]:
+    """For convolutions, which are large enough to gain from them."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads if "OMP_NUM_THREADS" in environ else usable_cores())
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,13 +1,14 @@
 """Transitions in named columns: what rollouts, replay buffers and demonstrations all yield."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from demotools.policy.cameras import FrozenCameras
 from demotools.policy.recurrent import RecurrentState
 from demotools.spec import Array
 
@@ -107,6 +108,26 @@ def concatenate(parts: Sequence[Transitions]) -> Transitions:
         return parts[0]
     named = [part.to_dict() for part in parts]
     return Columns.from_dict({name: np.concatenate([n[name] for n in named]) for name in named[0]})
+
+
+def with_sensors_encoded(steps: Transitions, cameras: FrozenCameras) -> Transitions:
+    """Trainers and reward signals get a frozen camera's features, and never its frames."""
+    if not cameras:
+        return steps
+
+    def of_one(sensors: list[Array]) -> list[Array]:
+        return [rows[0] for rows in cameras.encode([each[None] for each in sensors])]
+
+    def of_group(group: GroupStep) -> GroupStep:
+        mates = [mate._replace(sensors=of_one(mate.sensors)) for mate in group.mates]
+        return group._replace(mates=mates, survivors=list(map(of_one, group.survivors)))
+
+    return replace(
+        steps,
+        observations=cameras.encode(steps.observations),
+        next_observations=cameras.encode(steps.next_observations),
+        groups=steps.groups and list(map(of_group, steps.groups)),
+    )
 
 
 def in_episode_order(episode_ids: Array) -> Iterator[tuple[Array, Array]]:

@@ -4,16 +4,20 @@ import logging
 import math
 import zlib
 from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
 
 from demotools.data.demonstrations import Demonstrations
-from demotools.episode import Ending, SensorColumn
-from demotools.errors import DemotoolsError
+from demotools.episode import Ending, SensorColumn, blocks
+from demotools.errors import DemotoolsError, Stopped
+from demotools.interrupts import stop_event
+from demotools.policy.cameras import FrozenCameras, encode_frames
 from demotools.policy.categorical import NO_LABEL
+from demotools.progress import progress_bar
 from demotools.rl.batch import Batch, Transitions, to_batch
 from demotools.spec import Array, SensorKind
 
@@ -35,6 +39,17 @@ def return_weights(returns: Array, strength: float) -> Array:
     return np.exp(strength * ranks / (2 * len(returns)))
 
 
+def _features(encoder: torch.nn.Module, frames: SensorColumn) -> Array:
+    parts = []
+    with progress_bar("Encoding the frames", len(frames), "frame") as bar:
+        for block in blocks(frames):
+            if stop_event().is_set():
+                raise Stopped
+            parts.append(encode_frames(encoder, block))
+            bar.update(len(block))
+    return np.concatenate(parts)
+
+
 class DemoDataset:
     """Leaves out or clips what training cannot use, and says how much.
 
@@ -45,13 +60,17 @@ class DemoDataset:
         self.demos, self.label, self.device = demos, label, device
         self._rows, self.episode_of_step = demos.observation_rows, demos.episode_of_step
         self._rewards = demos.total_rewards
+        self._encoded: dict[int, DemoDataset] = {}  # By the checksum of the encoders' weights.
+        self.frozen_cameras = 0  # So many of its last sensors are features of a camera.
+        self.observed_values = demos.spec.vector_size  # With one for each color of such a camera.
         self._terminated = demos.steps_ending(Ending.TERMINATED)
         self._truncated = demos.steps_ending(Ending.TRUNCATED)
 
         is_finite = np.isfinite(demos.actions.continuous).all(axis=1)
         for column in demos.observations:
-            if isinstance(column, np.ndarray):
-                row_is_finite: Any = np.isfinite(column).all(axis=tuple(range(1, column.ndim)))
+            if column.dtype != np.uint8 and len(column):
+                axes = tuple(range(1, len(column.shape)))
+                row_is_finite = np.hstack([np.isfinite(each).all(axes) for each in blocks(column)])
                 is_finite &= row_is_finite[self._rows] & row_is_finite[self._rows + 1]
         self.steps = np.flatnonzero(is_finite)
         if not len(self.steps):
@@ -78,11 +97,33 @@ class DemoDataset:
             if affected.any():
                 logger.warning(f"{label}: {affected.sum():,} of {demos.steps:,} steps {what}.")
 
+    def encoded(self, cameras: FrozenCameras) -> "DemoDataset":
+        """The same steps, with each frozen camera's features in place of its frames. Cached."""
+        if not cameras:
+            return self
+        key = zlib.crc32(b"".join(each.cpu().numpy().tobytes() for each in cameras.parameters()))
+        if key not in self._encoded:
+            columns = self.demos.observations
+            features = [_features(encoder, columns[index]) for index, encoder in cameras.items()]
+            observations = (*(columns[index] for index in cameras.others), *features)
+            encoded = self._encoded[key] = copy(self)
+            encoded.demos = replace(
+                self.demos, spec=cameras.encoded_spec, observations=observations
+            )
+            encoded._encoded, encoded._episode_checksums = {}, self._episode_checksums
+            encoded.frozen_cameras = len(cameras)
+            encoded.observed_values += sum(each.colors for each in cameras.settings)
+            vars(encoded).pop("_observations", None)
+        return self._encoded[key]
+
     @cached_property
     def _observations(self) -> list[SensorColumn]:
         columns = self.demos.observations
         compressed = [column for column in columns if not isinstance(column, np.ndarray)]
-        if sum(math.prod(column.shape) for column in compressed) > _MAX_DECODED_BYTES:
+        if (
+            sum(math.prod(each.shape) * each.dtype.itemsize for each in compressed)
+            > _MAX_DECODED_BYTES
+        ):
             return list(columns)
         return [np.asarray(column) for column in columns]
 

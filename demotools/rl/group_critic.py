@@ -39,7 +39,7 @@ class GroupCritic(ValueNetwork):
         is_default = policy.config.encoder.type == DEFAULT_ENCODER.type
         sizes = {"memory": None} | ({"num_layers": 0} if is_default else {})
         plain = network.model_copy(update=sizes | {"goal_conditioning_type": "none"})
-        self.encoder = critic_backbone(policy.spec, policy.config, plain)
+        self.encoder = critic_backbone(policy.encoded_spec, policy.config, plain)
         actions, size = policy.spec.action_spec, self.encoder.output_size
         self.branches = Branches(actions)
         self.observing = MLP(size, units, 1, "relu")

@@ -31,7 +31,7 @@ class TrainingContext:
     settings: BehaviorSettings
     policy: Policy
     rng: np.random.Generator
-    demos: Callable[[DemoPath], DemoDataset]  # Cached, and checked against the policy's spec.
+    demos: Callable[[DemoPath], DemoDataset]  # As `policy.encoded_spec` has them.
     policy_is_trained: bool = False  # It came from an earlier run.
     metrics: MetricsLogger = field(default_factory=MetricsLogger)
     signals: "RewardSignals | None" = None  # From the reward stage, for a trainer with a critic.
@@ -112,6 +112,11 @@ class Trainer(Stateful):
     @property
     def device(self) -> torch.device:
         return self.policy.device
+
+    @property
+    def skipped_steps(self) -> int:
+        """Those of `max_steps` that it leaves out, since its progress has stopped."""
+        return 0
 
     @property
     def offline_updates_left(self) -> int:

@@ -59,7 +59,7 @@ class PPO(ActorCritic):
     def _make_critic(self) -> ValueNetwork:
         policy, network, backbone = self.policy, self.context.settings.network_settings, None
         if isinstance(policy, ResidualPolicy) or not self.settings.shared_critic:
-            backbone = critic_backbone(policy.spec, policy.config, network)
+            backbone = critic_backbone(policy.encoded_spec, policy.config, network)
         return ValueNetwork(backbone, (backbone or policy.backbone).output_size, len(self.signals))
 
     @classmethod
@@ -202,7 +202,7 @@ class PPO(ActorCritic):
         """Each with its own rows of `columns`."""
         rollout, rng, size = self.rollout, self.context.rng, self._batch_size
         # Gathering costs about the same for one small minibatch as for several.
-        has_images = self.policy.spec.sensors_of(SensorKind.IMAGE)
+        has_images = self.policy.encoded_spec.sensors_of(SensorKind.IMAGE)
         at_once = size * (1 if has_images else max(_ROWS_AT_ONCE // size, 1))
 
         def gathered(rows: Array, lengths: Array | None = None) -> tuple[Batch, list[Tensor]]:

@@ -55,5 +55,5 @@ class _Replayer:
     def _step(self, sensors: list[Array], masks: Array, rows: Array, pending: Array) -> Array:
         columns = pending[:, 1 + self._size :], masks[rows], *(each[rows] for each in sensors)
         state, own_masks, *seen = (torch.from_numpy(c).to(self._policy.device) for c in columns)
-        inputs, state = self._policy.frozen_step(Observation(seen, own_masks), state)
+        inputs, state = self._policy.frozen_step(Observation(seen, own_masks), state, True)
         return torch.cat([inputs.new_ones(len(rows), 1), inputs, state], dim=1).cpu().numpy()

@@ -35,7 +35,11 @@ class SAC(ActorCritic):
         replayed = context.settings.demo_replay
         self.branches = Branches(policy.spec.action_spec)
         self.critic = TwinQNetwork(
-            policy.spec, policy.config, network, len(self.signals), layer_norm=bool(replayed)
+            policy.encoded_spec,
+            policy.config,
+            network,
+            len(self.signals),
+            layer_norm=bool(replayed),
         )
         self.target_critic = deepcopy(self.critic).requires_grad_(False).eval()
         coefficients = 1 + policy.spec.action_spec.discrete_size

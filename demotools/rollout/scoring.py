@@ -1,5 +1,7 @@
 """Scores a policy in training, on the same episodes each time."""
 
+from collections.abc import Sequence
+
 from demotools.policy.snapshot import Snapshot
 from demotools.rollout.episode_runner import RunningEnv
 from demotools.rollout.episodes import EpisodeLog
@@ -10,10 +12,24 @@ def mean_return(
     running: RunningEnv, snapshot: Snapshot, episodes: int, seed: int, max_episode_steps: int
 ) -> float | None:
     """Of deterministic play, or None after Ctrl-C. A cut episode counts with what it has earned."""
-    running.policies.assign(lambda: actor_for(snapshot.policy(), deterministic=True))
-    running.loop.reset(seed)
-    log = EpisodeLog(running.header.behavior, episodes, None, max_steps=max_episode_steps)
-    returns = [
-        total for total, _ in log.play(running.loop, running.policies.act, [running.policies])
-    ]
+    returns = episode_returns(running, snapshot, episodes, [seed], max_episode_steps)
     return sum(returns) / episodes if len(returns) == episodes else None
+
+
+def episode_returns(
+    running: RunningEnv,
+    snapshot: Snapshot,
+    episodes: int,
+    seeds: Sequence[int],
+    max_episode_steps: int,
+) -> list[float]:
+    """Of so many episodes after a reset with each seed. Ctrl-C leaves fewer."""
+    running.policies.assign(lambda: actor_for(snapshot.policy(), deterministic=True))
+    returns: list[float] = []
+    for seed in seeds:
+        running.loop.reset(seed)
+        running.policies.on_reset(running.loop.steps)
+        log = EpisodeLog(running.header.behavior, episodes, None, max_steps=max_episode_steps)
+        played = log.play(running.loop, running.policies.act, [running.policies])
+        returns += [total for total, _ in played]
+    return returns

@@ -8,6 +8,7 @@ from demotools.config.behavior import BehaviorSettings
 from demotools.config.networks import NetworkSettings
 from demotools.config.run import CheckpointSettings
 from demotools.errors import DemotoolsError
+from demotools.policy.cameras import FrozenCameras
 from demotools.policy.io import SavedPolicy, load_policy_file
 from demotools.policy.paths import CHECKPOINT_NAME, find_policy
 from demotools.policy.policy import Policy
@@ -28,6 +29,7 @@ class Behavior:
     start: SavedPolicy | None = None
     resumed: Resumed | None = None  # If so, `start` is its policy.
     extras: dict[str, Any] = field(default_factory=dict)  # For its checkpoints.
+    cameras: FrozenCameras | None = None  # From the encoder stage, for a new policy.
 
 
 def resumed_behavior(
@@ -60,7 +62,7 @@ def network_differences(policy: Policy, wanted: NetworkSettings) -> dict[str, An
     keys = ["num_layers", "hidden_units"]
     if not policy.config.residual:  # A config does not describe a frozen network.
         keys += ["normalize", "memory_size"]
-        keys += ["vis_encode_type"] * bool(policy.spec.sensors_of(SensorKind.IMAGE))
+        keys += ["vis_encode_type"] * bool(policy.encoded_spec.sensors_of(SensorKind.IMAGE))
         keys += ["goal_conditioning_type"] * any(s.is_goal for s in policy.spec.observation_specs)
     network = trained_network(policy)
     return {key: has for key in keys if (has := getattr(network, key)) != getattr(wanted, key)}

@@ -13,6 +13,7 @@ from demotools.config.networks import Component, NetworkSettings
 from demotools.config.values import DemoPath
 from demotools.errors import DemotoolsError
 from demotools.fitting import require_fit, sensor_order
+from demotools.policy.cameras import FrozenCameras
 from demotools.policy.config import DEFAULT_HEAD, PolicyConfig
 from demotools.policy.encoders.vision import ImageTooSmallError
 from demotools.policy.growth.transfer import grown
@@ -20,7 +21,7 @@ from demotools.policy.io import SavedPolicy
 from demotools.policy.policy import Policy
 from demotools.policy.residual import build_policy
 from demotools.rl.demonstrations import DemoDataset
-from demotools.rl.interfaces import Trainer, TrainingContext
+from demotools.rl.interfaces import OnlineTrainer, Trainer, TrainingContext
 from demotools.spec import BehaviorSpec
 from demotools.training.behavior import (
     Behavior,
@@ -53,7 +54,7 @@ def starting_context(
     kind = trainer_class(settings)
     with _naming_the_section(behavior):
         if start is None:
-            policy = Policy(spec, _new_config(settings, spec, kind))
+            policy = new_policy(settings, spec, behavior.cameras)
         elif isinstance(behavior.resumed, Checkpoint):
             _require_same_trainer(start, settings)
             policy = _continued(start, settings, spec, kind)
@@ -71,7 +72,7 @@ def starting_context(
     policy.unity_runtime = runtime or (start.policy.unity_runtime if start else None)
 
     def fitting_demos(path: DemoPath) -> DemoDataset:
-        return demos.fitting(path, settings.demo_actions, spec, bounds)
+        return demos.fitting(path, settings.demo_actions, spec, bounds).encoded(policy.cameras)
 
     settings = settings.model_copy(update={"network_settings": trained_network(policy)})
     return TrainingContext(settings, policy.to(demos.device), rng, fitting_demos, bool(start))
@@ -129,16 +130,25 @@ def _chosen_head(settings: BehaviorSettings, spec: BehaviorSpec) -> Component | 
     return head
 
 
-def _new_config(
-    settings: BehaviorSettings, spec: BehaviorSpec, kind: type[Trainer]
-) -> PolicyConfig:
+def new_policy(
+    settings: BehaviorSettings, spec: BehaviorSpec, cameras: FrozenCameras | None
+) -> Policy:
+    """Untrained, apart from `cameras`."""
+    kind = trainer_class(settings)
+    if settings.policy.frozen_cameras and issubclass(kind, OnlineTrainer):
+        raise DemotoolsError(
+            "policy.frozen_cameras are fitted to recordings. Add `behavioral_cloning`, or start "
+            "from a clone with --initialize-from."
+        )
     head = _chosen_head(settings, spec) or DEFAULT_HEAD
     if head.type == DEFAULT_HEAD.type:
         head = head.with_options(**{"squash": kind.squash} | head.options)
     given = settings.policy.model_dump(exclude_none=True, exclude={"residual"})
-    return PolicyConfig.model_validate(
-        given | {"network": settings.network_settings, "action_head": head}
-    )
+    chosen = {"network": settings.network_settings, "action_head": head}
+    policy = Policy(spec, PolicyConfig.model_validate(given | chosen))
+    if cameras:
+        policy.cameras.load_state_dict(cameras.state_dict())
+    return policy
 
 
 def _continued(

@@ -60,7 +60,7 @@ def clone_for(run: Run, behavior: Behavior, is_trial: bool = False) -> Behavior 
     demos = run.demos.fitting(cloning.demo_path, settings.demo_actions, behavior.info.spec)
     plan_clone_for_rl = plugins.load_plugin(plugins.FUNCTIONS, "plan_clone_for_rl")
     if plan := plan_clone_for_rl(settings, demos, run.config.env_settings.seed, is_trial):
-        return _planned(behavior, plan.settings, plan.reasons)
+        return replace(_planned(behavior, plan.settings, plan.reasons), cameras=plan.cameras)
     return None
 
 

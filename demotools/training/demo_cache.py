@@ -7,7 +7,7 @@ import torch
 
 from demotools.config.values import DemoPath
 from demotools.data.demonstrations import Demonstrations
-from demotools.data.loading import Recordings, as_recordings, load
+from demotools.data.loading import Recordings, as_recordings, load_recordings
 from demotools.fitting import sensor_order
 from demotools.format.demo_file import ActionLayout, as_paths
 from demotools.rl.demonstrations import DemoDataset
@@ -17,7 +17,13 @@ logger = logging.getLogger(__name__)
 
 IN_MEMORY = "(demonstrations in memory)"  # What a config has in place of their path.
 
+_MAX_IMAGE_BYTES = 2**28
+
 _Key = tuple[ActionLayout | Path | None, ...]
+
+
+def _load(recordings: Recordings, actions: ActionLayout | None) -> Demonstrations:
+    return load_recordings(recordings, actions, max_image_bytes=_MAX_IMAGE_BYTES)
 
 
 def _key(path: DemoPath, actions: ActionLayout | None) -> _Key:
@@ -35,7 +41,7 @@ class DemoCache:
         given = as_recordings(recordings)
         if not any(isinstance(each, Demonstrations) for each in given):
             return str(given[0]) if len(given) == 1 else list(map(str, given))
-        demos = load(given, actions)
+        demos = _load(given, actions)
         self._datasets[_key(IN_MEMORY, actions)] = DemoDataset(demos, demos.label, self.device)
         return IN_MEMORY
 
@@ -43,7 +49,7 @@ class DemoCache:
         key = _key(path, actions)
         if key not in self._datasets:
             label = ", ".join(map(str, as_paths(path)))
-            self._datasets[key] = DemoDataset(load(path, actions), label, self.device)
+            self._datasets[key] = DemoDataset(_load(path, actions), label, self.device)
         return self._datasets[key]
 
     def fitting(

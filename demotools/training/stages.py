@@ -1,4 +1,4 @@
-"""A run from its demonstrations to its model: clone, reward, improve and export."""
+"""A run from its demonstrations to its model: encode, clone, reward, improve and export."""
 
 import json
 import logging
@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from demotools import plugins
 from demotools.envs.factory import EnvFactory
 from demotools.files import atomic_output
+from demotools.policy.cameras import FrozenCameras
 from demotools.policy.io import SavedPolicy
 from demotools.policy.paths import POLICY_NAME
 from demotools.rl.actor_critic import ActorCritic
@@ -74,14 +76,28 @@ def play(run: Run, factory: EnvFactory, ray: str | None = None) -> dict[str, Any
     return run.result()
 
 
-def clone_in_stages(run: Run) -> dict[str, Any]:
-    """For `trainer_type: bc`, which needs no environment."""
+def clone_in_stages(run: Run, cameras: FrozenCameras | None = None) -> dict[str, Any]:
+    """For `trainer_type: bc`, which needs no environment. `cameras` are trained already."""
     with run.running():
-        behaviors = recorded_behaviors(run)
+        seed = run.config.env_settings.seed
+        behaviors = [
+            encode(replace(behavior, cameras=cameras), run.demos, seed)
+            for behavior in recorded_behaviors(run)
+        ]
         trainers = [new_trainer(behavior, run.demos, run.rng) for behavior in behaviors]
         for behavior, trainer in zip(behaviors, trainers, strict=True):
             clone(run.training(behavior, trainer), lambda done: _export_in(run, done))
     return run.result()
+
+
+def encode(behavior: Behavior, demos: DemoCache, seed: int) -> Behavior:
+    """With trained encoders for the frozen cameras that its settings name, if it lacks them."""
+    settings, cloning = behavior.settings, behavior.settings.behavioral_cloning
+    if behavior.start or behavior.cameras or not (cloning and settings.policy.frozen_cameras):
+        return behavior
+    recorded = demos.get(cloning.demo_path, settings.demo_actions)
+    train_cameras = plugins.load_plugin(plugins.FUNCTIONS, "train_cameras")
+    return replace(behavior, cameras=train_cameras(recorded, settings.policy.frozen_cameras, seed))
 
 
 def clone(training: Training, at_end: Callable[[Training], object] = Training.finish) -> Training:

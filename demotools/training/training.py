@@ -11,7 +11,7 @@ from demotools.errors import Stopped
 from demotools.interrupts import stop_event
 from demotools.policy.precision import flushing_denormals
 from demotools.progress import progress_bar
-from demotools.rl.batch import Transitions
+from demotools.rl.batch import Transitions, with_sensors_encoded
 from demotools.rl.interfaces import OnlineTrainer, Trainer
 from demotools.rollout.agent_processor import EpisodeStats
 from demotools.training.export import is_exportable
@@ -55,7 +55,7 @@ class TrainingCallback:
 
 def offline_updates(count: int, title: str) -> Iterator[None]:
     """The one loop of cloning: the caller makes an update in each turn. Ctrl-C raises `Stopped`."""
-    with progress_bar(title, count, "update") as bar:
+    with progress_bar(title, count, "update", is_announced=True) as bar:
         for _ in range(count):
             if stop_event().is_set():
                 raise Stopped
@@ -89,7 +89,7 @@ class Training:
 
     @property
     def is_finished(self) -> bool:
-        return self.steps >= self.settings.max_steps
+        return self.steps + self.trainer.skipped_steps >= self.settings.max_steps
 
     @property
     def is_trained(self) -> bool:
@@ -119,6 +119,8 @@ class Training:
                 self.trainer.update_offline()
             self._is_pretrained = True
             self._after_steps(before)
+            if not self.trainer.offline_updates_left:
+                break
         self.summarize()
 
     def start(self) -> None:
@@ -129,7 +131,7 @@ class Training:
     def learn(self, transitions: Transitions) -> None:
         before = self.steps
         with flushing_denormals():
-            self.online.learn(transitions)
+            self.online.learn(with_sensors_encoded(transitions, self.policy.cameras))
         self._after_steps(before)
 
     def _after_steps(self, before: int) -> None:

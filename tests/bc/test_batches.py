@@ -67,7 +67,7 @@ def test_each_image_gets_its_own_shift_and_a_grid_gets_none():
     camera, grid = torch.zeros(200, 3, 40, 60), torch.rand(200, 1, 20, 20)
     camera[:, 1, 20, 30] = 1
     images = Augmentation(image_shift=0.05)(
-        EncoderInputs(torch.zeros(200, 0), [camera, grid], []), 0
+        EncoderInputs(torch.zeros(200, 0), [camera, grid], [])
     ).images
     _, channels, rows, columns = images[0].nonzero().T
     assert (channels.unique().tolist(), len(rows)) == ([1], 200)

@@ -1,6 +1,7 @@
 """What `clone` chooses for which demonstrator, and how a user overrides it. All are scripted."""
 
 import json
+import re
 from collections import deque
 from pathlib import Path
 
@@ -122,6 +123,17 @@ def test_a_late_keyboard_player_gets_keys_earlier_labels_and_no_sight_of_the_las
         ([0] * 900 + [1] * 900 + [*np.linspace(0, 1, 200)], [0, 1]),  # Input.GetAxis ramps.
         ([0] * 900 + [*np.linspace(-1, 1, 100)], None),  # A mouse that mostly rests.
         (np.linspace(-1, 1, 100), None),
+        # A jaw that is opened in steps, and left at a different width each time.
+        (
+            np.repeat([-1, -0.8, *np.linspace(0, 0.9, 10)] * 2, ([400, 300] + [8] * 10) * 2),
+            None,
+        ),
+        # A brake that is seldom used, and a half throttle.
+        (
+            np.repeat([0, 1, 0, -1] * 2 + [0.1, 0.2, 0.3], [900, 900, 9, 8] * 2 + [1] * 3),
+            [-1, 0, 1],
+        ),
+        (np.repeat([0, 1, 0.5] * 2 + [0.1, 0.2, 0.3], [900, 900, 7] * 2 + [1] * 3), [0, 0.5, 1]),
     ],
 )
 def test_which_axes_are_keys(values, levels):
@@ -174,27 +186,6 @@ def test_a_users_config_gives_the_demos_and_network_and_then_trains_on_from_the_
     assert pretrained.residual and pretrained.config.action_head.type == "keys"
 
 
-def test_with_an_environment_the_checkpoint_that_plays_best_is_kept():
-    """The demonstrator plays 0.9, and the task pays for less. So early checkpoints are best."""
-    stingy = type("Stingy", (Toy,), {"outcome": lambda self, action: (-float(action[0]), False)})
-    demotools.record(Toy, "e.demo", lambda _: [0.9], 10, seed=0)
-    slow = config(
-        "bc",
-        behavioral_cloning={"demo_path": "e.demo"},
-        hyperparameters={"learning_rate": 1e-3},
-        max_steps=50,
-    )
-    run = demotools.clone(None, "c", config=slow, env=stingy, seed=0)
-    selection = report_of(run)["selection"]
-    assert [each["updates"] for each in selection["checkpoints"]] == [20, 30, 40, 45, 50]
-    assert selection["updates"] == 20
-    assert demotools.evaluate(run["folder"], stingy, 20, seed=0)["mean_return"] == pytest.approx(
-        selection["mean_return"]
-    )
-    with pytest.raises(DemotoolsError, match="does not fit"):
-        demotools.clone("e.demo", "d", env=TASK)
-
-
 @pytest.mark.long
 @pytest.mark.parametrize(("head", "low", "high"), [(None, 0.95, 1), ("gaussian", 0, 0.7)])
 def test_plain_clone_takes_one_of_two_routes(head, low, high):
@@ -227,3 +218,30 @@ def test_chunks_keep_two_smooth_routes_apart(head, low, high):
         ]
         <= high
     )
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        {"trainer_type": "bc", "max_steps": 5},
+        {"behavioral_cloning": {"strength": 0.5}},
+        {"behavioral_cloning": None, "reward_signals": {"gail": {"demo_path": ""}}},
+        {"reward_signals": {"gail": None}},
+    ],
+)
+def test_a_config_needs_no_demo_path_if_the_recordings_are_named(section):
+    demotools.record(Toy, "e.demo", "random", 2)
+    section = section | {"network_settings": {"hidden_units": 7}}
+    Path("c.yaml").write_text(yaml.safe_dump({"behaviors": {"Toy": section}}))
+    run = demotools.clone("e.demo", "c", config="c.yaml", updates=5)
+    assert saved_policy(run).config.network.hidden_units == 7
+    with pytest.raises(DemotoolsError, match="demo_path"):
+        demotools.clone(None, "d", config="c.yaml")
+
+
+def test_progress_comes_as_lines_where_stderr_is_no_terminal(monkeypatch):
+    monkeypatch.setattr("demotools.progress._LINE_INTERVAL_S", 0.01)
+    demotools.record(Toy, "e.demo", "random", 2)
+    errors = run_cli("clone", "e.demo", "--run-id", "c", "--updates", 90).stderr
+    assert len(re.findall(r"^Cloning Toy: \d+ of 90 updates", errors, re.MULTILINE)) > 1
+    assert "\r" not in errors

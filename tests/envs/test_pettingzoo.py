@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -95,3 +96,15 @@ def test_a_round_that_ends_for_one_agent_and_drops_all_ends_every_episode():
 
     demotools.record(Dropped(), "a.demo", "random", 4)
     assert demotools.load("a.demo").lengths.tolist() == [1] * 4
+
+
+@pytest.mark.parametrize(
+    "place", ["lib/duel_v0.py", "lib/duel_v1/__init__.py", "duel_v2/__init__.py"]
+)
+def test_a_module_at_the_top_level_is_found_wherever_python_finds_it(place, monkeypatch):
+    Path("lib").mkdir()
+    Path(place).parent.mkdir(exist_ok=True)
+    Path(place).write_text("from toys import Duel as parallel_env")
+    monkeypatch.syspath_prepend("lib")
+    name = re.search(r"duel_v\d", place)[0]
+    assert demotools.record(name, "e.demo", "random", 2)["episodes"] == 2

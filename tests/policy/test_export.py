@@ -35,7 +35,8 @@ from demotools.rollout.policy_actor import PolicyActor
 
 # From the "Supported ONNX operators" page of the Sentis manual.
 SENTIS_OPERATORS = """
-    Abs Add ArgMax Atanh Cast Clip Concat Constant Conv Div Equal Exp Expand Flatten Gather Gemm
+    Abs Add ArgMax Atanh AveragePool Cast Clip Concat Constant Conv Div Equal Exp Expand Flatten
+    Gather Gemm
     Greater Identity LeakyRelu Less Log LogSoftmax LSTM MatMul Max MaxPool Min Mul Multinomial Neg
     Pow RandomNormalLike RandomUniformLike ReduceMax ReduceMean ReduceSum ReduceSumSquare Relu
     Reshape Shape Sigmoid Sign Slice Softmax Split Sqrt Squeeze Sub Tanh Tile Transpose Unsqueeze

@@ -18,7 +18,7 @@ from demotools.rollout.policy_actor import PolicyActor
 BARRACUDA_OPERATORS = """
     Abs Add ArgMax Atanh Cast Clip Concat Conv Div Equal Exp Gemm Greater Identity LeakyRelu Less
     MatMul MaxPool Mul Multinomial RandomNormalLike ReduceMax ReduceMean ReduceSum Relu Reshape
-    Sigmoid Slice Softmax Sqrt Sub Tanh Transpose
+    Sigmoid Slice Softmax Sqrt Sub Tanh Transpose AveragePool
 """
 EQUAL_CONSTANTS = {
     "three actions, as the version": ([VECTOR], {"actions": ActionSpec(3, (3,)), "head": CHUNKS}),

@@ -77,7 +77,7 @@ def encoders_that_fit(shape: tuple[int, ...]) -> list[str]:
     return [name for name, side in MIN_SIDES.items() if min(shape[1:]) >= side]
 
 
-def image_encoder(kind: str, shape: tuple[int, ...], outputs: int) -> nn.Sequential:
+def require_large_enough(kind: str, shape: tuple[int, ...]) -> None:
     if kind not in (fitting := encoders_that_fit(shape)):
         least = MIN_SIDES[kind]
         raise ImageTooSmallError(
@@ -85,6 +85,10 @@ def image_encoder(kind: str, shape: tuple[int, ...], outputs: int) -> nn.Sequent
             f"pixels, and one sensor has {shape[1]}x{shape[2]}. Use {' or '.join(fitting)}, or a "
             "larger image."
         )
+
+
+def image_encoder(kind: str, shape: tuple[int, ...], outputs: int) -> nn.Sequential:
+    require_large_enough(kind, shape)
     channels, *sides = shape
     layers: list[nn.Module] = []
     if kind == "resnet":

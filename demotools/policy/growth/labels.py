@@ -8,6 +8,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
+from demotools.policy.cameras import FrozenCameraEncoder, pooled_shape
 from demotools.policy.encoders.default import DefaultEncoder
 from demotools.policy.heads.chunks import ChunkHead
 from demotools.policy.heads.gaussian import GaussianHead
@@ -53,7 +54,10 @@ class WeightLabels:
         self._policy, self._sensors = policy, sensors
         self.axes: dict[str, Axes] = {}
         self.modules: dict[Hashable, str] = {}  # The prefixes of those that belong to one sensor.
-        self.vector = [label for i in self._of(SensorKind.VECTOR) for label in sensors[i].values]
+        self._vectors = {index: sensors[index].values for index in self._of(SensorKind.VECTOR)}
+        for place, (index, encoder) in enumerate(policy.cameras.items()):
+            self._vectors[index] = self._label_frozen_camera(place, index, encoder)
+        self.vector = [label for labels in self._vectors.values() for label in labels]
         for name in ("mean", "variance", "shift", "scale"):
             self.axes[f"normalizer.{name}"] = Axes(self.vector)
         steps = range(policy.history.steps if policy.history else 0)
@@ -89,11 +93,15 @@ class WeightLabels:
             return _numbered("unit", count=encoder.output_size)
         assert isinstance(encoder, DefaultEncoder | MLAgentsEncoder)
         is_default, specs = isinstance(encoder, DefaultEncoder), policy.spec.observation_specs
-        parts = {index: self._sensors[index].values for index in self._of(SensorKind.VECTOR)}
+        parts = dict(self._vectors)
         parts[len(specs)] = self._changes  # To an encoder, history is one more vector sensor.
-        for place, index in enumerate(self._of(SensorKind.IMAGE)):
+        images = [index for index in self._of(SensorKind.IMAGE) if index not in parts]
+        for place, index in enumerate(images):
             parts[index] = self._label_camera(f"{_ENCODER}cameras.{place}.", index)
-        order = list(parts) if is_default else sorted(parts)
+        order = list(parts)
+        if not is_default:
+            in_order = [*policy.cameras.others, *policy.cameras.sensors, len(specs)]
+            order = [index for index in in_order if index in parts]
         encoded = [label for index in order for label in parts[index]]
         goals = [label for i in order if i < len(specs) and specs[i].is_goal for label in parts[i]]
         if encoder.attention:
@@ -111,15 +119,30 @@ class WeightLabels:
             self._dense(_ENCODER + name, features, units)
         return [*self.inputs, *(("deep", f) for f in features)] if encoder.has_skip else features
 
+    def _label_frozen_camera(
+        self, place: int, index: int, encoder: FrozenCameraEncoder
+    ) -> list[Hashable]:
+        labels, prefix = self._sensors[index], f"cameras.encoders.{place}."
+        self._dense(f"{prefix}moments.closeness", None, labels.places)
+        if kind := self._policy.cameras.settings[place].cnn:
+            shape = pooled_shape(self._policy.spec.observation_shapes[index])
+            self._label_channels(f"{prefix}cnn.", kind, shape, labels.places)
+        return _numbered("frozen camera", labels.sensor, count=encoder.output_size)
+
     def _label_camera(self, prefix: str, index: int) -> list[Hashable]:
         labels, network = self._sensors[index], self._policy.config.network
         self.modules["camera", labels.sensor] = prefix
-        if network.vis_encode_type == "fully_connected":
-            _, height, width = self._policy.spec.observation_shapes[index]
-            self._dense(f"{prefix}1", None, list(product(labels.places, range(height * width))))
-        else:
-            self._dense(f"{prefix}0", None, labels.places)
+        shape = self._policy.spec.observation_shapes[index]
+        self._label_channels(prefix, network.vis_encode_type, shape, labels.places)
         return _numbered("camera", labels.sensor, count=network.hidden_units)
+
+    def _label_channels(
+        self, prefix: str, kind: str, shape: tuple[int, ...], channels: Labels
+    ) -> None:
+        if kind == "fully_connected":
+            self._dense(f"{prefix}1", None, list(product(channels, range(shape[1] * shape[2]))))
+        else:
+            self._dense(f"{prefix}0", None, channels)
 
     def _label_attention(self, context: Labels, is_default: bool) -> list[Hashable]:
         attention: Any = self._policy.backbone.encoder.attention

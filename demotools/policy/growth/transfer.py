@@ -65,6 +65,9 @@ def _transferred(source: Policy, spec: BehaviorSpec, matched: dict[int, int]) ->
     )
     sensors = {j: SensorLabels(j, places_in(each, each)) for j, each in enumerate(new_specs)}
     config = _widened(source, spec)
+    config.frozen_cameras = [
+        each.model_copy(update={"sensor": matched[each.sensor]}) for each in config.frozen_cameras
+    ]
     config = _renumbered(config, old, WeightLabels(build_policy(spec, config), sensors))
     policy = build_policy(spec, config)
     new = WeightLabels(policy, sensors)

@@ -35,6 +35,8 @@ class ChunkSettings(KeysSettings):
     ridge: Positive = 1e-3
     loser_weight: Fraction = 0.05  # Keeps the candidates that never win near the data.
     choice_weight: NonNegative = 0.1
+    # The absolute error gives a median, which for brief taps is to do nothing.
+    squared_error: bool = False
 
     @model_validator(mode="after")
     def _plays_what_it_predicts(self) -> Self:
@@ -104,10 +106,13 @@ class ChunkHead(KeysHead):
         return unit
 
     def _errors(self, features: Tensor, targets: ActionTargets) -> tuple[Tensor, Tensor]:
-        """The candidates' standardized residuals, and the mean absolute error of each."""
+        """The candidates' standardized residuals, and the mean error of each."""
         residuals = self.plans(features).unflatten(1, self._shape)
         wanted = (self._targets(targets) - self._linear(features)) / self.residual_scale
-        return residuals, (residuals - wanted[:, None]).abs().mean(dim=2)
+        errors = residuals - wanted[:, None]
+        return residuals, (errors.square() if self._settings.squared_error else errors.abs()).mean(
+            2
+        )
 
     def loss(self, features: Tensor, targets: ActionTargets) -> Tensor:
         _, errors = self._errors(features, targets)

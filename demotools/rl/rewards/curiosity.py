@@ -43,7 +43,7 @@ class CuriosityReward(RewardSignal):
     def __init__(self, settings: CuriositySettings, context: TrainingContext) -> None:
         super().__init__(settings, context)
         self._settings = settings
-        spec, network = context.policy.spec, settings.network_settings
+        spec, network = context.policy.encoded_spec, settings.network_settings
         self.branches = Branches(spec.action_spec)
         self.normalizer = Normalizer(spec, network.normalize)
         self.encoder = reward_encoder(spec, network, context.settings.network_settings)

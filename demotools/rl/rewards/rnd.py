@@ -27,7 +27,7 @@ class RndReward(RewardSignal):
                 "to imitate. Use 1 or more."
             )
         self._learning_rate = settings.learning_rate
-        spec = context.policy.spec
+        spec = context.policy.encoded_spec
         networks = settings.network_settings, context.settings.network_settings
         self.normalizer = Normalizer(spec, settings.network_settings.normalize)
         self.target = reward_encoder(spec, *networks).requires_grad_(False)

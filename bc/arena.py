@@ -1,0 +1,140 @@
+"""Trains and plays clones for `clone --env`, in a process for each core where that can be done."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bc.choosing import ClonePlan
+from bc.trials import trial_trainer
+from demotools.envs.factory import EnvFactory
+from demotools.errors import DemotoolsError, Stopped
+from demotools.fitting import require_fit
+from demotools.interrupts import stop_event
+from demotools.policy.runtime import usable_cores
+from demotools.policy.snapshot import Snapshot
+from demotools.progress import progress_bar
+from demotools.rl.demonstrations import DemoDataset
+from demotools.rollout.episode_runner import EpisodeRunner, RunningEnv
+from demotools.rollout.scoring import episode_returns
+from demotools.rollout.workers.host import pack
+from demotools.rollout.workers.pool import Pool, RestartLimits, open_pool
+from demotools.spec import Array, BehaviorSpec
+
+_STEPS_PER_SCORE, _EPISODES = 6000, (4, 30)
+_USUAL_MINUTES = 10  # A smaller budget plays fewer episodes.
+_MIN_STEP_LIMIT = 2000
+# Starting a process takes seconds, which only pays if the clones take longer than that.
+_MIN_UPDATES_FOR_PROCESSES = 1000
+
+
+class Player:
+    """One worker. It opens its environment when it first plays."""
+
+    def __init__(self, runner: EpisodeRunner, seed: int, index: int, restarts: int) -> None:
+        self._open, self._exits = partial(runner.open, seed, index), ExitStack()
+        self._is_unity = runner.factory.unity is not None
+        self._running: RunningEnv | None = None
+
+    def train(
+        self, plan: ClonePlan, spec: BehaviorSpec, encoded: DemoDataset, seed: int
+    ) -> tuple[Snapshot, dict[str, Any]]:
+        """The clone, and its verdict."""
+        with trial_trainer(plan, spec, encoded, seed) as trainer:
+            while trainer.offline_updates_left:
+                if stop_event().is_set():
+                    raise Stopped
+                trainer.update_offline()
+        return Snapshot.of(trainer.policy), trainer.report().get("verdict", {})
+
+    def play(self, snapshot: Snapshot, seeds: range, max_episode_steps: int) -> list[float]:
+        running = self._running = self._running or self._exits.enter_context(self._open())
+        spec, remedy = running.header.spec, "Correct --env."
+        require_fit(snapshot.spec, "the clone", spec, "the environment", remedy)
+        # Unity takes a seed only when it starts, and its scenes play many episodes at once.
+        episodes, seeds = (len(seeds), seeds[:1]) if self._is_unity else (1, seeds)
+        returns = episode_returns(running, snapshot, episodes, seeds, max_episode_steps)
+        if stop_event().is_set():
+            raise Stopped
+        return returns
+
+    def close(self) -> None:
+        self._exits.close()
+
+
+class Arena:
+    def __init__(self, pool: Pool, demos: DemoDataset, minutes: float | None) -> None:
+        self._pool, self._demos, lengths = pool, demos, demos.demos.lengths
+        self.workers = pool.size
+        steps = _STEPS_PER_SCORE * min((minutes or _USUAL_MINUTES) / _USUAL_MINUTES, 1)
+        self.episodes = int(np.clip(steps / lengths.mean(), *_EPISODES))
+        self._max_episode_steps = max(_MIN_STEP_LIMIT, 2 * int(lengths.max()))
+
+    def train(self, plans: Sequence[ClonePlan], seed: int) -> list[tuple[Snapshot, dict[str, Any]]]:
+        demos = self._demos
+        jobs = [(plan, demos.demos.spec, demos.encoded(plan.cameras), seed) for plan in plans]
+        return self._run("train", jobs, "Training candidates", "clone")
+
+    def play(self, snapshots: Sequence[Snapshot], first_seed: int) -> Array:
+        """Returns, [snapshots, episodes]. Each column's episodes begin with the same seed."""
+        size = -(-self.episodes // self.workers)
+        seeds = range(first_seed, first_seed + self.episodes)
+        parts = [seeds[first : first + size] for first in range(0, len(seeds), size)]
+        jobs = [(each, part, self._max_episode_steps) for each in snapshots for part in parts]
+        returns = np.concatenate(self._run("play", jobs, "Playing", "round"))
+        return np.nan_to_num(returns.reshape(len(snapshots), -1))
+
+    def _run(
+        self, method: str, jobs: Sequence[tuple[Any, ...]], title: str, unit: str
+    ) -> list[Any]:
+        pending = [self._pool.submit(i % self.workers, method, *job) for i, job in enumerate(jobs)]
+        results = []
+        with progress_bar(title, len(jobs), unit, is_announced=True) as bar:
+            for result in pending:
+                results.append(result())
+                bar.update()
+        return results
+
+
+def spec_of(factory: EnvFactory, behavior: str | None, seed: int) -> BehaviorSpec | None:
+    """Asked before training, so that a wrong environment costs no time.
+
+    None for the Editor, in which the user should have to press Play only once.
+    """
+    if factory.unity and not factory.unity.player:
+        return None
+    with EpisodeRunner(factory, "random", behavior).open(seed) as running:
+        return running.header.spec
+
+
+@contextmanager
+def open_arena(
+    factory: EnvFactory,
+    behavior: str | None,
+    demos: DemoDataset,
+    seed: int,
+    updates: int | None,
+    minutes: float | None,
+) -> Iterator[Arena]:
+    """`updates` and `minutes` are the budget that the user gave, if any."""
+    make_player = partial(Player, EpisodeRunner(factory, "random", behavior), seed)
+    is_long = updates is None or updates >= _MIN_UPDATES_FOR_PROCESSES
+    workers = usable_cores() if is_long and demos.device.type == "cpu" else 1
+    try:
+        factory.require_repeatable()
+        pack(partial(make_player, 0, 0))
+    except DemotoolsError:
+        workers = 1
+    with open_pool(make_player, workers, None, RestartLimits()) as pool:
+        yield Arena(pool, demos, minutes)
+
+
+def standard_error(values: Array) -> float:
+    return float(values.std(ddof=1) / np.sqrt(len(values)))
+
+
+def beats(returns: Array, incumbent: Array) -> bool:
+    """Whether its mean return is higher by more than luck usually gives, on the same seeds."""
+    return bool((returns - incumbent).mean() > standard_error(returns - incumbent))
