@@ -18,7 +18,6 @@ from demotools.policy.encoders.vision import image_encoder
 from demotools.policy.layers import MLP, evaluating, linear
 from demotools.policy.normalizer import NORMALIZED_LIMIT
 from demotools.policy.precision import flushing_denormals, mixed_precision
-from demotools.policy.runtime import several_threads
 from demotools.rl.demonstrations import DemoDataset
 from demotools.rl.optimizer import Optimizer
 from demotools.spec import Array
@@ -73,7 +72,7 @@ class CnnTrial:
 
     def train(self, max_updates: float, deadline: float) -> float:
         """Returns the lowest held-out error, and keeps the weights that had it."""
-        with several_threads(), mixed_precision(True):
+        with mixed_precision(True):
             return self._fit(self._cnns, max_updates, deadline, "Trying a CNN")
 
     def cameras(self) -> FrozenCameras:

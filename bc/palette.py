@@ -8,6 +8,7 @@ _LEVELS = 32  # Of each channel, when pixels are counted.
 _COUNT_EXPONENT = 0.25
 _MIN_DISTANCE = 0.1  # Between two colors of the palette, as a share of the values' range.
 _ITERATIONS = 10
+_SOLID_SHARE = 0.15  # Of a color's pixels, those that begin a square of four.
 
 
 def find_palette(frames: Tensor, max_colors: int) -> tuple[Tensor, float]:
@@ -28,7 +29,33 @@ def find_palette(frames: Tensor, max_colors: int) -> tuple[Tensor, float]:
         weights = nn.functional.one_hot(nearest, len(palette)).T * counts
         totals = weights.sum(dim=1, keepdim=True)
         palette = torch.where(totals > 0, weights @ colors / totals, palette)
-    return palette, value_range
+    return _without_blends(palette, frames.nan_to_num(0, 0, 0), value_range), value_range
+
+
+def _without_blends(palette: Tensor, frames: Tensor, value_range: float) -> Tensor:
+    """Smoothed edges mix two colors in a thin line, whose moments would only flicker."""
+    labels = torch.stack([torch.cdist(each.permute(1, 2, 0), palette).argmin(2) for each in frames])
+    corners = labels[:, :-1, :-1]
+    is_solid = (corners == labels[:, 1:, :-1]) & (corners == labels[:, :-1, 1:])
+    is_solid &= corners == labels[:, 1:, 1:]
+    solid, counts = (
+        each.flatten().bincount(minlength=len(palette)) for each in (corners[is_solid], corners)
+    )
+    kept = list(range(len(palette)))
+    for index in (solid / counts.clamp_min(1)).argsort().tolist():
+        others = palette[[each for each in kept if each != index]]
+        is_thin = solid[index] < _SOLID_SHARE * counts[index]
+        if is_thin and _distance_to_mixes(palette[index], others) < _MIN_DISTANCE * value_range:
+            kept.remove(index)
+    return palette[kept]
+
+
+def _distance_to_mixes(color: Tensor, others: Tensor) -> float:
+    if not len(others):
+        return torch.inf
+    starts, ways = others[:, None], others - others[:, None]
+    shares = ((color - starts) * ways).sum(dim=2) / ways.square().sum(dim=2).clamp_min(1e-12)
+    return float((starts + shares.clamp(0, 1)[..., None] * ways - color).norm(dim=2).min())
 
 
 def _histogram(pixels: Tensor, value_range: float) -> tuple[Tensor, Tensor]:

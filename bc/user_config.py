@@ -20,13 +20,14 @@ def load_clone_config(source: ConfigSource, has_path: bool) -> RunConfig:
 
 
 def _with_demo_paths(data: Any, key: object = None) -> Any:
-    needs_path = key in ("behavioral_cloning", "pretraining", "gail", "demo_replay")
+    needs_path = key in ("behavioral_cloning", "pretraining", "gail", "progress", "demo_replay")
     if not isinstance(data, dict):
-        return {"demo_path": _GIVEN_PATH} if needs_path and data is None else data
+        is_empty_signal = key in ("gail", "progress") and data is None
+        return {"demo_path": _GIVEN_PATH} if is_empty_signal else data
     if needs_path:
         return data | {"demo_path": data.get("demo_path") or _GIVEN_PATH}
     if lower_case(data.get("trainer_type")) == "bc":
-        data = {"behavioral_cloning": None} | data
+        data = data | {"behavioral_cloning": data.get("behavioral_cloning") or {}}
     return {name: _with_demo_paths(value, name) for name, value in data.items()}
 
 

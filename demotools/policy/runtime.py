@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from demotools.errors import DemotoolsError
 
-_MAX_THREADS = 4
+_MAX_CORES = 4
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -47,15 +47,4 @@ def seeded_torch(seed: int) -> Iterator[None]:
 
 
 def usable_cores() -> int:
-    return min(cpu_count() or 1, _MAX_THREADS)
-
-
-@contextmanager
-def several_threads() -> Iterator[None]:
-    """For convolutions, which are large enough to gain from them."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(threads if "OMP_NUM_THREADS" in environ else usable_cores())
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+    return min(cpu_count() or 1, _MAX_CORES)
