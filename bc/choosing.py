@@ -178,8 +178,9 @@ def plan_clone_for_rl(
         return None
     is_required = trainer_class(settings).needs_trained_policy or bool(settings.policy.residual)
     is_required |= bool(head and head.type in _HEADS_FOR_PEOPLE)
-    is_required |= bool(settings.policy.frozen_cameras)
     spec = demos.demos.spec
+    is_required |= bool(settings.policy.frozen_cameras)
+    is_required |= bool("progress" in settings.reward_signals and cameras_of(spec))
     has_grids = spec.sensors_of(SensorKind.IMAGE).keys() - cameras_of(spec).keys()
     if not is_required and (head or has_grids or not has_labels(demos)):
         return None
@@ -191,6 +192,9 @@ def plan_clone_for_rl(
             include=for_sensors, exclude_defaults=True
         ),
     }
+    if "progress" in settings.reward_signals:
+        demos.require_sure_goals()
+        given["hyperparameters"] = {"infer_marks": True}
     if (
         is_trial
         or cloning.pretrain_updates != CloningSettings.model_fields["pretrain_updates"].default

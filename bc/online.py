@@ -25,7 +25,10 @@ class CloningUpdate(nn.Module):
         self._settings, self._context = settings, context
         self._demos = context.demos(settings.demo_path)
         self._sampler = sampler_for(
-            BatchMaker(context.policy, self._demos), self._demos.steps, context.rng
+            BatchMaker(context.policy, self._demos),
+            self._demos.steps,
+            context.rng,
+            self._demos.episode_weights(0),
         )
         trainer: Any = context.settings.hyperparameters
         self._rate = trainer.learning_rate * settings.strength

@@ -9,20 +9,22 @@ from bc.batches import BatchMaker, CloningBatch
 from demotools.policy.layers import evaluating
 from demotools.policy.recurrent import RecurrentState
 from demotools.rl.buffers import split_sequences
-from demotools.rl.demonstrations import return_weights
 from demotools.spec import Array
 
 
 class StepSampler:
     def __init__(
-        self, maker: BatchMaker, steps: Array, rng: np.random.Generator, return_weight: float
+        self,
+        maker: BatchMaker,
+        steps: Array,
+        rng: np.random.Generator,
+        episode_weights: Array | None,
     ) -> None:
         self.policy, self._demos, self._maker = maker.policy, maker.demos, maker
         self.steps, self._rng = steps, rng
         self._weights = self._cumulative = None
-        if return_weight:
-            weights = return_weights(self._demos.demos.returns, return_weight)
-            self._weights = weights[self._demos.episode_of_step[steps]]
+        if episode_weights is not None and np.ptp(episode_weights):
+            self._weights = episode_weights[self._demos.episode_of_step[steps]]
             self._cumulative = self._weights.cumsum()
         self._has_sampled = False
 
@@ -62,10 +64,10 @@ class SequenceSampler(StepSampler):
         maker: BatchMaker,
         steps: Array,
         rng: np.random.Generator,
-        return_weight: float,
+        episode_weights: Array | None,
         sequence_length: int,
     ) -> None:
-        super().__init__(maker, steps, rng, return_weight)
+        super().__init__(maker, steps, rng, episode_weights)
         self._sequence_length = sequence_length
         # A segment is an episode, or a part of one that lies between left-out steps.
         breaks = np.flatnonzero(np.diff(steps + maker.demos.episode_of_step[steps]) != 1) + 1
@@ -134,8 +136,8 @@ class SequenceSampler(StepSampler):
 
 
 def sampler_for(
-    maker: BatchMaker, steps: Array, rng: np.random.Generator, return_weight: float = 0.0
+    maker: BatchMaker, steps: Array, rng: np.random.Generator, episode_weights: Array | None = None
 ) -> StepSampler:
     if memory := maker.policy.config.network.memory:
-        return SequenceSampler(maker, steps, rng, return_weight, memory.sequence_length)
-    return StepSampler(maker, steps, rng, return_weight)
+        return SequenceSampler(maker, steps, rng, episode_weights, memory.sequence_length)
+    return StepSampler(maker, steps, rng, episode_weights)

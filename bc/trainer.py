@@ -49,7 +49,8 @@ class BCTrainer(Stateful):
     ) -> None:
         super().__init__()
         self._maker = BatchMaker(policy, demos, settings.action_delay, settings.skip_pauses)
-        self._all_steps = sampler_for(self._maker, demos.steps, rng, settings.return_weight)
+        self._weights = demos.episode_weights(settings.return_weight, settings.infer_marks)
+        self._all_steps = sampler_for(self._maker, demos.steps, rng, self._weights)
         self._augment = Augmentation.of(policy, settings)
         self._demos, self._settings, self._rng = demos, settings, rng
         self._peak_rate = settings.learning_rate or default_learning_rate(policy, len(demos.steps))
@@ -78,7 +79,7 @@ class BCTrainer(Stateful):
         self._apply_split()
 
     def _apply_split(self) -> None:
-        steps, weight = self._demos.steps, self._settings.return_weight
+        steps, weight = self._demos.steps, self._weights
         is_held_out = np.isin(steps, self.held_out.numpy())
         self._training_steps = sampler_for(self._maker, steps[~is_held_out], self._rng, weight)
         self.validation_steps = int(is_held_out.sum())

@@ -23,21 +23,25 @@ EPISODES, UNSEEN_SEED = 100, 10_000
 DEMO = "people.demo"
 
 
-def mean_return(model: str, env: str, seed: int) -> float:
-    return demotools.evaluate(model, env, EPISODES, seed=UNSEEN_SEED + seed, agents=4)[
+def mean_return(model: str, env: str, seed: int, episodes: int = EPISODES) -> float:
+    return demotools.evaluate(model, env, episodes, seed=UNSEEN_SEED + seed, agents=4)[
         "mean_return"
     ]
 
 
-def trial(name: str, seed: int, with_onnx: bool, **options: Any) -> float:
-    began = time.process_time()
+def named_environments(words: list[str], known: dict[str, str]) -> dict[str, str]:
+    """From words such as `lander_study` or `my_set=module:MyTask-v0`. Without any, all known."""
+    pairs = (word.partition("=") for word in words)
+    return {name: env or known[name] for name, _, env in pairs} or known
+
+
+def trial(name: str, env: str, seed: int, episodes: int, options: dict[str, Any]) -> float:
+    began = time.perf_counter()
     run = demotools.clone(DEMO, "run", seed=seed, force=True, **options)
-    seconds = time.process_time() - began
-    (report,), env = run["behaviors"].values(), ENVIRONMENTS[name]
-    score, verdict = mean_return(run["folder"], env, seed), report["verdict"]
-    exported = f", .onnx {mean_return(report['model'], env, seed):.4g}" if with_onnx else ""
+    seconds, (report,) = time.perf_counter() - began, run["behaviors"].values()
+    score, verdict = mean_return(report["model"], env, seed, episodes), report["verdict"]
     print(
-        f"{name} {options or ''} seed {seed}: {score:.4g}{exported}, {seconds:.0f} s of CPU, "
+        f"{name} seed {seed}: {score:.4g} in {seconds:.0f} s, "
         f"verdict {verdict['rating']} ({verdict['explained']:.0%} explained)",
         flush=True,
     )
@@ -46,17 +50,20 @@ def trial(name: str, seed: int, with_onnx: bool, **options: Any) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(ENVIRONMENTS))
+    parser.add_argument("names", nargs="*", help="each a set's name, or NAME=ENV")
     parser.add_argument("--data", type=Path, default=DATA, help="what fetch_data.py wrote")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--episodes", type=int, default=EPISODES)
     parser.add_argument("--head", help="in place of the default, such as gaussian")
+    parser.add_argument("--play", action="store_true", help="give `clone` the environment")
     args = parser.parse_args()
-    data, options = args.data.absolute() / "human", {"head": args.head} if args.head else {}
+    data = args.data.absolute() / "human"
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        for name in args.names:
-            demotools.convert(data / f"{name}.npz", DEMO, env=ENVIRONMENTS[name], force=True)
-            scores = [trial(name, seed, not (seed or options), **options) for seed in args.seeds]
+        for name, env in named_environments(args.names, ENVIRONMENTS).items():
+            demotools.convert(data / f"{name}.npz", DEMO, env=env, force=True)
+            options = {"head": args.head, "env": env if args.play else None}
+            scores = [trial(name, env, seed, args.episodes, options) for seed in args.seeds]
             print(f"{name}: median {statistics.median(scores):.4g}", flush=True)
 
 

@@ -15,6 +15,7 @@ from .data.summary import inspect as inspect
 from .data.validation import validate as validate
 from .episode import Ending as Ending
 from .episode import Episode as Episode
+from .episode import Mark as Mark
 from .errors import DemotoolsError as DemotoolsError
 from .format.framing import write_delimited as write_delimited
 from .format.generated.demo_pb2 import AgentInfoActionPairProto as AgentInfoActionPairProto

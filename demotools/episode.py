@@ -4,7 +4,7 @@ import math
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,6 +19,18 @@ class Ending(StrEnum):
     TERMINATED = "terminated"  # The task ended.
     TRUNCATED = "truncated"  # A time limit cut it short.
     UNFINISHED = "unfinished"  # The recording stopped.
+
+
+class Mark(IntEnum):
+    """What a person said of an episode. Files store these numbers."""
+
+    BAD = -1
+    NONE = 0
+    GOOD = 1
+
+    @property
+    def word(self) -> str | None:
+        return self.name.lower() if self else None
 
 
 class SensorColumn(Protocol):
@@ -43,6 +55,7 @@ class Episode:
     action_masks: NDArray[np.bool_]  # [N, sum of branches], True = allowed.
     ending: Ending
     group_rewards: NDArray[np.float32]
+    mark: Mark = Mark.NONE
 
     def __len__(self) -> int:
         return len(self.rewards)

@@ -13,6 +13,7 @@ is also summed over time, like a Lagrange multiplier, into a bonus for ending.
 import math
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,7 +24,6 @@ from demotools.errors import DemotoolsError
 from demotools.policy.categorical import NO_LABEL, Branches
 from demotools.policy.normalizer import EncoderInputs, Normalizer
 from demotools.rl.batch import Batch
-from demotools.rl.demonstrations import return_weights
 from demotools.rl.interfaces import RewardSignal, TrainingContext
 from demotools.rl.metrics import Metrics
 from demotools.rl.optimizer import Optimizer
@@ -91,9 +91,13 @@ class GailReward(RewardSignal):
         for batch in self._demos.batches(self._steps) if self.normalizer.normalize else ():
             self.normalizer.update(batch.observations)
         recorded = self._demos.demos
-        weights = return_weights(recorded.returns, settings.return_weight)
+        weights = self._demos.episode_weights(settings.return_weight)
+        self._is_weighted = bool(np.ptp(weights))
         self._cumulative_weights = weights[self._demos.episode_of_step[self._steps]].cumsum()
         is_terminated = [ending is Ending.TERMINATED for ending in recorded.endings]
+        # Many formats store no endings. Takes that lead to a goal were stopped on reaching it.
+        if set(recorded.endings) == {Ending.UNFINISHED} and self._demos.goals.has_goal:
+            is_terminated = [True] * len(recorded)
         self._expert_ending_rate = float(weights @ is_terminated / (weights @ recorded.lengths))
         self._absorbing_steps = _absorbing_steps(
             settings.gamma, self._expert_ending_rate, settings.short_episode_steps
@@ -122,7 +126,7 @@ class GailReward(RewardSignal):
         return math.log(expert_rate / (float(self.policy_ending_rate) + _ENDING_RATE_FLOOR))
 
     def _sample_steps(self, count: int) -> Array:
-        if not self._settings.return_weight:
+        if not self._is_weighted:
             return self._steps[self._rng.integers(len(self._steps), size=count)]
         drawn = self._rng.random(count) * self._cumulative_weights[-1]
         return self._steps[self._cumulative_weights.searchsorted(drawn)]

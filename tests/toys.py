@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+import demotools
 from demotools.envs.tasks.goal import Goal1D
 
 BOX = spaces.Box(-1, 1, (1,))
@@ -285,3 +286,45 @@ class Shown(Toy):
     def outcome(self, action):
         self.played.append(np.array(action))
         return 1.0, False
+
+
+class Dock(Toy):
+    """A point goes to a dock at x = 1, or falls off anywhere along the sides. It pays nothing."""
+
+    observation_space = spaces.Box(-9, 9, (2,))
+    action_space = spaces.Box(-1, 1, (2,))
+    length = 80
+
+    def observe(self):
+        if not self.t:
+            self.place = np.array([-1, self.np_random.uniform(-0.5, 0.5)])
+        return np.float32(self.place)
+
+    def step(self, action):
+        self.place = self.place + 0.1 * np.asarray(action)
+        self.t += 1
+        (x, y), seen = self.place, np.float32(self.place)
+        docked, fell = x > 1 and abs(y) < 0.2, abs(y) > 1 or abs(x) > 1.2
+        return seen, self.pays * docked, bool(docked or fell), self.t >= self.length, {}
+
+    pays = 0.0
+
+
+class PaidDock(Dock):
+    pays = 1.0
+
+
+def record_docking(path, good=12, bad=4, task=Dock):
+    """A slow and unsteady script docks, and then drifts off the side at different places."""
+    rng, env = np.random.default_rng(0), task()
+
+    def pilot(observation):
+        nonlocal takes, drift
+        if not env.t:
+            takes, drift = takes + 1, [0.3 * (takes - good) / max(bad, 1), 0.4 * (-1) ** takes]
+        course = drift if takes > good else [0.4, -2 * observation[1]]
+        return np.clip(course + rng.normal(0, 0.05, 2), -1, 1)
+
+    takes, drift = 0, None
+    demotools.record(env, path, pilot, good + bad, seed=0)
+    return path

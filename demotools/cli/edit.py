@@ -10,6 +10,9 @@ from demotools.data.text import render_written
 @click.command("edit")
 @options.paths
 @options.output
+@click.option("--good", metavar="LIST", help="Mark these episodes good: 0,3,5-9, or `rest`.")
+@click.option("--bad", metavar="LIST", help="Mark these bad. `rest` are those with no mark.")
+@click.option("--unmark", metavar="LIST", help="Remove their marks; 0- is all.")
 @click.option(
     "--trim-idle", is_flag=True, help="Remove steps whose actions are all 0, where they can go."
 )

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from demotools.cli.model_text import render_model
-from demotools.data.text import printable, spread
+from demotools.data.text import describe_arrivals, printable, spread
 from demotools.report.verdict_text import render_verdict
 
 
@@ -49,13 +49,16 @@ def print_run(result: dict[str, Any], command: str = "demotools train") -> None:
             _print_clone(printable(name), report)
         else:
             mean = report["mean_return"]
-            outcome = "" if mean is None else f", mean return {mean:.3f} at the end"
+            is_unpaid = mean is None or ("arrivals" in report and not mean)
+            outcome = "" if is_unpaid else f", mean return {mean:.3f} at the end"
             pace = f"{report['steps']:,} steps ({report['steps_per_second']:,.0f} a second)"
             click.echo(f"{printable(name)}: {pace}{outcome}")
         if report["model"]:
             click.echo(f"Model for Unity: {report['model']}")
             click.echo(render_model(report))
-        if (best := report.get("best")) and best["steps"] < report["steps"]:
+        if arrivals := report.get("arrivals"):
+            click.echo(_render_arrivals(arrivals, report["best"]["steps"]))
+        elif (best := report.get("best")) and best["steps"] < report["steps"]:
             click.echo(
                 f"The best score, {best['mean_return']:.3f} over {best['episodes']:,} episodes, "
                 f"came at step {best['steps']:,}: {best['model'] or best['policy']}"
@@ -66,6 +69,14 @@ def print_run(result: dict[str, Any], command: str = "demotools train") -> None:
         click.echo(f"Stopped early. `{command}` continues the run with --resume.")
     elif result["interrupted"]:
         click.echo("Stopped. Nothing was saved.")
+
+
+def _render_arrivals(arrivals: dict[str, Any], best_step: int) -> str:
+    lines = ["How often and how soon each ends as the good takes do:"]
+    lines += [f"  {who:<8}{describe_arrivals(each)}" for who, each in arrivals.items() if each]
+    if best_step:
+        return "\n".join([*lines, f"The model is the best policy, from step {best_step:,}."])
+    return "\n".join([*lines, "Training did not improve on the clone, so the model is the clone."])
 
 
 def _print_clone(name: str, report: dict[str, Any]) -> None:

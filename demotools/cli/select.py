@@ -36,6 +36,12 @@ def _joined(ctx: click.Context, param: click.Parameter, lists: tuple[str, ...]) 
 @click.option("--max-length", type=int, metavar="STEPS")
 @click.option("--ending", type=_ENDINGS, multiple=True, help="May be repeated.")
 @click.option(
+    "--mark",
+    type=click.Choice(["good", "bad", "none"], case_sensitive=False),
+    multiple=True,
+    help="May be repeated.",
+)
+@click.option(
     "--best", type=options.COUNT, metavar="K", help="Then keep the K with the highest returns."
 )
 @options.actions

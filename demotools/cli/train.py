@@ -14,8 +14,8 @@ from demotools.cli.unity import UnityCommand
 )
 @click.option(
     "--reward",
-    type=click.Choice(["task", "gail"]),
-    help="With --demos [default: task, if they hold rewards].",
+    type=click.Choice(["task", "progress", "gail"]),
+    help="With --demos [default: task if they hold rewards, else progress if they have a goal].",
 )
 @click.option(
     "--max-steps",

@@ -56,9 +56,15 @@ class GailSettings(LearnedRewardSettings):
     vail_beta_rate: NonNegative = 5e-4
 
 
+class ProgressSettings(RewardSettings):
+    demo_path: DemoPath
+    gamma: Annotated[Fraction, Field(lt=1)] = 0.99  # A good ending is paid for ever after.
+
+
 REWARD_SETTINGS: dict[str, type[RewardSettings]] = {
     "extrinsic": RewardSettings,
     "gail": GailSettings,
+    "progress": ProgressSettings,
     "curiosity": CuriositySettings,
     "rnd": RndSettings,
 }

@@ -124,6 +124,7 @@ class OfflineCloningSettings(Settings):
     warmup_fraction: Fraction = 0.0
     action_delay: Annotated[Count, Field(le=1000)] = 0
     skip_pauses: bool = False
+    infer_marks: bool = False
     return_weight: Annotated[float, Field(ge=0, le=30)] = 0.0
     observation_noise: NonNegative = 0.0
     history_noise: NonNegative = 0.0

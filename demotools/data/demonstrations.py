@@ -9,7 +9,7 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from demotools.episode import Description, Ending, Episode, SensorColumn
+from demotools.episode import Description, Ending, Episode, Mark, SensorColumn
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath, atomic_output, refuse_overwrite
 from demotools.fitting import with_sensors
@@ -37,6 +37,13 @@ class Demonstrations:
     unity_runtime: Runtime | None = None  # The same.
     # Its source's environment, frame rate and names. docs/format.md lists the keys.
     provenance: dict[str, Any] = field(default_factory=dict)
+    marks: tuple[Mark, ...] = ()  # Per episode. Left out, none is marked.
+
+    def __post_init__(self) -> None:
+        marks = tuple(map(Mark, self.marks)) or (Mark.NONE,) * len(self.lengths)
+        if len(marks) != len(self.lengths):
+            raise DemotoolsError(f"There are {len(marks)} marks for {len(self.lengths)} episodes.")
+        object.__setattr__(self, "marks", marks)
 
     @property
     def label(self) -> str:
@@ -95,6 +102,7 @@ class Demonstrations:
                     self.action_masks[steps],
                     self.endings[index],
                     self.group_rewards[steps],
+                    self.marks[index],
                 )
             )
         return episodes
@@ -125,6 +133,7 @@ class Demonstrations:
             action_masks=self.action_masks[steps],
             lengths=lengths,
             endings=tuple(self.endings[index] for index in picked),
+            marks=tuple(self.marks[index] for index in picked),
         )
 
     def filter(self, keeps: Callable[[Episode], object]) -> Self:

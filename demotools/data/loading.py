@@ -108,7 +108,9 @@ def read_steps(
     bounds, runtime = read_action_bounds(provenance, spec.action_spec), file.unity_runtime
     records = read_columns(file, layout, keep_sensors)
     del file  # So that its bytes, the columns and their copies are never all in memory.
-    demos = Demonstrations(spec, behavior, (path,), *records.steps(), bounds, runtime, provenance)
+    demos = Demonstrations(
+        spec, behavior, (path,), *records.steps(), bounds, runtime, provenance, records.marks()
+    )
     return demos, records.starts_step
 
 
@@ -142,6 +144,7 @@ def concatenate(parts: Sequence[Demonstrations]) -> Demonstrations:
         first.action_bounds if all(p.action_bounds == first.action_bounds for p in parts) else None,
         first.unity_runtime if all(p.unity_runtime == first.unity_runtime for p in parts) else None,
         shared_provenance([part.provenance for part in parts]),
+        tuple(mark for part in parts for mark in part.marks),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from demotools.data.demonstrations import Demonstrations
 from demotools.data.loading import Recordings, load_recordings
-from demotools.episode import Ending
+from demotools.episode import Ending, Mark
 from demotools.format.demo_file import ActionLayout
 from demotools.spec import Array
 
@@ -35,7 +35,8 @@ def inspect(
                 "return": total if math.isfinite(total) else None,
                 "ending": ending.value,
             }
-            for length, total, ending in rows
+            | ({"mark": mark.word} if any(demos.marks) else {})
+            for (length, total, ending), mark in zip(rows, demos.marks, strict=True)
         ]
     return summary
 
@@ -48,6 +49,7 @@ def summarize(demos: Demonstrations) -> dict[str, Any]:
         "episodes": len(demos.lengths),
         "steps": demos.steps,
         "endings": {ending.value: demos.endings.count(ending) for ending in Ending},
+        "marks": {mark.word: demos.marks.count(mark) for mark in (Mark.GOOD, Mark.BAD)},
         **statistics(demos.returns, "_return"),
         **statistics(demos.lengths, "_length"),
         "observations": [

@@ -37,6 +37,7 @@ def render_summary(summary: dict[str, Any]) -> str:
         lines += ["", f"  {'episode':>7}{'length':>10}{'return':>12}  ending"]
         lines += [
             f"  {index:>7}{each['length']:>10,}{number(each['return']):>12}  {each['ending']}"
+            + f", marked {each.get('mark')}" * bool(each.get("mark"))
             for index, each in enumerate(listed)
         ]
     return _joined(lines)
@@ -120,6 +121,8 @@ def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     endings = ", ".join(f"{count:,} {name}" for name, count in summary["endings"].items() if count)
     yield "behavior", summary["behavior"]
     yield "episodes", f"{summary['episodes']:,} ({endings or 'the recording is empty'})"
+    if any((marks := summary["marks"]).values()):
+        yield "marks", f"{marks['good']:,} good, {marks['bad']:,} bad"
     yield "steps", f"{summary['steps']:,}"
     if summary["steps"]:
         yield "return", spread(summary, "_return")
@@ -171,3 +174,9 @@ def _histogram(branch: dict[str, Any], steps: int) -> Iterator[str]:
         "forbidden by the mask": branch["masked"],
     }
     yield from (f"    {count:>9,} {remark}" for remark, count in remarks.items() if count)
+
+
+def describe_arrivals(summary: dict[str, Any]) -> str:
+    steps = summary["arrival_steps"]
+    rate = f"{summary['arrival_rate']:.0%} of {summary['episodes']:,} episodes arrive"
+    return rate + (f", after {steps:,.0f} steps" if steps else "")

@@ -37,6 +37,7 @@ class RecordColumns:
     done: Array
     max_step_reached: Array
     unfinished: Array
+    marks: Array
     forbidden: Array | None  # None if no record has a mask.
 
 
@@ -58,6 +59,7 @@ def decode_columns(file: DemoFile, keep_sensors: bool = True) -> RecordColumns:
         done=np.empty(count, bool),
         max_step_reached=np.empty(count, bool),
         unfinished=np.empty(count, bool),
+        marks=np.empty(count, np.int8),
         forbidden=None,
     )
     for rows, records in _blocks(file):
@@ -117,6 +119,8 @@ def _decode_outcomes(info: Fields, columns: RecordColumns, rows: slice) -> None:
     columns.done[rows] = info[_Info.DONE_FIELD_NUMBER].integers().last()
     columns.max_step_reached[rows] = info[_Info.MAX_STEP_REACHED_FIELD_NUMBER].integers().last()
     columns.unfinished[rows] = info[_Info.UNFINISHED_FIELD_NUMBER].integers().last()
+    zigzag = info[_Info.MARK_FIELD_NUMBER].integers().last()  # As a sint32 is on the wire.
+    columns.marks[rows] = np.where(zigzag & 1, -1, zigzag != 0)
 
 
 def _decode_masks(file: DemoFile, info: Fields, columns: RecordColumns, rows: slice) -> None:

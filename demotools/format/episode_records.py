@@ -43,4 +43,5 @@ def _pairs(builder: RecordBuilder, episode: Episode) -> Iterator[pb.AgentInfoAct
         pair = builder.after(*action, reward, next(rows, ()), mask, group_reward)
         if is_last:
             mark_ending(pair, episode.ending)
+            pair.agent_info.mark = episode.mark
         yield pair

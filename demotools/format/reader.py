@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from demotools.episode import Ending, SensorColumn
+from demotools.episode import Ending, Mark, SensorColumn
 from demotools.fitting import require_fit
 from demotools.format.columns import RecordColumns, decode_columns
 from demotools.format.demo_file import ActionLayout, DemoFile, Paths, blaming, find_demo_files
@@ -80,6 +80,9 @@ class MatchedRecords:
             lasts - firsts,
             _endings(columns, lasts),
         )
+
+    def marks(self) -> tuple[Mark, ...]:
+        return tuple(map(Mark, self.columns.marks[self.ends_step & ~self.starts_step].tolist()))
 
 
 def read_columns(file: DemoFile, layout: ActionLayout | None, keep_sensors: bool) -> MatchedRecords:

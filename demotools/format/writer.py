@@ -148,6 +148,18 @@ class LiveWriter:
         # Kept current so that ML-Agents, which trusts the count, can read an unclosed file.
         _write_at(self._file, 0, _meta_slot(self._meta()))
 
+    def replace_last_record(self, old: bytes, new: bytes) -> None:
+        """With one that is no shorter. Both are framed. If that fails, the old one stays."""
+        assert self._file is not None
+        start = self._size - len(old)
+        try:
+            # The bytes that need new space come first, so that a full disk changes nothing.
+            _write_at(self._file, self._size, new[len(old) :])
+        except BaseException:
+            self._file.truncate(self._size)
+            raise
+        self._size = _write_at(self._file, start, new)
+
     def close(self) -> None:
         if self._file is None or self._file.closed:
             return

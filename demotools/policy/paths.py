@@ -7,6 +7,7 @@ from demotools.errors import DemotoolsError
 
 CHECKPOINT_NAME = "checkpoint.pt"
 POLICY_NAME = "policy.pt"
+SHIPPED_NAME = "shipped_policy.pt"  # Only where a run ships its best policy, and not its last.
 CLONE_FOLDER = "clone"  # In a behavior's folder, for the clone that RL starts from.
 
 
@@ -16,8 +17,8 @@ def folder_name(behavior: str) -> str:
 
 
 def policy_in(folder: Path) -> Path | None:
-    """The checkpoint comes first, since a user may have put an earlier one in its place."""
-    paths = folder / CHECKPOINT_NAME, folder / POLICY_NAME
+    """The checkpoint precedes the policy file: a user may have put an earlier one in its place."""
+    paths = folder / SHIPPED_NAME, folder / CHECKPOINT_NAME, folder / POLICY_NAME
     # A run that was stopped while it cloned has only that clone.
     is_run = (folder / "configuration.yaml").is_file()
     cloned = () if is_run else (folder / CLONE_FOLDER / CHECKPOINT_NAME,)

@@ -9,7 +9,9 @@ from typing import Any
 import jinja2
 from plotly.offline import get_plotlyjs
 
+from demotools import plugins
 from demotools.data.assessment.comparison import compare_loaded
+from demotools.data.demonstrations import Demonstrations
 from demotools.data.loading import (
     Recordings,
     as_recordings,
@@ -24,12 +26,14 @@ from demotools.data.validation import validate
 from demotools.files import StrPath, atomic_output, require_free
 from demotools.fitting import fitting_order
 from demotools.format.demo_file import ActionLayout
+from demotools.policy.paths import CHECKPOINT_NAME, find_policy
 from demotools.report import comparison, disagreement
 from demotools.report.page_data import page_data
 from demotools.report.verdict import judge_actor
 from demotools.report.verdict_text import render_scores
 from demotools.rollout.policy_map import trained_actor
 from demotools.rollout.replay import replay
+from demotools.spec import Array
 
 _MAX_FINDINGS, _MAX_FILES = 100, 20
 
@@ -65,7 +69,8 @@ def write_report(
     demos, checked = load(paths, actions), validate(paths, actions=actions)
     summary = summarize(demos)
     summary["assessment"] = next(iter(checked["assessments"]), None)
-    predicted, other = None, load(against, actions) if against is not None else None
+    predicted = progress = None
+    other = load(against, actions) if against is not None else None
     if other is not None:
         summary["against"] = compare_loaded(demos, other)
         other = other.with_sensors(fitting_order(other.spec, demos.spec) or [])
@@ -74,7 +79,8 @@ def write_report(
             summary["verdict"] = judge_actor(demos, actor)
             predicted = replay(demos, actor, demos.first_steps, demos.lengths)
         summary["disagreement"] = disagreement.by_episode(demos, predicted).tolist()
-    data = page_data(demos, summary, predicted, other) if demos.steps else None
+        progress = _saved_progress(Path(model), demos)
+    data = page_data(demos, summary, predicted, other, progress) if demos.steps else None
     page = _template().render(
         summary=summary,
         files=summary["files"][:_MAX_FILES],
@@ -84,7 +90,7 @@ def write_report(
         finding_count=len(checked["findings"]),
         model=model and str(model),
         comparison=None if other is None else comparison.section(demos, other, summary),
-        data=data and data | {"commands": _select_commands(names_of(paths), actions)},
+        data=data and data | _commands(names_of(paths), actions),
         shell="PowerShell" if sys.platform == "win32" else "sh",
         plotly=get_plotlyjs(),
     )
@@ -100,14 +106,32 @@ def _template() -> jinja2.Template:
     return pages.get_template("report.html")
 
 
-def _select_commands(paths: list[Path], actions: ActionLayout | None) -> dict[str, str]:
+def _saved_progress(model: Path, demos: Demonstrations) -> Array | None:
+    """At each step, if the model's run learned from the progress reward."""
+    if model.suffix.lower() == ".onnx":
+        return None
+    checkpoint = find_policy(model, demos.behavior).with_name(CHECKPOINT_NAME)
+    saved_progress = plugins.load_plugin(plugins.FUNCTIONS, "saved_progress")
+    return saved_progress(checkpoint, demos) if checkpoint.is_file() else None
+
+
+def _commands(paths: list[Path], actions: ActionLayout | None) -> dict[str, dict[str, str]]:
+    return {
+        "commands": _command("select", "selected", paths, actions),
+        "mark_commands": _command("edit", "marked", paths, actions),
+    }
+
+
+def _command(
+    name: str, suffix: str, paths: list[Path], actions: ActionLayout | None
+) -> dict[str, str]:
     """For each shell, all of the command but its list of episodes."""
-    output = f"{paths[0].resolve().stem}-selected.demo"
+    output = f"{paths[0].resolve().stem}-{suffix}.demo"
     # A name that starts with a dash would be read as a flag.
     *inputs, output = ("./" * str(each).startswith("-") + str(each) for each in (*paths, output))
     words = [
         "demotools",
-        "select",
+        name,
         *inputs,
         "-o",
         output,

@@ -50,6 +50,7 @@ def episode_table(
         "length": demos.lengths[listed].tolist(),
         "return": exact(demos.returns[listed]),
         "ending": [demos.endings[index].value for index in listed],
+        "mark": [demos.marks[index].word or "" for index in listed] if any(demos.marks) else None,
         "disagreement": None if disagreement is None else plain(disagreement[listed]),
     }
 

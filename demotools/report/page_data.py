@@ -8,7 +8,7 @@ import numpy as np
 from demotools.data.demonstrations import Demonstrations
 from demotools.report import comparison, overview
 from demotools.report.playback import Playback
-from demotools.spec import ActionBuffers
+from demotools.spec import ActionBuffers, Array
 
 
 def page_data(
@@ -16,12 +16,13 @@ def page_data(
     summary: dict[str, Any],
     predicted: ActionBuffers | None,
     other: Demonstrations | None,
+    progress: Array | None,
 ) -> dict[str, Any]:
     distances = None if predicted is None else np.array(summary["disagreement"])
     badness = -np.nan_to_num(demos.returns, nan=-np.inf) if distances is None else distances.copy()
     badness[_named_episodes(summary)] = np.inf
     listed = overview.most_telling(np.arange(len(demos)), badness, overview.MAX_LISTED)
-    playback = Playback(demos, predicted, listed, badness)
+    playback = Playback(demos, predicted, listed, badness, progress)
     sides = {"recorded": demos.actions}
     sides |= {} if predicted is None else {"model": predicted}
     sides |= {} if other is None else {"against": other.actions}

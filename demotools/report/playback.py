@@ -20,15 +20,22 @@ MAX_SENSOR_VALUES = 1024
 
 class Playback:
     def __init__(
-        self, demos: Demonstrations, predicted: ActionBuffers | None, listed: Array, badness: Array
+        self,
+        demos: Demonstrations,
+        predicted: ActionBuffers | None,
+        listed: Array,
+        badness: Array,
+        progress: Array | None,
     ) -> None:
-        self._demos, self._predicted = demos, predicted
+        self._demos, self._predicted, self._progress = demos, predicted, progress
         self._rows, self._first_steps = demos.observation_rows, demos.first_steps
         self.cameras = list(demos.spec.sensors_of(SensorKind.IMAGE))[:MAX_CAMERAS]
         self._find_changing_values()
         spec = demos.spec.action_spec
         traces = min(spec.continuous_size, MAX_ACTIONS) + min(spec.discrete_size, MAX_ACTIONS)
-        step_bytes = _BYTES_PER_NUMBER * (3 + traces * (2 if predicted else 1))
+        step_bytes = _BYTES_PER_NUMBER * (
+            3 + (progress is not None) + traces * (2 if predicted else 1)
+        )
         frame_bytes = self._choose_image_kind()
         fits_whole = demos.steps * frame_bytes <= _FRAME_BYTES
         most = _MAX_EPISODES if fits_whole else _MAX_EPISODES_WITH_FRAMES
@@ -102,6 +109,7 @@ class Playback:
             "steps": (ages + 1).tolist(),
             "reward": exact(rewards[ages]),
             "earned": exact(earned[ages]),
+            "progress": None if self._progress is None else plain(self._progress[first + ages]),
             "actions": {name: _traces(values[first + ages]) for name, values in sides.items()},
             "value_steps": (value_ages + 1).tolist(),
             "values": base64.b64encode(shades).decode(),

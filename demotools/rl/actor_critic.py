@@ -16,6 +16,7 @@ from demotools.policy.recurrent import RecurrentState
 from demotools.rl.batch import Batch, Transitions, in_episode_order
 from demotools.rl.interfaces import AuxiliaryUpdate, OnlineTrainer, TrainingContext
 from demotools.rl.residual_inputs import residual_input_filler
+from demotools.rl.reward_check import RewardCheck
 from demotools.rl.schedules import scheduled
 
 
@@ -40,6 +41,9 @@ class ActorCritic(OnlineTrainer):
         self.sequence_length = memory.sequence_length if memory else 1
         self._critic_states = AgentStates(self.policy.lstm_size)
         self._with_residual_inputs = residual_input_filler(self.policy)
+        self._reward_check = None
+        if (replayed := context.settings.demo_replay) and self.signals.has_task_reward:
+            self._reward_check = RewardCheck(context.demos(replayed.demo_path))
 
     @property
     def critic_backbone(self) -> Backbone | None:
@@ -66,11 +70,17 @@ class ActorCritic(OnlineTrainer):
         if self.is_pretrained and not self.steps:
             self.begin_fine_tuning()
         self.steps += len(transitions)
+        if self._reward_check and self._reward_check.finds_stale(transitions):
+            self._reward_check = None
+            self.stop_demo_replay()
         transitions = self._with_residual_inputs(transitions)
         if self.policy.lstm_size and (backbone := self.critic_backbone):
             with evaluating(backbone):
                 transitions = self._with_critic_states(transitions, backbone)
         self.add_transitions(transitions)
+
+    def stop_demo_replay(self) -> None:
+        raise NotImplementedError
 
     def continue_from(self, steps: int) -> None:
         super().continue_from(steps)

@@ -11,8 +11,9 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from demotools.data.assessment.goals import Goals, find_goals
 from demotools.data.demonstrations import Demonstrations
-from demotools.episode import Ending, SensorColumn, blocks
+from demotools.episode import Ending, Mark, SensorColumn, blocks
 from demotools.errors import DemotoolsError, Stopped
 from demotools.interrupts import stop_event
 from demotools.policy.cameras import FrozenCameras, encode_frames
@@ -26,6 +27,8 @@ logger = logging.getLogger(__name__)
 _VALUES_AT_ONCE = 2**22
 _MAX_DECODED_BYTES = 2**29  # Beyond this, frames stay PNG and each batch decodes its own.
 _MIXED_SKILL = 0.05  # The returns' standard deviation, as a share of their size.
+# What a bad take counts for in cloning, if a person marked it, and if that was inferred.
+_MARKED_BAD_WEIGHT, _INFERRED_BAD_WEIGHT = 0.01, 0.1
 
 
 def return_weights(returns: Array, strength: float) -> Array:
@@ -106,6 +109,7 @@ class DemoDataset:
             columns = self.demos.observations
             features = [_features(encoder, columns[index]) for index, encoder in cameras.items()]
             observations = (*(columns[index] for index in cameras.others), *features)
+            _ = self.goals  # The same takes are good, whichever way their frames are encoded.
             encoded = self._encoded[key] = copy(self)
             encoded.demos = replace(
                 self.demos, spec=cameras.encoded_spec, observations=observations
@@ -160,6 +164,28 @@ class DemoDataset:
             for index, sensor in sensors.items()
         )
         return np.hstack([np.empty((len(rows), 0), np.float32), *parts])
+
+    @cached_property
+    def goals(self) -> Goals:
+        return find_goals(self.demos)
+
+    def require_sure_goals(self) -> None:
+        if doubt := self.goals.doubt:
+            raise DemotoolsError(
+                f"{self.label}: it is unclear which takes are good, since {doubt}. Look at them "
+                "with `demotools inspect --html`, and mark them, as with `demotools edit FILE -o "
+                "marked.demo --good 0,3,5-9 --bad rest`. Or use `--reward gail`, which needs no "
+                "marks."
+            )
+
+    def episode_weights(self, return_weight: float, infers_marks: bool = False) -> Array:
+        """How much each episode counts when a policy or GAIL imitates them."""
+        weights = return_weights(self.demos.returns, return_weight)
+        if any(self.demos.marks):
+            weights[np.array(self.demos.marks) == Mark.BAD] *= _MARKED_BAD_WEIGHT
+        elif infers_marks and self.goals.source == "endings":
+            weights[self.goals.marks == Mark.BAD] *= _INFERRED_BAD_WEIGHT
+        return weights
 
     @property
     def has_rewards(self) -> bool:

@@ -57,6 +57,16 @@ class RewardSignal(nn.Module):
         return {}
 
 
+class GoalSignal(RewardSignal):
+    """A signal that knows the goal, and so can score an agent that the task does not."""
+
+    demos: DemoDataset
+
+    def arrivals(self, sensors: list[Tensor], terminated: Tensor) -> tuple[Tensor, Tensor]:
+        """Per step, whether it has arrived, and its progress from 0 to 1."""
+        raise NotImplementedError
+
+
 class AuxiliaryUpdate(Protocol):
     """Trains the policy beside RL. Built as `Update(settings, context)`."""
 
@@ -112,6 +122,12 @@ class Trainer(Stateful):
     @property
     def device(self) -> torch.device:
         return self.policy.device
+
+    @property
+    def goal_signal(self) -> GoalSignal | None:
+        """The signal by which its policy is scored, in place of the task's reward."""
+        signals = self.context.signals
+        return signals.goal if signals else None
 
     @property
     def skipped_steps(self) -> int:

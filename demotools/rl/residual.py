@@ -76,6 +76,9 @@ class ResidualTD3(ActorCritic):
             buffer.add(block, corrections.clip(-limit, limit))
         return buffer
 
+    def stop_demo_replay(self) -> None:
+        self.demo_replay, self.return_std = None, 0.0
+
     def add_transitions(self, transitions: Transitions) -> None:
         settings, raw = self.settings, torch.from_numpy(transitions.raw_continuous)
         rewards = self.replay.add(transitions, self.actor.correction(raw).numpy())
@@ -125,7 +128,9 @@ class ResidualTD3(ActorCritic):
     def _sample(self) -> NStepBatch:
         settings, replayed = self.settings, self.context.settings.demo_replay
         window = -(-settings.n_steps // self._hold) * self._hold, self._hold, self.context.rng
-        demo_rows = int(settings.batch_size * replayed.fraction) if replayed else 0
+        demo_rows = (
+            int(settings.batch_size * replayed.fraction) if replayed and self.demo_replay else 0
+        )
         batch = self.replay.sample(settings.batch_size - demo_rows, *window)
         if self.demo_replay and demo_rows:
             batch = batch.joined(self.demo_replay.sample(demo_rows, *window))

@@ -93,6 +93,9 @@ class SAC(ActorCritic):
             self.update(self._sample_with_demos())
             self._updates_due -= 1
 
+    def stop_demo_replay(self) -> None:
+        self._demos, self._demo_rows = None, 0
+
     @torch.no_grad()
     def begin_fine_tuning(self) -> None:
         self.policy.limit_action_noise(self.settings.max_initial_noise)

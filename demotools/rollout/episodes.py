@@ -15,7 +15,7 @@ from demotools.envs.agent_env import (
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
 from demotools.rollout.loop import Controller, EnvironmentLoop, StepCallback
-from demotools.rollout.recording.recorder import Recorder
+from demotools.rollout.recording.recorder import StepSink
 from demotools.spec import Array, split_team
 
 DEFAULT_MAX_EPISODE_STEPS = 30_000
@@ -43,7 +43,7 @@ class EpisodeLog(StepCallback):
         self,
         name: str,
         episodes: float,
-        recorder: Recorder | None,
+        recorder: StepSink | None,
         env: AgentEnv | None = None,
         max_steps: float = math.inf,
     ) -> None:

@@ -62,7 +62,8 @@ def train(
             `trainer_type: bc` needs none.
         run_id: The name of the run's folder.
         demos: In place of `config`, recordings as `load` takes them.
-        reward: With `demos`, "task" or "gail". By default, the task's if they hold rewards.
+        reward: With `demos`, "task", "progress" or "gail". By default, the task's if they
+            hold rewards, and otherwise progress if they lead to a goal.
         max_steps: The environment steps to train for, in all.
         results_dir: The folder that holds the runs. By default, "results".
         seed: By default a new one is drawn, or a resumed run keeps its own.

@@ -1,7 +1,7 @@
 """The config of `train --demos`: clone the recordings, then fine-tune through a residual actor."""
 
 import logging
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from demotools.config.trainers import ResidualSettings
 from demotools.config.values import DemoPath
@@ -10,7 +10,7 @@ from demotools.rl.demonstrations import DemoDataset
 
 logger = logging.getLogger(__name__)
 
-Reward = Literal["task", "gail"]
+Reward = Literal["task", "progress", "gail"]
 
 _MAX_STEPS, _EVALUATION_EPISODES = 300_000, 32
 
@@ -37,6 +37,23 @@ def _steps_per_update(max_steps: int | None) -> float:
     return ResidualSettings().steps_per_update * min(max(share, 0.5), 1)
 
 
+def _chosen_reward(demos: DemoDataset) -> Reward:
+    """For a user who named none. Says why."""
+    if demos.has_rewards:
+        logger.info(f"Reward: the task's, since {demos.label} holds rewards.")
+        return "task"
+    kind: Reward = "progress" if demos.goals.has_goal else "gail"
+    why = {
+        "progress": "progress toward how its good takes end, since they lead to a goal",
+        "gail": "GAIL's, for acting as its takes do, since they show no goal",
+    }[kind]
+    logger.info(
+        f"Reward: {demos.label} holds none, so it is {why}. If the environment has its own, pass "
+        "`--reward task`."
+    )
+    return kind
+
+
 def recipe_for(
     demos: DemoDataset,
     path: DemoPath,
@@ -44,15 +61,9 @@ def recipe_for(
     max_steps: int | None,
     plays_evaluations: bool,
 ) -> dict[str, Any]:
-    if reward not in (None, "task", "gail"):
-        raise DemotoolsError(f"reward is 'task' or 'gail', not '{reward}'.")
-    has_rewards = demos.has_rewards
-    source = {"demo_path": path}
-    if reward is None and not has_rewards:
-        logger.info(
-            f"{demos.label} holds no rewards, so GAIL gives them. If the environment has its "
-            "own, pass `--reward task`."
-        )
+    if reward not in (None, *get_args(Reward)):
+        raise DemotoolsError(f"reward is 'task', 'progress' or 'gail', not '{reward}'.")
+    reward, source = reward or _chosen_reward(demos), {"demo_path": path}
     section: dict[str, Any] = {
         "trainer_type": "residual",
         "behavioral_cloning": source,
@@ -60,11 +71,15 @@ def recipe_for(
         "summary_freq": 10_000,
         "checkpoint_interval": 50_000,
     }
-    if reward == "gail" or (reward is None and not has_rewards):
+    if reward == "gail":
         section |= _gail_on_ppo(source, demos.has_mixed_returns)
+    elif reward == "progress":
+        logger.info("%s", demos.goals.describe())
+        demos.require_sure_goals()
+        section |= {"reward_signals": {"progress": source}, "demo_replay": source}
     else:
         section["hyperparameters"] = {"steps_per_update": _steps_per_update(max_steps)}
-        if has_rewards:
+        if demos.has_rewards:
             section["demo_replay"] = source
     if plays_evaluations:
         section["evaluation"] = {"episodes": _EVALUATION_EPISODES}

@@ -33,6 +33,7 @@ from demotools.training.behavior import (
 from demotools.training.callbacks.checkpoints import Checkpoints
 from demotools.training.callbacks.curves import Curves, draw_charts
 from demotools.training.callbacks.evaluation import Evaluation
+from demotools.training.callbacks.goal_evaluation import GoalEvaluation
 from demotools.training.callbacks.progress import ProgressCallback, ProgressReports
 from demotools.training.callbacks.summaries import Summaries, TensorBoard
 from demotools.training.demo_cache import DemoCache
@@ -180,7 +181,8 @@ class Run:
         if isinstance(trainer, OnlineTrainer):
             seed = self.config.env_settings.seed
             resumed = behavior.extras if behavior.resumed else None
-            first.append(Evaluation(settings, evaluation_env, seed, folder, self.may_save, resumed))
+            kind = GoalEvaluation if trainer.goal_signal else Evaluation
+            first.append(kind(settings, evaluation_env, seed, folder, self.may_save, resumed))
         limits = settings.checkpoint_interval, settings.keep_checkpoints
         last = [reports, Checkpoints(folder, *limits, self.may_save, shared_state)]
         return self._open(behavior, trainer, folder, first, last)

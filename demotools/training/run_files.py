@@ -14,6 +14,7 @@ from demotools.policy.paths import (
     CHECKPOINT_NAME,
     CLONE_FOLDER,
     POLICY_NAME,
+    SHIPPED_NAME,
     folder_name,
     model_for_runtime,
     policy_in,
@@ -82,7 +83,8 @@ def _holds_its_namesake(folder: Path) -> bool:
 
 def _files_of_training(folder: Path) -> Iterator[Path]:
     yield from (
-        folder / name for name in (CHECKPOINT_NAME, POLICY_NAME, BEST_POLICY_NAME, REPORT_NAME)
+        folder / name
+        for name in (CHECKPOINT_NAME, POLICY_NAME, BEST_POLICY_NAME, SHIPPED_NAME, REPORT_NAME)
     )
     yield from folder.glob(f"{EVENTS_PREFIX}*")
     for checkpoint in numbered_checkpoints(folder):

@@ -14,8 +14,8 @@ from demotools import plugins
 from demotools.envs.factory import EnvFactory
 from demotools.files import atomic_output
 from demotools.policy.cameras import FrozenCameras
-from demotools.policy.io import SavedPolicy
-from demotools.policy.paths import POLICY_NAME
+from demotools.policy.io import SavedPolicy, load_policy_file
+from demotools.policy.paths import POLICY_NAME, SHIPPED_NAME
 from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.interfaces import Trainer, TrainingContext
 from demotools.rl.rewards.signals import RewardSignals
@@ -131,8 +131,11 @@ def improve(loop: TrainingLoop, trainings: Mapping[str, Training]) -> None:
 def export(training: Training, report: Report, folder: Path) -> Report:
     """Write the model for Unity beside the training's folder, and its report inside."""
     if training.is_exportable:
-        label = f"'{training.name}'"
-        report = report | write_models(training.policy, training.name, label, model_path(folder))
+        label, policy = f"'{training.name}'", training.policy
+        if "arrivals" in report:
+            policy = load_policy_file(folder / SHIPPED_NAME).policy
+            policy.unity_runtime = training.policy.unity_runtime
+        report = report | write_models(policy, training.name, label, model_path(folder))
     with atomic_output(folder / REPORT_NAME) as scratch:
         curve = Curves.of(training).series(RETURN).points()
         scratch.write_text(json.dumps(report | {"curve": curve}) + "\n")

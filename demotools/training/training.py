@@ -19,6 +19,7 @@ from demotools.training.export import is_exportable
 RETURN = "Environment/Cumulative Reward"
 GROUP_RETURN = "Environment/Group Cumulative Reward"
 EVALUATION_RETURN = "Evaluation/Cumulative Reward"
+ARRIVAL_RATE = "Evaluation/Arrival Rate"
 
 Report = dict[str, Any]
 
@@ -34,6 +35,9 @@ class TrainingCallback:
 
     def on_episodes(self, training: "Training", returns: Sequence[float]) -> None:
         """Training episodes have ended."""
+
+    def on_transitions(self, training: "Training", transitions: Transitions) -> None:
+        """The trainer is about to learn from these steps."""
 
     def on_lesson(self, training: "Training") -> None:
         """The curriculum has changed the task."""
@@ -129,9 +133,11 @@ class Training:
         self._began = time.perf_counter()
 
     def learn(self, transitions: Transitions) -> None:
-        before = self.steps
+        before, transitions = self.steps, with_sensors_encoded(transitions, self.policy.cameras)
+        for callback in self.callbacks:
+            callback.on_transitions(self, transitions)
         with flushing_denormals():
-            self.online.learn(with_sensors_encoded(transitions, self.policy.cameras))
+            self.online.learn(transitions)
         self._after_steps(before)
 
     def _after_steps(self, before: int) -> None:

@@ -57,7 +57,8 @@ def test_a_branch_whose_mask_changes_keeps_its_labels_in_place():
 def test_weights_follow_the_returns_rank_alone():
     assert np.log(return_weights(np.array([3, 1e9, 3, np.nan]), 8)).tolist() == [4, 7, 4, 1]
     maker = maker_of()
-    sampler = sampler_for(maker, maker.demos.steps, np.random.default_rng(0), 2 * np.log(3))
+    weights = maker.demos.episode_weights(2 * np.log(3))
+    sampler = sampler_for(maker, maker.demos.steps, np.random.default_rng(0), weights)
     seen = torch.cat([batch.sensors[0] for batch in sampler.sample(8, 500)])
     assert (seen >= 4).float().mean() == pytest.approx(0.75, abs=0.02)
 

@@ -15,6 +15,7 @@ import demotools
 from bc import camera_cnn
 from bc.palette import find_palette
 from demotools import DemotoolsError
+from demotools.data.assessment import goals, states
 from demotools.policy.encoders.color_moments import ColorMoments
 from demotools.rl import demonstrations
 from demotools.training import demo_cache
@@ -195,6 +196,9 @@ def test_a_set_larger_than_memory_trains(kind, monkeypatch):
         (demotools.episode, "_VALUES_AT_ONCE"),
         (demotools.format.columns, "_EAGER_VALUES"),
         (camera_cnn, "_POOL_BYTES"),
+        (states, "_VALUES_AT_ONCE"),
+        (states, "_MAX_STATE_VALUES"),
+        (goals, "_VALUES_AT_ONCE"),
     ]:
         monkeypatch.setattr(module, name, 2**17)
     tracemalloc.start()
@@ -212,3 +216,10 @@ def test_the_cnn_learns_from_a_pool_smaller_than_the_set(monkeypatch):
     assert (
         score(demotools.clone(recorded(Speckles, 100), "c", seed=0, updates=300), Speckles) > 0.85
     )
+
+
+def test_the_palette_leaves_out_smoothed_edges_but_not_a_gray_object():
+    frames = torch.ones(2, 3, 40, 40)
+    frames[:, :, 9:21, 9:21], frames[:, :, 10:20, 10:20], frames[:, :, 30:34, 30:34] = 0.7, 0, 0.3
+    colors, _ = find_palette(frames, 8)
+    assert sorted(colors[:, 0].tolist()) == pytest.approx([0, 0.3, 1])

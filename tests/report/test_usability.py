@@ -1,11 +1,14 @@
 """The report as people use it: by keyboard, in a small or dark window, and with large data."""
 
 import re
+import shlex
 
 import numpy as np
 import pytest
 from pages import opened, serious_violations
 from recordings import write_steps
+from support import config, run_cli
+from toys import Dock, record_docking
 
 import demotools
 from demotools import Demonstrations
@@ -144,3 +147,18 @@ def test_the_page_follows_the_theme_and_is_accessible(browser, theme):
         assert is_bright("body", "backgroundColor") == (theme == "light")
         assert is_bright(".xtick text", "fill") == is_bright("h1", "color") == (theme == "dark")
         assert serious_violations(page) == []
+
+
+def test_ticks_become_marks_and_the_learned_progress_is_drawn(browser, monkeypatch):
+    monkeypatch.setattr("gail.progress_model._UPDATES", 100)
+    demotools.edit(record_docking("a.demo", 3, 1), "e.demo", good="0,2")
+    settings = config(reward_signals={"progress": {"demo_path": "e.demo"}}, max_steps=16)
+    demotools.write_report("e.demo", "r.html", model=demotools.train(settings, Dock, "r")["folder"])
+    with opened(browser) as page:
+        assert "learned progress" in page.inner_text("#timeline")
+        progress = page.evaluate("data.playable[0].progress")
+        assert progress[-1] > 2 * progress[0]
+        page.get_by_label("Keep episode 1").check()
+        page.select_option("#purpose", "mark")
+        run_cli(*shlex.split(page.inner_text("#command"))[1:])
+    assert demotools.load("e-marked.demo").marks == (1, 1, 1, -1)

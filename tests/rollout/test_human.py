@@ -1,5 +1,6 @@
 """A person at the keyboard: real key events under Xvfb, and posted ones for a gamepad."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -208,3 +209,27 @@ def test_faulty_bindings(monkeypatch, text, message):
     Path("k.yaml").write_text(text)
     with pytest.raises(DemotoolsError, match=rf"(?s)k\.yaml.*{message}"):
         demotools.record("Salvage-v0", "me.demo", "human", bindings="k.yaml")
+
+
+def test_a_key_marks_the_take_in_play_or_the_one_that_has_just_ended(monkeypatch):
+    present, frames = Console.present, itertools.count()
+    # Each take has two steps. A mark takes one more call, for the same frame.
+    keys = {0: "=", 2: "-", 6: "=", 7: "-", 8: "=", 11: "escape"}
+
+    def pressing(console, picture, status, wait):
+        if name := keys.get(next(frames)):
+            pygame.event.post(pygame.event.Event(pygame.KEYDOWN, key=pygame.key.key_code(name)))
+            pygame.event.post(pygame.event.Event(pygame.KEYUP, key=pygame.key.key_code(name)))
+        return present(console, picture, status)
+
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    monkeypatch.setattr(Console, "present", pressing)
+    demotools.record("Salvage-v0", "a.demo", "human", 9, env_kwargs={"max_episode_steps": 2})
+    assert demotools.load("a.demo").marks == (-1, 1, 0)
+    assert demotools.validate("a.demo")["errors"] == 0
+
+
+def test_a_key_that_has_another_job_does_not_mark():
+    Path("keys.yaml").write_text("continuous: {0: {minus: '-', plus: '='}}")
+    bindings = load_bindings(ActionSpec(1), Path("keys.yaml"))
+    assert bindings.mark_good == bindings.mark_bad == []

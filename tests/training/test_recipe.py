@@ -44,7 +44,9 @@ def test_demos_need_no_config_and_the_one_that_is_written_resumes():
     ("scale", "reward", "signal"),
     [(0, None, "gail"), (0, "task", "extrinsic"), (1, "gail", "gail")],
 )
-def test_the_reward_is_gails_if_asked_or_if_none_was_recorded(scale, reward, signal):
+def test_the_reward_is_gails_if_asked_or_if_there_is_neither_a_reward_nor_a_goal(
+    scale, reward, signal
+):
     demotools.record(partial(Aim, scale), "e.demo", middling_aim, 2, seed=0)
     recipe = recipe_for(DemoCache("cpu").get("e.demo"), ["e.demo"], reward, None, True)
     (own,) = recipe["behaviors"].values()

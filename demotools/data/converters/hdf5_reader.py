@@ -128,6 +128,7 @@ def _our_episode(about: Description, group: h5py.Group) -> Arrays:
         "action_masks": np.broadcast_to(True, (steps, width)),
         "group_rewards": np.broadcast_to(0.0, steps),
         "truncated": np.array([group.attrs.get("ending") == Ending.TRUNCATED.value]),
+        "episode_mark": np.array([group.attrs.get("mark", 0)]),
     }
     return arrays | {name: rows for name, rows in usual.items() if name not in arrays}
 

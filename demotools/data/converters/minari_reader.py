@@ -88,6 +88,8 @@ def _episodes(folder: Path, data_format: str, files: ExitStack) -> tuple[int, _P
 
 def _hdf5_episode(group: h5py.Group) -> Arrays:
     arrays = {name.replace("/_index_", "/"): array for name, array in arrays_in(group).items()}
+    if "unfinished" in group.attrs:  # We wrote it.
+        arrays["episode_mark"] = np.array([group.attrs.get("mark", 0)])
     return arrays | ({"truncations": np.array([False])} if group.attrs.get("unfinished") else {})
 
 

@@ -58,6 +58,7 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
             # Minari would count only an episode's last buffer.
             episode_metadata.append(
                 {"total_steps": len(episode), "unfinished": episode.ending is Ending.UNFINISHED}
+                | ({"mark": int(episode.mark)} if episode.mark else {})
             )
 
     with hdf5_output(scratch / "main_data.hdf5") as output:

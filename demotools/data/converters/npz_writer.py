@@ -37,7 +37,12 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
         "truncated": ends_as(Ending.TRUNCATED),
         "episode_lengths": [np.array([len(episode) for episode in episodes])],
     }
-    _write_archive(scratch, columns, dataset.description)
+    _write_archive(scratch, columns | _marks(episodes), dataset.description)
+
+
+def _marks(episodes: list[Episode]) -> dict[str, list[Any]]:
+    marks = np.array([episode.mark for episode in episodes], np.int8)
+    return {"episode_marks": [marks]} if marks.any() else {}
 
 
 def write_for_imitation(dataset: Dataset, scratch: Path, path: Path) -> None:
@@ -60,7 +65,7 @@ def write_for_imitation(dataset: Dataset, scratch: Path, path: Path) -> None:
         "action_masks": [episode.action_masks for episode in episodes],
         "group_rewards": [episode.group_rewards for episode in episodes],
     }
-    _write_archive(scratch, columns, about)
+    _write_archive(scratch, columns | _marks(episodes), about)
 
 
 def _as_one_sensor(

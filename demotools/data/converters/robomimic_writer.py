@@ -60,6 +60,8 @@ def _write_episode(
     group: h5py.Group, episode: Episode, keys: list[str], output: Hdf5Output
 ) -> None:
     group.attrs.update({"num_samples": len(episode), "ending": episode.ending.value})
+    if episode.mark:
+        group.attrs["mark"] = int(episode.mark)
     group["actions"] = joined_actions(episode.actions)
     group["rewards"] = episode.rewards
     dones = np.zeros(len(episode), np.int64)

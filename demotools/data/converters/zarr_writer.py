@@ -25,12 +25,17 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
     root = zarr.open_group(scratch, mode="w", zarr_format=2)
     root.attrs[DESCRIPTION_KEY] = description_json(about)
     columns: dict[str, _Appender] = {}
-    steps = 0
+    steps, marks = 0, []
     for episode in dataset.episodes:
         steps += len(episode)
+        marks.append(episode.mark)
         for name, rows in _blocks(about, episode, steps):
             columns[name] = columns.get(name) or _Appender(root, name, rows)
             columns[name].add(rows)
+    if any(marks):
+        rows = np.array(marks, np.int8)
+        columns["marks"] = _Appender(root, "meta/episode_marks", rows)
+        columns["marks"].add(rows)
     for column in columns.values():
         column.flush()
 

@@ -25,7 +25,7 @@ from demotools.data.loading import (
     read_steps,
 )
 from demotools.data.summary import statistics
-from demotools.episode import Ending, shared_provenance
+from demotools.episode import Ending, Mark, shared_provenance
 from demotools.errors import DemotoolsError
 from demotools.files import require_free
 from demotools.fitting import sensor_order
@@ -72,6 +72,8 @@ class Entry:
     records: Array  # Per step, the record of its observation.
     total_reward: float
     ending: Ending
+    mark: Mark
+    index: int  # Among the input's episodes, of which some may have no step left.
 
 
 class Catalog:
@@ -128,16 +130,17 @@ class Catalog:
             file.path, actions or file.layout, file.sensors, order, file if is_in_memory else None
         )
         self.sources.append(source)
-        self.input_episodes += len(demos.lengths)
         self.input_steps += demos.steps
         rewards = demos.total_rewards
         is_kept = kept_steps(demos) if kept_steps else np.ones(demos.steps, bool)
-        for first, length, ending in zip(
-            demos.first_steps, demos.lengths, demos.endings, strict=True
-        ):
+        episodes = zip(demos.first_steps, demos.lengths, demos.endings, demos.marks, strict=True)
+        for index, (first, length, ending, mark) in enumerate(episodes, self.input_episodes):
             if len(steps := first + np.flatnonzero(is_kept[first : first + length])):
                 total = float(rewards[steps].sum(dtype=np.float64))
-                self.entries.append(Entry(source, records[first], records[steps], total, ending))
+                self.entries.append(
+                    Entry(source, records[first], records[steps], total, ending, mark, index)
+                )
+        self.input_episodes += len(demos.lengths)
 
     def _reconcile(self, file: DemoFile) -> list[int]:
         """Returns the file's index of each of the catalog's sensors."""
@@ -214,6 +217,8 @@ class Catalog:
             is_open_tail = ends_file and entry.ending is Ending.UNFINISHED
             if is_final and not info.done and not is_open_tail:
                 mark_ending(pair, entry.ending)
+            if is_final:
+                info.mark = entry.mark
             yield pair
 
     def _action_record(self, entry: Entry, before: int | None, record: int) -> int | None:

@@ -1,17 +1,21 @@
-"""`edit`: a copy of recordings with steps, names, values or sensors changed."""
+"""`edit`: a copy of recordings with marks, steps, names, values or sensors changed."""
 
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from demotools.data.editing.catalog import Catalog, Change, Pair
+import numpy as np
+
+from demotools.data.editing.catalog import Catalog, Change, Entry, Pair
 from demotools.data.editing.reshaping import Layout, action_reshaping, sensor_reshaping
+from demotools.data.editing.selection import Indices, named_episodes
 from demotools.data.idle import steps_worth_keeping
 from demotools.data.loading import Recordings
-from demotools.episode import with_env_change
+from demotools.episode import Mark, with_env_change
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
 from demotools.fitting import find_sensor
@@ -26,6 +30,9 @@ def edit(
     path: Recordings,
     output: StrPath,
     *,
+    good: Indices | None = None,
+    bad: Indices | None = None,
+    unmark: Indices | None = None,
     trim_idle: bool = False,
     max_idle: int | None = None,
     name: str | None = None,
@@ -47,6 +54,9 @@ def edit(
     Args:
         path: A .demo file, a folder of them, `Demonstrations`, or a list of these.
         output: The .demo file to write.
+        good: Mark these episodes good: indices from 0, text such as "0,3,5-9", or "rest".
+        bad: Mark these bad, given in the same way. "rest" are those that are left with no mark.
+        unmark: Remove the marks of these.
         trim_idle: Remove idle steps, wherever that makes no false transition.
         max_idle: The same, but keep this many steps of each idle stretch.
         name: The demonstration's new name.
@@ -81,6 +91,7 @@ def edit(
     if behavior is not None:
         catalog.brain.brain_name = behavior + catalog.brain.brain_name[len(catalog.behavior) :]
 
+    entries = _marked(catalog, {Mark.NONE: unmark, Mark.GOOD: good, Mark.BAD: bad})
     changes: list[Change] = []
     if scale_rewards is not None:
         changes.append(partial(_scale_rewards, _finite(scale_rewards)))
@@ -101,10 +112,29 @@ def edit(
         for each in changes:
             each(pair)
 
-    written = catalog.write(Path(output), catalog.entries, change)
+    written = catalog.write(Path(output), entries, change)
     if scale_rewards is not None and written["mean_return"] is not None:
         written["mean_return"] *= scale_rewards
     return written
+
+
+def _marked(catalog: Catalog, wanted: Mapping[Mark, Indices | None]) -> list[Entry]:
+    rest = [mark for mark, which in wanted.items() if isinstance(which, str) and which == "rest"]
+    named = {
+        mark: named_episodes(which, catalog)
+        for mark, which in wanted.items()
+        if which is not None and mark not in rest
+    }
+    if len(rest) > 1 or Mark.NONE in rest:
+        raise DemotoolsError("'rest' is for one of good and bad.")
+    if len(twice := np.flatnonzero(sum(named.values()) > 1)):
+        raise DemotoolsError(f"Episode {twice[0]} is given two marks. Name each episode once.")
+
+    def mark_of(entry: Entry) -> Mark:
+        mark = next((mark for mark, flags in named.items() if flags[entry.index]), entry.mark)
+        return mark or next(iter(rest), Mark.NONE)
+
+    return [replace(entry, mark=mark_of(entry)) for entry in catalog.entries]
 
 
 def _finite(factor: float) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 
 from demotools.data.editing.catalog import Catalog, Entry
 from demotools.data.loading import Recordings
-from demotools.episode import Ending
+from demotools.episode import Ending, Mark
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
 from demotools.format.demo_file import ActionLayout, Paths, as_paths
@@ -53,6 +53,7 @@ def select(
     min_length: int | None = None,
     max_length: int | None = None,
     ending: str | Iterable[str] | None = None,
+    mark: str | Iterable[str] | None = None,
     best: int | None = None,
     actions: ActionLayout | None = None,
     force: bool = False,
@@ -69,6 +70,7 @@ def select(
         min_length: The fewest steps to keep.
         max_length: The most steps to keep.
         ending: "terminated", "truncated" or "unfinished".
+        mark: "good", "bad" or "none".
         best: Of those that remain, keep this many with the highest returns.
         actions: Which record holds an observation's action: "next" or "same". None detects it.
         force: Replace an existing output.
@@ -76,17 +78,18 @@ def select(
     Returns:
         The new file's counts.
     """
-    endings = _endings(ending)
+    endings, marks = _endings(ending), _marks(mark)
     if best is not None and best < 1:
         raise DemotoolsError(f"best must be at least 1, not {best}.")
     catalog = Catalog(path, [Path(output)], force, actions)
     returns = np.array([entry.total_reward for entry in catalog.entries])
     lengths = np.array([len(entry.records) for entry in catalog.entries])
     keep = np.array([entry.ending in endings for entry in catalog.entries])
+    keep &= np.array([entry.mark in marks for entry in catalog.entries])
     if episodes is not None:
-        keep &= _named(episodes, catalog)
+        keep &= named_episodes(episodes, catalog)
     if drop is not None:
-        keep &= ~_named(drop, catalog)
+        keep &= ~named_episodes(drop, catalog)
     for values, low, high in [(returns, min_return, max_return), (lengths, min_length, max_length)]:
         slack = _RETURN_TOLERANCE * np.abs(np.nan_to_num(values)) * (values is returns)
         if low is not None:
@@ -116,8 +119,17 @@ def _endings(names: str | Iterable[str] | None) -> set[Ending]:
         raise DemotoolsError(f"{error}. Use {', '.join(Ending)}.") from None
 
 
-def _named(indices: Indices, catalog: Catalog) -> Any:
-    count = len(catalog.entries)
+def _marks(names: str | Iterable[str] | None) -> set[Mark]:
+    try:
+        listed = [names] if isinstance(names, str) else names or ()
+        return {Mark[name.upper()] for name in listed} or set(Mark)
+    except KeyError as error:
+        raise DemotoolsError(f"{str(error).lower()} is no mark. Use good, bad or none.") from None
+
+
+def named_episodes(indices: Indices, catalog: Catalog) -> Any:
+    """A flag for each of the input's episodes."""
+    count = catalog.input_episodes
     named = np.zeros(count, bool)
     spans = _spans(indices, count) if isinstance(indices, str) else [(i, i) for i in indices]
     for first, last in spans:

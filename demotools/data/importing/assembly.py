@@ -257,6 +257,7 @@ class Import:
                 allowed,
                 span.ending,
                 group_rewards[steps],
+                span.mark,
             )
 
     def _observations(

@@ -13,7 +13,7 @@ from demotools.data.importing.changes import Changes
 from demotools.data.importing.lazy_rows import values_of
 from demotools.data.importing.listing import Arrays, Origin
 from demotools.data.importing.roles import ACTIONS, Roles
-from demotools.episode import Ending
+from demotools.episode import Ending, Mark
 from demotools.format.limits import FormatError
 from demotools.spec import Array
 
@@ -31,6 +31,7 @@ class Span(NamedTuple):
     has_final_row: bool  # Row `stop` holds its final observation, and no step.
     is_cut: bool  # The source has no final observation for it, since it knows of no ending here.
     has_stale_next: bool  # Its last next observation is from after the reset.
+    mark: Mark
 
 
 def whole_numbers(values: Array, what: str) -> Array:
@@ -76,7 +77,8 @@ class EpisodeResolver:
         is_last[-1] = True
 
         has_flags, spans, start = bool(self._roles.of("terminated", "done")), [], 0
-        for last in np.flatnonzero(is_last).tolist():
+        lasts = np.flatnonzero(is_last)
+        for last, mark in zip(lasts.tolist(), self._marks(lasts), strict=True):
             terminated, truncated, done, _, success = (bool(each[last]) for each in flags.values())
             ending = Ending.UNFINISHED
             if terminated or success or (done and not truncated):
@@ -85,9 +87,11 @@ class EpisodeResolver:
                 # The flags tell of the task's endings, and not of this one.
                 ending = Ending.TRUNCATED
             end = last + 1 - int(is_final[last])
-            marks = (is_final[last], is_cut[last], is_stale[last])
+            has_final_row, has_gap, has_stale_next = (
+                bool(each[last]) for each in (is_final, is_cut, is_stale)
+            )
             if end > start:
-                spans.append(Span(start, end, ending, *map(bool, marks)))
+                spans.append(Span(start, end, ending, has_final_row, has_gap, has_stale_next, mark))
             else:
                 self._origin.warn("an episode that has an observation and no step is left out")
             start = last + 1
@@ -95,6 +99,24 @@ class EpisodeResolver:
 
     def _values(self, name: str) -> Array:
         return values_of(self._arrays[name]).ravel()
+
+    def _marks(self, lasts: Array) -> list[Mark]:
+        """From one value for each episode, or from one that is not 0 in any of its rows."""
+        if not (name := self._roles.one("mark")):
+            return [Mark.NONE] * len(lasts)
+        values = np.nan_to_num(self._values(name).astype(float))
+        if len(values) not in (self._rows, len(lasts)) or not np.isin(values, list(Mark)).all():
+            raise FormatError(
+                f"{name} must hold 1 (good), -1 (bad) or 0 for each step or each episode; correct "
+                f"it, or pass --role {name}=ignore"
+            )
+        if len(values) > len(lasts):
+            values, firsts = values[: lasts[-1] + 1], np.append(0, lasts[:-1] + 1)
+            low, high = (each.reduceat(values, firsts) for each in (np.minimum, np.maximum))
+            if len(both := np.flatnonzero((low < 0) & (high > 0))):
+                raise FormatError(f"{name} calls episode {both[0]} both good and bad; keep one")
+            values = np.sign(low + high)
+        return [Mark(int(value)) for value in values]
 
     def _listed(self) -> tuple[str, Array | None]:
         """What lists the episodes, and their last rows."""

@@ -23,6 +23,7 @@ _NAMES = {
     "done": "dones?",
     "success": "(is_)?success",
     "cut": "unfinished",
+    "mark": "episode_marks?",
     "final_row": "is_last",
     "starts": "episode_starts?|is_first",
     "ends": "episode_ends?",
@@ -35,7 +36,7 @@ _NAMES = {
 }
 KINDS = (*SENSORS, "next", "final", *_NAMES, IGNORE)
 _OUTCOMES = ("reward", "group_reward", "terminated", "truncated", "done", "success")
-_ONLY_ONE = ("mask", "reward", "group_reward", "episode", "copy", *ACTIONS)
+_ONLY_ONE = ("mask", "reward", "group_reward", "episode", "copy", "mark", *ACTIONS)
 
 _OBSERVATION = re.compile(r"obs|observations?")
 _CONTAINER = re.compile(r"(?:data/)?(?:obs|observations?)[/.](.+)", re.IGNORECASE)

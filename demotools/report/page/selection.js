@@ -3,6 +3,7 @@ const CELLS = {
   return: precise,
   length: precise,
   ending: String,
+  mark: String,
   disagreement: (share) => `${(100 * share).toFixed(1)}%`,
 };
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
@@ -15,6 +16,7 @@ const rows = table.index.map((index, place) => {
   row.classList.toggle("unplayable", !canPlay);
   // Else the browser would restore ticks by their position, which sorting changes.
   const tick = element("input", { type: "checkbox", ariaLabel: `Keep episode ${index}`, autocomplete: "off" });
+  tick.checked = table.mark?.[place] === "good";
   row.insertCell().append(tick);
   row.insertCell().append(canPlay ? element("button", { textContent: index, ariaLabel: `Open episode ${index}` }) : index);
   for (const [key, format] of Object.entries(CELLS).filter(([name]) => table[name])) {
@@ -25,7 +27,7 @@ const rows = table.index.map((index, place) => {
 });
 
 // As "0,3,5-9". Episodes that are not listed lie in the gaps between rows.
-function keptEpisodes() {
+function keptEpisodes(ticked = true) {
   const spans = [];
   const keep = (first, last) => {
     if (first > last) return;
@@ -34,17 +36,26 @@ function keptEpisodes() {
   };
   let next = 0;
   for (const { index, tick } of [...rows, { index: data.episode_count }]) {
-    if (byId("unlisted")?.checked) keep(next, index - 1);
-    if (tick?.checked) keep(index, index);
+    if (ticked && byId("unlisted")?.checked) keep(next, index - 1);
+    if (tick?.checked === ticked) keep(index, index);
     next = index + 1;
   }
   return spans.map(([first, last]) => (first === last ? first : `${first}-${last}`)).join(",");
 }
 
+// Episodes that are not listed were not looked at, so they keep the marks that they have.
+function badEpisodes(shell) {
+  const others = keptEpisodes(false);
+  return others && ` --bad ${shell === "PowerShell" ? `'${others}'` : others}`;
+}
+
 function showCommand() {
   const [kept, shell] = [keptEpisodes(), byId("shell").value];
   const quoted = shell === "PowerShell" ? `'${kept}'` : kept;
-  byId("command").textContent = kept ? `${data.commands[shell]} --episodes ${quoted}` : "# No episode is ticked.";
+  const command = byId("purpose").value === "keep"
+    ? `${data.commands[shell]} --episodes ${quoted}`
+    : `${data.mark_commands[shell]} --good ${quoted}${badEpisodes(shell)}`;
+  byId("command").textContent = kept ? command : "# No episode is ticked.";
   byId("copied").textContent = "";
   saveState();
 }
@@ -52,7 +63,7 @@ function showCommand() {
 // In the history entry, so that Back and a reload bring it back.
 function saveState() {
   const ticked = rows.filter(({ tick }) => tick.checked).map(({ index }) => index);
-  const state = { ticked, sorting, shell: byId("shell").value, unlisted: byId("unlisted")?.checked };
+  const state = { ticked, sorting, shell: byId("shell").value, purpose: byId("purpose").value, unlisted: byId("unlisted")?.checked };
   history.replaceState({ ...state, recording: data.checksum }, "");
 }
 
@@ -62,6 +73,7 @@ function restoreState(state) {
   for (const { tick, index } of rows) tick.checked = ticked.has(index);
   if (table[state.sorting[0]]) sorting = state.sorting;
   byId("shell").value = state.shell;
+  byId("purpose").value = state.purpose;
   if (byId("unlisted")) byId("unlisted").checked = state.unlisted;
 }
 
@@ -108,6 +120,7 @@ for (const [id, becomes] of Object.entries(TICKINGS)) {
     showCommand();
   });
 }
+byId("purpose").addEventListener("change", showCommand);
 byId("shell").addEventListener("change", showCommand);
 byId("unlisted")?.addEventListener("change", showCommand);
 byId("copy").addEventListener("click", async () => {

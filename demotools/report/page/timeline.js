@@ -23,6 +23,10 @@ function timelineRows(episode) {
   }));
   const rewards = [line(episode.reward, "reward", COLORS.reward, true), line(episode.earned, "total so far", COLORS.faint, true)];
   rows.push({ title: "Reward", axis: { nticks: 3 }, traces: rewards });
+  if (episode.progress) {
+    const traces = [line(episode.progress, "learned progress", COLORS.against, true)];
+    rows.push({ title: "Progress", axis: { range: [-0.05, 1.05], nticks: 3 }, traces });
+  }
   if (data.value_labels.length) {
     const own = { showticklabels: false, autorange: "reversed", ticks: "" };
     const height = Math.min(2 + Math.floor(data.value_labels.length / 64), 6);

@@ -10,7 +10,7 @@ from demotools.config.rewards import RewardSettings
 from demotools.errors import DemotoolsError
 from demotools.policy.encoders.vision import ImageTooSmallError
 from demotools.rl.batch import Batch
-from demotools.rl.interfaces import RewardSignal, TrainingContext
+from demotools.rl.interfaces import GoalSignal, RewardSignal, TrainingContext
 from demotools.rl.metrics import Metrics
 
 
@@ -27,6 +27,7 @@ class RewardSignals(nn.Module):
         # A switched-off signal's value has only noise to offer, so it is left out of the mean.
         is_on = [part.strength != 0 for part in settings.values()]
         self.is_any_on = any(is_on)
+        self.has_task_reward = "extrinsic" in settings and settings["extrinsic"].strength != 0
         for name, values in {
             "gammas": [part.gamma for part in settings.values()],
             "strengths": [part.strength for part in settings.values()],
@@ -38,6 +39,11 @@ class RewardSignals(nn.Module):
     @property
     def _signals(self) -> list[RewardSignal]:
         return cast(list[RewardSignal], list(self.by_name.values()))
+
+    @property
+    def goal(self) -> GoalSignal | None:
+        goals = (signal for signal in self._signals if isinstance(signal, GoalSignal))
+        return None if self.has_task_reward else next(goals, None)
 
     def __len__(self) -> int:
         return len(self.by_name)

@@ -3,7 +3,6 @@
 import logging
 import time
 from pathlib import Path
-from typing import Literal
 
 from demotools.config.bindings import load_bindings
 from demotools.envs.spaces import ActionCodec
@@ -44,7 +43,7 @@ class Console:
                 )
         self._controls = Controls(chosen, codec, self._devices)
         self._period = 1 / (chosen.fps or frame_rate)
-        self._frame_ends = 0.0
+        self._frame_ends, self._is_paused = 0.0, False
         for what, names in self._legend:
             logger.info("%-18s %s", what, ", ".join(names))
         unbound = [i for i, slider in chosen.continuous.items() if not (slider.plus or slider.axis)]
@@ -63,29 +62,36 @@ class Console:
 
     def present(
         self, picture: Array, status: dict[str, str], seconds_to_get_ready: float = 0
-    ) -> Literal["step", "discard", "quit"]:
-        """Hold this frame for its time, and for as long as the game is paused."""
+    ) -> str:
+        """Hold this frame for its time, and for as long as the game is paused.
+
+        Returns "step", or the command that the person gave.
+        """
         devices, bindings, now = self._devices, self._bindings, time.monotonic()
         # From the last frame's end, so that the time spent stepping does not slow the game.
         self._frame_ends = max(self._frame_ends + self._period, now + self._period / 2)
-        ready_at, is_paused, drawn_at = now + seconds_to_get_ready, False, 0.0
+        ready_at, drawn_at = now + seconds_to_get_ready, 0.0
         if seconds_to_get_ready:  # What is left of the last episode's taps.
             devices.presses = [name for name in devices.presses if name == CLOSE]
         while True:
             if (now := time.monotonic()) - drawn_at > _REDRAW_SECONDS:
                 self.show(
-                    picture, status, "Paused" if is_paused else "Get ready" * (now < ready_at)
+                    picture, status, "Paused" if self._is_paused else "Get ready" * (now < ready_at)
                 )
                 drawn_at = now
             devices.poll()
             if devices.take([*bindings.quit, CLOSE]) or stop_event().is_set():
                 return "quit"
             if "discard" in self._commands and devices.take(bindings.discard):
+                self._is_paused = False
                 return "discard"
+            for command in ("mark_good", "mark_bad"):
+                if command in self._commands and devices.take(bindings.commands[command]):
+                    return command
             if devices.take(bindings.pause):
-                is_paused, ready_at, drawn_at = not is_paused, 0, 0
+                self._is_paused, ready_at, drawn_at = not self._is_paused, 0, 0
                 self._frame_ends = now + self._period
-            if is_paused:
+            if self._is_paused:
                 devices.presses.clear()
             elif now >= self._frame_ends and (now >= ready_at or self._controls.is_touched):
                 return "step"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from demotools.envs.agent_env import ActionsByBehavior, StepsByBehavior
 from demotools.envs.factory import EnvFactory
 from demotools.envs.gym_env import GymAgentEnv
+from demotools.episode import Mark
 from demotools.errors import DemotoolsError, Stopped
 from demotools.extras import needing_extra
 from demotools.rollout.episode_runner import EpisodeRunner, RunningEnv
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from demotools.rollout.human.console import Console
 
 FIRST_WAIT, LATER_WAIT = 3, 1  # Seconds before an episode starts by itself.
+_MARKS = {"mark_good": Mark.GOOD, "mark_bad": Mark.BAD}
+_COMMANDS = ["pause", "discard", *_MARKS, "quit"]
 
 
 def require_one_player(factory: EnvFactory) -> None:
@@ -49,11 +52,11 @@ def record_person(
     require_one_player(runner.factory)
     with (
         runner.open(seed) as running,
-        closing(open_console(running, bindings, ["pause", "discard", "quit"])) as console,
+        closing(open_console(running, bindings, _COMMANDS)) as console,
         closing(Recorder(output.open(running.header), running.header.spec)) as recorder,
     ):
         log = EpisodeLog(running.header.behavior, episodes, recorder, running.env)
-        last_return, wait = "-", FIRST_WAIT
+        last_return, wait, marked = "-", FIRST_WAIT, {"marked": "-"}
 
         def ask_person(steps: StepsByBehavior) -> ActionsByBehavior:
             nonlocal wait
@@ -65,7 +68,11 @@ def record_person(
             }
             picture = current_picture(running.env, steps)
             assert picture is not None
-            command, wait = console.present(picture, status, wait), 0
+            agent = running.behavior, int(steps[running.behavior].decisions.agent_ids[0])
+            while (command := console.present(picture, status | marked, wait)) in _MARKS:
+                if number := recorder.mark(agent, _MARKS[command]):
+                    marked["marked"] = f"episode {number} {_MARKS[command].word}"
+            wait = 0
             if command == "quit":
                 raise Stopped
             if command == "discard":

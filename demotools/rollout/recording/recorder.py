@@ -7,12 +7,12 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Protocol
 
-from demotools.episode import Ending
+from demotools.episode import Ending, Mark
 from demotools.errors import DemotoolsError
 from demotools.format.framing import delimited
 from demotools.format.generated.demo_pb2 import AgentInfoActionPairProto
 from demotools.format.records import RecordBuilder, mark_ending
-from demotools.format.writer import Counts
+from demotools.format.writer import Counts, LiveWriter
 from demotools.spec import Array, BehaviorSpec
 
 _MEMORY_PER_EPISODE = 2**20  # A longer episode waits on disk.
@@ -25,7 +25,7 @@ class _SpooledEpisode:
         # Beside the output, since the system's temporary folder may itself be memory.
         self.spool = SpooledTemporaryFile(_MEMORY_PER_EPISODE, dir=str(folder))  # noqa: SIM115
         self.counts = Counts()
-        self.newest = first
+        self.newest, self.mark = first, Mark.NONE
 
     def store_newest(self) -> None:
         self.spool.write(delimited(self.newest.SerializeToString()))
@@ -44,6 +44,27 @@ class EpisodeWriter(Protocol):
     def close(self) -> None: ...
 
 
+class StepSink(Protocol):
+    """What takes the steps of episodes as they are played, as a `Recorder` does."""
+
+    def begin(self, agent: Hashable, observations: Sequence[Array], mask: Array | None) -> None: ...
+
+    def add(
+        self,
+        agent: Hashable,
+        continuous: Array,
+        discrete: Array,
+        reward: float,
+        observations: Sequence[Array],
+        mask: Array | None,
+        group_reward: float = 0.0,
+    ) -> None: ...
+
+    def end(self, agent: Hashable, ending: Ending) -> None: ...
+
+    def discard(self, agent: Hashable) -> None: ...
+
+
 class Recorder:
     """Call `begin`, then `add` for each step, then `end`; agents may interleave freely."""
 
@@ -51,6 +72,7 @@ class Recorder:
         self._builder, self._writer = RecordBuilder(spec), writer
         self._open: dict[Hashable, _SpooledEpisode] = {}
         self._is_closed = False
+        self._last_saved: _SpooledEpisode | None = None
         self.episodes = 0
         self.steps = 0
 
@@ -89,6 +111,22 @@ class Recorder:
         mark_ending(self._open[agent].newest, ending)
         self._save(self._open.pop(agent))
 
+    def mark(self, agent: Hashable, mark: Mark) -> int | None:
+        """Mark the agent's episode, or if that has no step yet, the one that was saved last.
+
+        Returns that episode's number from 1, if there is one.
+        """
+        if self._open[agent].counts.records:
+            self._open[agent].mark = mark
+            return self.episodes + 1
+        if not ((saved := self._last_saved) and isinstance(self._writer, LiveWriter)):
+            return None
+        old = delimited(saved.newest.SerializeToString())
+        saved.newest.agent_info.mark = mark
+        with self._writing(saved):
+            self._writer.replace_last_record(old, delimited(saved.newest.SerializeToString()))
+        return self.episodes
+
     def discard(self, agent: Hashable) -> None:
         self._open.pop(agent).discard()
 
@@ -106,11 +144,13 @@ class Recorder:
 
     def _save(self, episode: _SpooledEpisode) -> None:
         if steps := episode.counts.records:
+            episode.newest.agent_info.mark = episode.mark
             with self._writing(episode):
                 episode.store_newest()
                 episode.spool.seek(0)
                 blocks = iter(partial(episode.spool.read, _MEMORY_PER_EPISODE), b"")
                 self._writer.append(blocks, episode.counts)
+            self._last_saved = episode
             self.episodes += 1
             self.steps += steps
         episode.discard()

@@ -9,7 +9,14 @@ from typing import Any
 
 from demotools.files import atomic_output
 from demotools.rl.interfaces import OnlineTrainer
-from demotools.training.training import EVALUATION_RETURN, RETURN, Training, TrainingCallback
+from demotools.training.arrivals import recorded_outcomes, summary_of
+from demotools.training.training import (
+    ARRIVAL_RATE,
+    EVALUATION_RETURN,
+    RETURN,
+    Training,
+    TrainingCallback,
+)
 
 _MAX_POINTS = 200
 _COLORS = ("#2563eb", "#ea580c")
@@ -67,7 +74,7 @@ class Curves(TrainingCallback):
         self.series(RETURN).add(training.steps, seconds, sum(returns), len(returns))
 
     def on_metrics(self, training: Training, metrics: Mapping[str, float]) -> None:
-        for tag in (EVALUATION_RETURN, *_LOSSES):
+        for tag in (EVALUATION_RETURN, ARRIVAL_RATE, *_LOSSES):
             if tag in metrics:
                 self.series(tag).add(training.steps, round(training.seconds, 2), metrics[tag])
 
@@ -75,6 +82,10 @@ class Curves(TrainingCallback):
         if not isinstance(training.trainer, OnlineTrainer):
             losses = {label: self.series(tag) for tag, label in _LOSSES.items()}
             return Chart(training.name, "updates", "cloning loss", losses)
+        if signal := training.trainer.goal_signal:
+            people = summary_of(recorded_outcomes(signal))["arrival_rate"]
+            rates = {"agent": self.series(ARRIVAL_RATE)}
+            return Chart(training.name, "steps", "share of episodes that arrive", rates, people)
         returns = {"agent, while exploring": self.series(RETURN)}
         if EVALUATION_RETURN in self._series:
             returns["agent, in evaluation"] = self.series(EVALUATION_RETURN)

@@ -13,6 +13,7 @@ from demotools.policy.archive import read_archive, write_archive
 from demotools.policy.io import policy_content
 from demotools.policy.snapshot import Snapshot
 from demotools.rollout.episode_runner import EpisodeRunner
+from demotools.rollout.recording.recorder import StepSink
 from demotools.rollout.scoring import mean_return
 from demotools.training.export import export
 from demotools.training.run_files import BEST_MODEL_NAME, BEST_POLICY_NAME
@@ -87,17 +88,32 @@ class Evaluation(TrainingCallback):
     def evaluate(self, training: Training) -> None:
         if not self._is_ranked or (self._scores and self._scores[-1]["steps"] == training.steps):
             return
+        if score := self._score(training):
+            self._rank({"steps": training.steps} | score, self._content(training))
+            training.publish(self._metrics(score))
+
+    def _score(self, training: Training) -> dict[str, Any] | None:
         mean, episodes = self._play(training) if self._runner else self._take_training_score()
         if mean is None or not math.isfinite(mean):
-            return
-        score = {"steps": training.steps, "mean_return": mean, "episodes": episodes}
+            return None
+        return {"mean_return": mean, "episodes": episodes}
+
+    def _metrics(self, score: dict[str, Any]) -> dict[str, float]:
+        return {EVALUATION_RETURN: score["mean_return"]} if self._runner else {}
+
+    def _beats_best(self, score: dict[str, Any], best: dict[str, Any]) -> bool:
+        return bool(score["mean_return"] >= best["mean_return"])
+
+    def _content(self, training: Training) -> dict[str, Any]:
+        return deepcopy(
+            policy_content(training.policy, training.name, training.settings.trainer_type)
+        )
+
+    def _rank(self, score: dict[str, Any], content: dict[str, Any]) -> None:
         self._scores.append(score)
-        if self._best is None or mean >= self._best["mean_return"]:
-            content = policy_content(training.policy, training.name, training.settings.trainer_type)
-            self._best, self._unsaved = score, deepcopy(content) | {"score": score}
+        if self._best is None or self._beats_best(score, self._best):
+            self._best, self._unsaved = score, content | {"score": score}
             self._save_best(may_replace=False)
-        if self._runner:
-            training.publish({EVALUATION_RETURN: mean})
 
     def _save_best(self, may_replace: bool) -> None:
         if self._unsaved and self._may_save(may_replace):
@@ -107,11 +123,11 @@ class Evaluation(TrainingCallback):
     def on_checkpoint(self, training: Training, extras: Mapping[str, Any]) -> None:
         self._save_best(may_replace=False)
 
-    def _play(self, training: Training) -> tuple[float | None, int]:
+    def _play(self, training: Training, sink: StepSink | None = None) -> tuple[float | None, int]:
         assert self._runner is not None
         with self._runner.open(self._seed) as running:
             limits = self._episodes, self._seed, self._settings.max_episode_steps
-            return mean_return(running, Snapshot.of(training.policy), *limits), self._episodes
+            return mean_return(running, Snapshot.of(training.policy), *limits, sink), self._episodes
 
     def _take_training_score(self) -> tuple[float | None, int]:
         """A few episodes wait for more, or luck would outrank an earlier mean of many."""

@@ -17,6 +17,7 @@ from demotools.config.behavior import BehaviorSettings
 from demotools.files import writing
 from demotools.training.run_files import EVENTS_PREFIX
 from demotools.training.training import (
+    ARRIVAL_RATE,
     EVALUATION_RETURN,
     GROUP_RETURN,
     RETURN,
@@ -41,6 +42,8 @@ class Summaries(TrainingCallback):
 
     def on_metrics(self, training: Training, metrics: Mapping[str, float]) -> None:
         place = f"{training.name}: step {training.steps:,}"
+        if training.trainer.goal_signal and not metrics.get(RETURN):
+            return  # The task gives no reward, and `GoalEvaluation` says what there is to say.
         if EVALUATION_RETURN in metrics:
             logger.info(f"{place}, evaluation: mean return {metrics[EVALUATION_RETURN]:.3f}")
         if RETURN in metrics:
@@ -67,7 +70,7 @@ class TensorBoard(TrainingCallback):
 
     def on_metrics(self, training: Training, metrics: Mapping[str, float]) -> None:
         summaries: list[Summary] = []
-        if EVALUATION_RETURN not in metrics:
+        if metrics.keys().isdisjoint([EVALUATION_RETURN, ARRIVAL_RATE]):
             metrics = {"Is Training": not training.is_finished, **metrics}
             for tag, values in training.metrics.take_histograms().items():
                 if finite := list(filter(math.isfinite, values)):

@@ -149,6 +149,10 @@ class _Source:
         }
         # LeRobot's tools may have added or removed episodes.
         has_finals = part["lengths"] == [episode.length for episode in self._listed]
+        if (is_marked := any(part.get("marks", ()))) and not has_finals:
+            self._origin.warn(
+                "its episodes have changed since they were marked, so no mark is read"
+            )
         finals = {
             each.key: ParquetColumn(self._root / features.FINALS_FILE, each.key)
             for each in shared
@@ -168,6 +172,8 @@ class _Source:
                     if has_finals:
                         row = range(episode.index, episode.index + 1)
                         arrays[f"final {names[index]}"] = LazyRows(finals[feature.key], row, decode)
+            if has_finals and is_marked:
+                arrays["episode_mark"] = np.array([part["marks"][episode.index]])
             rows = len(arrays[features.ACTION]) + 1
             sensors = enumerate(about.spec.observation_specs)
             return arrays | {

@@ -44,7 +44,7 @@ def _write(dataset: Dataset, root: Path, metadata_type: type[Metadata]) -> None:
         root, fps, source.get("task", about.behavior), source.get("robot_type")
     )
 
-    rng = np.random.default_rng(0)
+    rng, marks = np.random.default_rng(0), []
     with closing(_Table(root / features.FINALS_FILE)) as finals, ExitStack() as open_files:
         for episode in chain([first], episodes):
             if metadata.starts_new_files():
@@ -66,11 +66,13 @@ def _write(dataset: Dataset, root: Path, metadata_type: type[Metadata]) -> None:
             last = slice(len(episode), len(episode) + 1)
             finals.add({each.key: each.rows(episode, last) for each in sensors})
             metadata.add_episode(len(episode), statistics)
+            marks.append(episode.mark)
     metadata.write()
     description = {
         "description": description_json(about),
         "are_pixels": are_pixels,
         "lengths": metadata.lengths,
+        "marks": marks,
     }
     (root / features.DESCRIPTION_FILE).write_text(json.dumps(description))
 

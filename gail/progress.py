@@ -1,0 +1,80 @@
+"""The progress reward, which pays for nearing the way that good takes end.
+
+GAIL pays for looking like the demonstrator, so at best it gives the demonstrator back. This pays
+more the sooner the goal is reached. A good ending is paid for ever after, and at more than any
+step earns, so neither circling nor stalling before the goal beats it. Any other ending earns 0.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from demotools.config.rewards import ProgressSettings
+from demotools.data.demonstrations import Demonstrations
+from demotools.errors import DemotoolsError
+from demotools.policy import archive
+from demotools.policy.cameras import cameras_of
+from demotools.policy.io import policy_from
+from demotools.rl.batch import Batch
+from demotools.rl.interfaces import GoalSignal, TrainingContext
+from demotools.spec import Array
+from gail.progress_model import ProgressModel
+
+_STEP_SHARE = 0.9  # What a step at the goal earns, beside a step after a good ending.
+_STATE_PREFIX = "signals.by_name.progress.model."
+_ROWS_AT_ONCE = 256
+
+
+class ProgressReward(GoalSignal):
+    settings_type = ProgressSettings
+
+    def __init__(self, settings: ProgressSettings, context: TrainingContext) -> None:
+        super().__init__(settings, context)
+        spec, self.demos = context.policy.encoded_spec, context.demos(settings.demo_path)
+        if cameras_of(spec):
+            raise DemotoolsError(
+                "The progress reward sees a camera through a clone's frozen encoder. Start from a "
+                "run of `demotools clone` with --initialize-from, or use `train --demos`."
+            )
+        self.demos.require_sure_goals()
+        self._steps_after_ending = settings.gamma / (1 - settings.gamma)
+        self.model = ProgressModel(sum(sensor.size for sensor in spec.observation_specs))
+        self.model.to(context.policy.device).fit(self.demos, self.demos.goals)
+
+    def rewards(self, batch: Batch) -> Tensor:
+        # Of the state that was acted on: many recordings lack the one after their last action.
+        states, ended = self.model.states(batch.observations), batch.terminated
+        progress = self.model.progress(states)
+        rewards = _STEP_SHARE * progress
+        if ended.any():
+            worth = self.model.ending_worth(states[ended], progress[ended])
+            rewards[ended] += self._steps_after_ending * worth
+        return rewards
+
+    @torch.no_grad()
+    def arrivals(self, sensors: list[Tensor], terminated: Tensor) -> tuple[Tensor, Tensor]:
+        progress = self.model.progress(states := self.model.states(sensors))
+        return self.model.has_arrived(states, progress, terminated), progress
+
+
+@torch.no_grad()
+def saved_progress(checkpoint: Path, demos: Demonstrations) -> Array | None:
+    """At each step, the progress that a run's reward gives. None if the run has no such reward."""
+    content = archive.read_archive(checkpoint)
+    with archive.expecting_structure(checkpoint):
+        saved = content.get("state", {}).items()
+        state = {k.removeprefix(_STATE_PREFIX): v for k, v in saved if k.startswith(_STATE_PREFIX)}
+    if not state or not (policy := policy_from(checkpoint, content).policy).spec.fits(demos.spec):
+        return None
+    model = ProgressModel(sum(each.size for each in policy.encoded_spec.observation_specs))
+    try:
+        model.load_state_dict(state)
+    except RuntimeError:
+        raise archive.damaged(checkpoint) from None
+    parts = []
+    for rows in np.split(demos.observation_rows, range(_ROWS_AT_ONCE, demos.steps, _ROWS_AT_ONCE)):
+        sensors = policy.cameras.encode([np.asarray(each[rows]) for each in demos.observations])
+        parts.append(model.progress(model.states(list(map(torch.from_numpy, sensors)))).numpy())
+    return np.concatenate(parts)

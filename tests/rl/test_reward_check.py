@@ -1,0 +1,58 @@
+"""Recorded rewards that the game no longer gives must not be replayed."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from support import config
+from toys import Aim, PaidDock, middling_aim, record_docking
+
+import demotools
+from demotools.rl import reward_check
+from demotools.rl.demonstrations import DemoDataset
+from demotools.rl.reward_check import RewardCheck
+
+CHANGES = {
+    "the same": lambda rewards: rewards,
+    "scaled": lambda rewards: 10 * rewards,
+    "negated": lambda rewards: -rewards,
+    "a cost for each step": lambda rewards: rewards - 0.5,
+}
+
+
+def finds_stale(recorded, played):
+    check, dataset = (
+        DemoDataset(each, "e.demo", torch.device("cpu")) for each in (recorded, played)
+    )
+    return RewardCheck(check).finds_stale(dataset.transitions(dataset.steps, with_next=False))
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_changed_reward_is_found_whether_it_is_dense_or_comes_at_the_end(change):
+    demotools.record(Aim, "aim.demo", middling_aim, 400, seed=0)
+    for path in ("aim.demo", record_docking("dock.demo", 90, 0, PaidDock)):
+        demos = demotools.load(path)
+        recorded, played = demos[::2], demos[1::2]
+        recorded = replace(recorded, rewards=CHANGES[change](recorded.rewards))
+        assert finds_stale(recorded, played) == (change != "the same")
+
+
+def test_an_agent_that_only_fails_says_nothing_of_the_reward_for_success():
+    recorded = demotools.load(record_docking("good.demo", 12, 0, PaidDock))
+    assert not finds_stale(recorded, demotools.load(record_docking("bad.demo", 0, 90, PaidDock)))
+
+
+@pytest.mark.parametrize("trainer", ["residual", "sac"])
+@pytest.mark.parametrize("scale", [1, -1])
+def test_training_stops_replaying_stale_recordings(trainer, scale, caplog, monkeypatch):
+    monkeypatch.setattr(reward_check, "_MAX_PLAYED", 500)
+    rng = np.random.default_rng(0)
+    demotools.record(Aim, "a.demo", lambda _: (rng.uniform(-1, 1, 1), [0]), 100, seed=0)
+    demotools.edit("a.demo", "e.demo", scale_rewards=scale)
+    demotools.clone("e.demo", "c", updates=10, seed=0)
+    quick = {"buffer_init_steps": 400, "batch_size": 32}
+    replayed = {"demo_path": "e.demo"}
+    settings = config(trainer, hyperparameters=quick, demo_replay=replayed, max_steps=700)
+    demotools.train(settings, Aim, "r", initialize_from="c", seed=0)
+    assert caplog.text.count("without replaying") == (scale < 0)
