@@ -186,7 +186,9 @@ def test_in_unity_the_training_episodes_score_the_clone_and_the_agent():
 @pytest.mark.parametrize("are_swapped", [False, True])
 def test_with_no_reward_the_agent_docks_sooner_than_the_demonstrator(are_swapped):
     demos = demotools.load(record_docking("e.demo"))
-    options = {"demos": demos, "max_steps": 20_000, "seed": 1}
+    # A Gaussian clone leaves room for large corrections. Chunks of so steady a script would not.
+    demotools.clone(demos[:12], "c", head="gaussian", updates=500, seed=1)
+    options = {"demos": demos, "max_steps": 20_000, "seed": 1, "initialize_from": "c"}
     if are_swapped:
         options |= {"demos": replace(demos, marks=(-1,) * 12 + (1,) * 4), "reward": "progress"}
     run = demotools.train(None, Dock, "r", **options)
