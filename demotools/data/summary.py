@@ -28,6 +28,7 @@ def inspect(
     demos = load_recordings(path, actions, keep_sensors=False)
     summary = summarize(demos)
     if list_episodes:
+        has_marks = any(demos.marks)
         rows = zip(demos.lengths.tolist(), demos.returns.tolist(), demos.endings, strict=True)
         summary["episode_list"] = [
             {
@@ -35,7 +36,7 @@ def inspect(
                 "return": total if math.isfinite(total) else None,
                 "ending": ending.value,
             }
-            | ({"mark": mark.word} if any(demos.marks) else {})
+            | ({"mark": mark.word} if has_marks else {})
             for (length, total, ending), mark in zip(rows, demos.marks, strict=True)
         ]
     return summary

@@ -82,7 +82,7 @@ def _empty_column(file: DemoFile, sensor: StoredSensor) -> SensorColumn:
         source = FrameSource(file.path, file.data, sensor.channel_mapping)
         return PngFrames(spec.shape, (source,), np.zeros((count, 3), np.int64))
     if isinstance(file.data, FileBytes) and count * spec.size > _EAGER_VALUES:
-        return FloatRows(file.data, sensor, np.zeros((count, 2), np.int64))
+        return FloatRows(np.zeros((count, 2), np.int64), file.data, sensor)
     return np.empty((count, *spec.shape), np.float32)
 
 

@@ -28,21 +28,15 @@ def decode_floats(observations: Spans, sensor: StoredSensor, index: int) -> Arra
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FloatRows:
-    """Stands in for a float32 array whose rows have been checked, and left in the file.
+class _PlacedRows:
+    """Stands in for a float32 array, and holds only where each row is.
 
-    Slices and index arrays stay there; one index, or `np.asarray`, reads.
+    Slices and index arrays read nothing; one index, or `np.asarray`, reads.
     """
 
-    data: Bytes
-    sensor: StoredSensor
-    places: Array  # [N, 2]: the start and end of each row's message.
+    places: Array  # [N, 2]
 
     dtype = np.dtype(np.float32)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self), *self.sensor.spec.shape)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -50,6 +44,18 @@ class FloatRows:
     def __getitem__(self, rows: Any) -> Any:
         chosen = replace(self, places=self.places[rows].reshape(-1, 2))
         return np.asarray(chosen)[0] if isinstance(rows, int | np.integer) else chosen
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FloatRows(_PlacedRows):
+    """Rows that have been checked, and left in the file. A place is a message's start and end."""
+
+    data: Bytes
+    sensor: StoredSensor
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self.sensor.spec.shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         joined = b"".join(self.data[start:end] for start, end in self.places.tolist())
@@ -62,30 +68,20 @@ class FloatRows:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RowsOfParts:
-    """Stands in for the columns of several files, joined, without reading any."""
+class RowsOfParts(_PlacedRows):
+    """The columns of several files, joined. A place is the index of a part, and of a row in it."""
 
     parts: Sequence[SensorColumn]
-    places: Array  # [N, 2]: the index of each row's part, and of the row in it.
-
-    dtype = np.dtype(np.float32)
 
     @staticmethod
     def of(parts: Sequence[SensorColumn]) -> "RowsOfParts":
         rows = [np.arange(len(part)) for part in parts]
         owners = np.repeat(np.arange(len(parts)), list(map(len, parts)))
-        return RowsOfParts(parts, np.stack([owners, np.concatenate(rows)], axis=1))
+        return RowsOfParts(np.stack([owners, np.concatenate(rows)], axis=1), parts)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (len(self), *self.parts[0].shape[1:])
-
-    def __len__(self) -> int:
-        return len(self.places)
-
-    def __getitem__(self, rows: Any) -> Any:
-        chosen = replace(self, places=self.places[rows].reshape(-1, 2))
-        return np.asarray(chosen)[0] if isinstance(rows, int | np.integer) else chosen
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         values, (owners, rows) = np.empty(self.shape, dtype or np.float32), self.places.T
