@@ -33,7 +33,7 @@ class BatchMaker:
         self, policy: Policy, demos: DemoDataset, delay: int = 0, skips_pauses: bool = False
     ) -> None:
         self.policy, self.demos, self._delay = policy, demos, delay
-        self._firsts, _ = demos.segment_ends
+        self._firsts = demos.history_firsts
         self._timeline = Timeline(demos, skips_pauses)
         # A choice that is allowed only for a moment would be lost by moving it out of that moment.
         masks, branches = demos.demos.action_masks, policy.spec.action_spec.branch_slices
@@ -42,11 +42,7 @@ class BatchMaker:
         )
 
     def batch(self, steps: Array, recurrent: RecurrentState | None = None) -> CloningBatch:
-        policy, demos, earlier, chunk = self.policy, self.demos, None, None
-        if policy.history:
-            ages = np.arange(1, policy.history.steps + 1)
-            before = np.maximum(steps[:, None] - ages, self._firsts[steps, None])
-            earlier = self._tensor(demos.vectors(before.ravel()).reshape(len(steps), -1))
+        policy, demos, chunk = self.policy, self.demos, None
         offsets = self._delay + np.arange(policy.head.horizon)
         window = self._timeline.later(steps, offsets)
         if policy.head.horizon > 1:
@@ -54,9 +50,18 @@ class BatchMaker:
         discrete = np.where(self._is_delayed, demos.discrete[window[:, 0]], demos.discrete[steps])
         columns = demos.continuous[window[:, 0]], discrete, demos.demos.action_masks[steps]
         continuous, labels, masks = map(self._tensor, columns)
-        sensors = [self._tensor(rows) for rows in demos.sensors(steps)]
+        sensors, earlier = self.seen(steps)
         targets = ActionTargets(continuous, labels, masks, chunk)
         return CloningBatch(sensors, targets, earlier, recurrent)
+
+    def seen(self, steps: Array) -> tuple[list[Tensor], Tensor | None]:
+        """The arguments of `Policy.inputs`. These steps need no labels."""
+        earlier = None
+        if history := self.policy.history:
+            ages = np.arange(1, history.steps + 1)
+            before = np.maximum(steps[:, None] - ages, self._firsts[steps, None])
+            earlier = self._tensor(self.demos.vectors(before.ravel()).reshape(len(steps), -1))
+        return [self._tensor(rows) for rows in self.demos.sensors(steps)], earlier
 
     def _tensor(self, rows: Array) -> Tensor:
         return torch.from_numpy(rows).to(self.policy.device)

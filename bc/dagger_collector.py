@@ -1,115 +1,191 @@
-"""The playing half of DAgger: who acts on each step, and what its label is."""
+"""The playing half of DAgger: who acts on each step, and what is recorded of it."""
 
-import logging
 import math
-from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
 
-from demotools.envs.agent_env import ActionsByBehavior, StepsByBehavior
+import numpy as np
+
+from bc.teachers import NextAgent, Teacher
+from demotools.envs.agent_env import ActionsByBehavior, DecisionSteps, StepsByBehavior
+from demotools.episode import ActedBy
 from demotools.errors import Stopped
+from demotools.policy.agent_states import AgentStates
+from demotools.policy.policy import Policy
+from demotools.policy.state import PAST_SLICES, StateLayout
+from demotools.rollout.actors import Actor, idle_actor
 from demotools.rollout.episode_runner import RunningEnv
 from demotools.rollout.episodes import EpisodeLog
-from demotools.rollout.human.play import FIRST_WAIT, LATER_WAIT
 from demotools.rollout.loop import StepCallback
-from demotools.rollout.policy_map import PolicyMap
+from demotools.rollout.policy_actor import actor_for
 from demotools.rollout.recording.recorder import Recorder
-from demotools.rollout.screen import current_picture
-from demotools.spec import split_team
+from demotools.rollout.seat import Seat
+from demotools.spec import ActionBuffers, Array, split_team
 
-if TYPE_CHECKING:
-    from demotools.rollout.human.console import Console
-
-logger = logging.getLogger("demotools.dagger")
-
-# What is played, and the labels if this step has them.
-PlayedAndLabels = tuple[ActionsByBehavior, ActionsByBehavior | None]
+_RECENT_STEPS = 500  # For the share that the window shows.
 
 
-class PolicyTeacher:
-    """It labels every step. Until there is a student, it also acts."""
+class StudentActor:
+    """Acts with the student's latest policy, which may change in mid-episode."""
 
-    def __init__(self, running: RunningEnv) -> None:
-        self._running = running
+    def __init__(self, without_policy: Actor) -> None:
+        self._actor, self._layout = without_policy, StateLayout({})
+        self.states = AgentStates(0)
 
-    def teach(self, steps: StepsByBehavior, student: PolicyMap | None, _: int) -> PlayedAndLabels:
-        labels, name = self._running.policies.act(steps), self._running.header.behavior
-        followed = {
-            each: team_steps for each, team_steps in steps.items() if split_team(each)[0] == name
-        }
-        return labels | (student.act(followed) if student else {}), labels
+    def use(self, policy: Policy) -> None:
+        """Each agent keeps what it has seen, and drops what it had planned."""
+        actor, layout = actor_for(policy, deterministic=True), policy.state_layout
+        if layout.slices == self._layout.slices and len(agents := self.states.agents):
+            actor.states.set(agents, self._past_only(agents))
+        self._actor, self._layout, self.states = actor, layout, actor.states
 
-    def announce(self, notice: str) -> None:
-        pass
+    def act(self, decisions: DecisionSteps) -> ActionBuffers:
+        return self._actor.act(decisions)
 
+    def drop_plans(self, agent_id: int) -> None:
+        """The teacher acted in its place, so a queued chunk or a held correction is out of date."""
+        agents = np.array([agent_id])
+        self.states.set(agents, self._past_only(agents))
 
-class HumanTeacher:
-    """The person watches, and both acts and labels while taking over."""
-
-    def __init__(self, running: RunningEnv, console: "Console", wanted: int) -> None:
-        self._running, self._console, self._wanted = running, console, wanted
-        self._picture, self._wait = current_picture(running.env, running.loop.steps), FIRST_WAIT
-        self._status: dict[str, str] = {}
-
-    def teach(
-        self, steps: StepsByBehavior, student: PolicyMap | None, labels: int
-    ) -> PlayedAndLabels:
-        behavior, console = self._running.behavior, self._console
-        self._picture = current_picture(self._running.env, steps)
-        assert self._picture is not None
-        player = "you" if console.is_taking_over else "the student" if student else "nobody"
-        self._status = {"labels": f"{labels:,} of {self._wanted:,}", "playing": player}
-        wait, self._wait = self._wait or LATER_WAIT * bool(steps[behavior].terminals), 0
-        if console.present(self._picture, self._status, wait) == "quit":
-            raise Stopped
-        is_labelled = console.is_taking_over
-        taken = {behavior: console.take_action(steps[behavior].decisions.action_masks[0])}
-        played = student.act(steps) if student else taken
-        return (taken, taken) if is_labelled else (played, None)
-
-    def announce(self, notice: str) -> None:
-        assert self._picture is not None
-        self._console.show(self._picture, self._status, notice)
-        self._wait = self._wait or LATER_WAIT
+    def _past_only(self, agents: Array) -> Array:
+        states = self.states.get(agents)
+        for name, columns in self._layout.slices.items():
+            states[:, columns] *= name in PAST_SLICES
+        return states
 
 
-class DaggerCollector(StepCallback):
-    """Episodes run on from round to round. In the file they are cut, so that all can be read."""
+class Collector(StepCallback):
+    """Episodes run on from round to round."""
 
-    def __init__(
-        self, running: RunningEnv, teacher: PolicyTeacher | HumanTeacher, recorder: Recorder
-    ) -> None:
-        self._loop, self._teacher = running.loop, teacher
-        self._log = EpisodeLog(running.header.behavior, math.inf, recorder)
-
-    @property
-    def labels(self) -> int:
-        return self._log.steps
+    def __init__(self, running: RunningEnv, recorder: Recorder, labels: int) -> None:
+        """`labels` is their number from earlier sittings."""
+        self._running, self._recorder, self.labels = running, recorder, labels
+        self.steps = 0  # That were recorded in this sitting.
+        self.steps_unaided = 0  # Since the teacher last acted.
+        self._policy: Policy | None = None
+        self._students: dict[str, StudentActor] = {}  # By behavior, with its team.
+        self._log: EpisodeLog
 
     @property
     def has_ended(self) -> bool:
-        """Whether any labelled episode has."""
+        """Whether any recorded episode has."""
         return bool(self._log.finished)
+
+    def use(self, policy: Policy) -> None:
+        self._policy = policy
+        for student in self._students.values():
+            student.use(policy)
+
+    def run(self, until: Callable[[], object]) -> None:
+        """Ctrl-C raises `Stopped`."""
+        if not self._running.loop.run(self._act, until, [self]):
+            raise Stopped
+
+    def _act(self, steps: StepsByBehavior) -> ActionsByBehavior:
+        raise NotImplementedError
+
+    def _student_actions(self, steps: StepsByBehavior) -> ActionsByBehavior:
+        actions = {}
+        for behavior, team_steps in steps.items():
+            if split_team(behavior)[0] != self._running.header.behavior:
+                continue
+            if behavior not in self._students:
+                codec = self._running.env.action_codec(behavior)
+                self._students[behavior] = StudentActor(idle_actor(codec))
+                if self._policy:
+                    self._students[behavior].use(self._policy)
+            if team_steps.terminals:
+                self._students[behavior].states.reset(team_steps.terminals.agent_ids)
+            if team_steps.decisions:
+                actions[behavior] = self._students[behavior].act(team_steps.decisions)
+        return actions
+
+
+class LabelCollector(Collector):
+    """The teacher is a policy that labels each step of each agent. It acts until a student can."""
+
+    def __init__(self, running: RunningEnv, recorder: Recorder, labels: int) -> None:
+        super().__init__(running, recorder, labels)
+        self._log, self._earlier = EpisodeLog(running.header.behavior, math.inf, recorder), labels
+
+    def run(self, until: Callable[[], object]) -> None:
+        """In the file, episodes are cut at each round's end, so that all labels can be read."""
+        self._log.on_reset(self._running.loop.steps)
+        try:
+            super().run(until)
+        finally:
+            self._log.cut()
+
+    def _act(self, steps: StepsByBehavior) -> ActionsByBehavior:
+        labels = self._running.policies.act(steps)
+        self._log.acted_by = ActedBy.LABEL if self._policy else ActedBy.DEMONSTRATOR
+        self._log.on_action(steps, labels)
+        return {**labels, **self._student_actions(steps)} if self._policy else labels
 
     def on_step(self, steps: StepsByBehavior) -> None:
         self._log.on_step(steps)
+        self.steps, self.labels = self._log.steps, self._earlier + self._log.steps
 
-    def run(self, student: PolicyMap | None, goal: int) -> None:
-        """Play until there are `goal` labels in all."""
-        log = self._log
 
-        def act(steps: StepsByBehavior) -> ActionsByBehavior:
-            played, labels = self._teacher.teach(steps, student, log.steps)
-            if labels is None:
-                log.cut()
-            else:
-                log.on_action(steps, labels)
-            return played
+class CorrectionCollector(Collector):
+    """The teacher watches one agent, and acts on the steps at which it takes over."""
 
-        with ExitStack() as exits:
-            exits.callback(log.cut)
-            if student:
-                exits.callback(student.close)
-            log.on_reset(self._loop.steps)
-            if not self._loop.run(act, lambda: log.steps >= goal, [self]):
-                raise Stopped
-        logger.info(f"{log.steps:,} labels")
+    def __init__(
+        self, running: RunningEnv, recorder: Recorder, labels: int, teacher: Teacher, wanted: int
+    ) -> None:
+        super().__init__(running, recorder, labels)
+        self._teacher, self._wanted, self.status = teacher, wanted, dict[str, str]()
+        self._seat = Seat(name := running.header.behavior, running.loop.steps)
+        self._log = EpisodeLog(name, math.inf, recorder, running.env, follows=self._seat.holds)
+        self._recent: deque[bool] = deque(maxlen=_RECENT_STEPS)
+        self.is_taken_over = False
+        self._log.on_reset(running.loop.steps)
+
+    def wait_for(self, learning: Future[Policy]) -> None:
+        self._teacher.wait(learning.done)
+
+    def _act(self, steps: StepsByBehavior) -> ActionsByBehavior:
+        seat, name = self._seat, self._running.header.behavior
+        others = {each: of for each, of in steps.items() if split_team(each)[0] != name}
+        # The student acts on each step, so that its history has the teacher's steps too.
+        actions: ActionsByBehavior = {
+            **self._running.policies.act(others),
+            **self._student_actions(steps),
+        }
+        self.steps_unaided += 1
+        try:
+            row = seat.row_in(steps)
+            if seat.is_vacant:
+                raise NextAgent
+            if row is not None and self._recorder.is_recording(seat.agent):
+                actions = self._corrected(actions, row)
+        except NextAgent:
+            self._log.cut()
+            seat.move_on()
+        self._log.on_action(steps, actions)
+        return actions
+
+    def _corrected(self, actions: ActionsByBehavior, row: int) -> ActionsByBehavior:
+        behavior, agent_id = self._seat.agent
+        share = sum(self._recent) / max(len(self._recent), 1)
+        status = self._seat.describe() | {
+            "corrections": f"{self.labels:,} of {self._wanted:,} steps",
+            "you acted on": f"{share:.0%} of the last {len(self._recent)}",
+        }
+        proposed = actions[behavior][row : row + 1] if self._policy else None
+        own = self._teacher.correct(self._seat, row, proposed, status | self.status)
+        self.is_taken_over = own is not None
+        self._log.acted_by = ActedBy.CORRECTION if self.is_taken_over else ActedBy.AGENT
+        self._recent.append(self.is_taken_over)
+        if own is None:
+            return actions
+        self.steps_unaided = 0
+        self._students[behavior].drop_plans(agent_id)
+        return self._seat.with_action(actions, row, own)
+
+    def on_step(self, steps: StepsByBehavior) -> None:
+        self._log.on_step(steps)
+        if self._log.steps > self.steps:  # In Unity, an outcome comes only with the next decision.
+            self.steps, self.labels = self._log.steps, self.labels + self.is_taken_over
+            self._recorder.flush()

@@ -11,6 +11,8 @@ from demotools.policy.recurrent import RecurrentState
 from demotools.rl.buffers import split_sequences
 from demotools.spec import Array
 
+_MAX_BURN_IN = 256  # Steps.
+
 
 class StepSampler:
     def __init__(
@@ -106,7 +108,8 @@ class SequenceSampler(StepSampler):
     def _refresh(self, first_length: int) -> None:
         """All segments advance together, a sequence at a time. A short one stays whole."""
         starts, ends, length = self._segment_starts, self._segment_ends, first_length
-        states = torch.zeros(len(starts), self.policy.lstm_size, device=self.policy.device)
+        with evaluating(self.policy):
+            states = self._states_before(self.steps[starts])
         goes_on = ends - starts > self._sequence_length
         levels = []
         while True:
@@ -114,24 +117,31 @@ class SequenceSampler(StepSampler):
             if not goes_on.any():
                 break
             with evaluating(self.policy):
-                states = self._advance(starts[goes_on], length, states[goes_on])
+                states = self._advance(self.steps[starts[goes_on]], length, states[goes_on])
             starts, ends, length = starts[goes_on] + length, ends[goes_on], self._sequence_length
             goes_on = ends - starts > length
         all_starts, all_lengths, all_states = zip(*levels, strict=True)
         self._starts, self._lengths = np.concatenate(all_starts), np.concatenate(all_lengths)
         self._states = torch.cat(all_states)
 
+    def _states_before(self, firsts: Array) -> torch.Tensor:
+        """Blank, unless a segment is a correction: then the agent's play before it is the past."""
+        states = torch.zeros(len(firsts), self.policy.lstm_size, device=self.policy.device)
+        lengths = np.minimum(firsts - self._demos.history_firsts[firsts], _MAX_BURN_IN)
+        for length in np.unique(lengths[lengths > 0]).tolist():
+            rows = lengths == length
+            states[rows] = self._advance(firsts[rows] - length, length, states[rows])
+        return states
+
     def _advance(self, starts: Array, length: int, states: torch.Tensor) -> torch.Tensor:
         policy, at_once = self.policy, max(self._demos.steps_at_once // length, 1)
         following = []
         for first in range(0, len(starts), at_once):
-            places = starts[first : first + at_once, None] + np.arange(length)
-            batch = self._maker.batch(self.steps[places.ravel()])
-            lengths = torch.full((len(places),), length, device=states.device)
+            steps = starts[first : first + at_once, None] + np.arange(length)
+            inputs = policy.inputs(*self._maker.seen(steps.ravel()))
+            lengths = torch.full((len(steps),), length, device=states.device)
             recurrent = RecurrentState(states[first : first + at_once], lengths)
-            following.append(
-                policy.backbone(policy.inputs(batch.sensors, batch.earlier), recurrent)[1]
-            )
+            following.append(policy.backbone(inputs, recurrent)[1])
         return torch.cat(following)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import gymnasium as gym
@@ -31,6 +32,23 @@ def rock_and_coast(observation: Any) -> int:
 
 def swing(observation: Any) -> int:
     return 2 if observation[5] > observation[4] else 0
+
+
+def swing_up(observation: Any) -> Any:
+    """For Pendulum: it pumps energy in, and balances near the top."""
+    cosine, sine, spin = observation
+    if cosine > 0.85:
+        torque = -10 * np.arctan2(sine, cosine) - 2 * spin
+    else:
+        torque = (15 * (1 - cosine) - spin**2 / 2) * (1 if spin >= 0 else -1)
+    return np.clip([torque], -2, 2).astype(np.float32)
+
+
+def land(observation: Any) -> Any:
+    """For the continuous Lunar Lander: Gymnasium's own controller."""
+    from gymnasium.envs.box2d.lunar_lander import heuristic
+
+    return heuristic(SimpleNamespace(unwrapped=SimpleNamespace(continuous=True)), observation)
 
 
 SCRIPTS: dict[str, Script] = {"CartPole-v1": balance, "MountainCar-v0": rock, "Acrobot-v1": swing}

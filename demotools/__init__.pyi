@@ -13,6 +13,7 @@ from .data.editing.selection import split as split
 from .data.loading import load as load
 from .data.summary import inspect as inspect
 from .data.validation import validate as validate
+from .episode import ActedBy as ActedBy
 from .episode import Ending as Ending
 from .episode import Episode as Episode
 from .episode import Mark as Mark

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from demotools.spec import ActionBuffers, Array, BehaviorSpec
 
+REACTION_STEPS_KEY = "reaction_steps"  # In the provenance of corrections.
 _VALUES_AT_ONCE = 2**23
 
 
@@ -33,6 +34,15 @@ class Mark(IntEnum):
         return self.name.lower() if self else None
 
 
+class ActedBy(IntEnum):
+    """Who chose a step's action. Files store these numbers."""
+
+    DEMONSTRATOR = 0
+    AGENT = 1  # A teacher watched, and let it play.
+    CORRECTION = 2  # The teacher had taken the controls from the agent.
+    LABEL = 3  # The action is the teacher's, but the agent's own was played in its place.
+
+
 class SensorColumn(Protocol):
     """Rows of one sensor: a NumPy array, or PNG frames that `np.asarray` decodes."""
 
@@ -43,6 +53,15 @@ class SensorColumn(Protocol):
     def __len__(self) -> int: ...
     def __getitem__(self, rows: Any, /) -> Any: ...
     def __array__(self) -> Array: ...
+
+
+def no_steps() -> NDArray[np.uint8]:
+    return np.zeros(0, np.uint8)
+
+
+def acted_by_of(given: Array, steps: int) -> NDArray[np.uint8]:
+    """One `ActedBy` for each step. An empty array stands for the demonstrator at every step."""
+    return given if len(given) else np.zeros(steps, np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +75,10 @@ class Episode:
     ending: Ending
     group_rewards: NDArray[np.float32]
     mark: Mark = Mark.NONE
+    acted_by: NDArray[np.uint8] = field(default_factory=no_steps)  # Left out: the demonstrator.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "acted_by", acted_by_of(self.acted_by, len(self)))
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -81,6 +104,10 @@ def shared_provenance(provenances: Sequence[Mapping[str, Any]]) -> dict[str, Any
     shared = {
         key: value for key, value in first.items() if all(each.get(key) == value for each in others)
     }
+    # Only corrections have it, and it concerns only their steps.
+    for each in provenances:
+        if REACTION_STEPS_KEY in each:
+            shared[REACTION_STEPS_KEY] = each[REACTION_STEPS_KEY]
     of_task = [(each.get("env_kwargs"), each.get("env_changes")) for each in provenances]
     if "env" in shared and any(each != of_task[0] for each in of_task):
         return with_env_change(shared, "recordings of several variants")

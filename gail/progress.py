@@ -32,7 +32,10 @@ class ProgressReward(GoalSignal):
 
     def __init__(self, settings: ProgressSettings, context: TrainingContext) -> None:
         super().__init__(settings, context)
-        spec, self.demos = context.policy.encoded_spec, context.demos(settings.demo_path)
+        spec, self.demos = (
+            context.policy.encoded_spec,
+            context.demos(settings.demo_path).as_stored(),
+        )
         if cameras_of(spec):
             raise DemotoolsError(
                 "The progress reward sees a camera through a clone's frozen encoder. Start from a "
@@ -46,10 +49,9 @@ class ProgressReward(GoalSignal):
     def rewards(self, batch: Batch) -> Tensor:
         # Of the state that was acted on: many recordings lack the one after their last action.
         states, ended = self.model.states(batch.observations), batch.terminated
-        progress = self.model.progress(states)
-        rewards = _STEP_SHARE * progress
+        rewards = _STEP_SHARE * self.model.step_worth(states)
         if ended.any():
-            worth = self.model.ending_worth(states[ended], progress[ended])
+            worth = self.model.ending_worth(states[ended], self.model.progress(states[ended]))
             rewards[ended] += self._steps_after_ending * worth
         return rewards
 
@@ -76,5 +78,5 @@ def saved_progress(checkpoint: Path, demos: Demonstrations) -> Array | None:
     parts = []
     for rows in np.split(demos.observation_rows, range(_ROWS_AT_ONCE, demos.steps, _ROWS_AT_ONCE)):
         sensors = policy.cameras.encode([np.asarray(each[rows]) for each in demos.observations])
-        parts.append(model.progress(model.states(list(map(torch.from_numpy, sensors)))).numpy())
+        parts.append(model.step_worth(model.states(list(map(torch.from_numpy, sensors)))).numpy())
     return np.concatenate(parts)

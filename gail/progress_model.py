@@ -24,6 +24,8 @@ _UNITS, _UPDATES, _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY, _NOISE = (
 _START_LOG_PROGRESS = -2.5  # At the start of a good take of the usual length.
 _ENDINGS, _LANDMARKS, _MAX_STEPS, _LIMIT = 128, 512, 100_000, 10.0
 _ALIKE = 0.3  # Of the usual gap from a state to the nearest good ending.
+_AGREED = 0.3  # A value's spread among the good endings, as a share of that among all steps.
+_GOAL_SHARE, _MIN_GOAL_GAP, _MIN_AGREEING = 0.7, 0.02, 3
 _FAR = 2.0  # Times the distance within which nearly every step has a landmark of another take.
 # Shares of the progress at a good ending: where an ending starts and stops gaining in worth, and
 # where a take that the game does not end has arrived.
@@ -36,6 +38,9 @@ class ProgressModel(nn.Module):
     endings: Tensor
     ending_gap: Tensor
     ending_progress: Tensor
+    goal: Tensor
+    goal_weights: Tensor  # Scaled so that the usual good ending lies at a distance of a half.
+    goal_share: Tensor
     landmarks: Tensor
     far: Tensor
     needs_ending: Tensor  # The game ended the good takes.
@@ -44,8 +49,9 @@ class ProgressModel(nn.Module):
         super().__init__()
         self.network = nn.Sequential(MLP(size, _UNITS, 2, "relu"), linear(_UNITS, 1))
         shapes = {
-            **dict.fromkeys(["mean", "scale"], (size,)),
+            **dict.fromkeys(["mean", "scale", "goal", "goal_weights"], (size,)),
             **dict.fromkeys(["ending_gap", "ending_progress", "far", "needs_ending"], ()),
+            "goal_share": (),
             "endings": (_ENDINGS, size),
             "landmarks": (_LANDMARKS, size),
         }
@@ -58,8 +64,19 @@ class ProgressModel(nn.Module):
 
     def progress(self, states: Tensor) -> Tensor:
         """From 0 to 1. It fades to 0 far from all recordings, where the network only guesses."""
-        distance = torch.cdist(states, self.landmarks).amin(dim=1)
-        return self.network(states)[:, 0].sigmoid() * (2 - distance / self.far).clamp(0, 1)
+        return self.network(states)[:, 0].sigmoid() * self._familiarity(states)
+
+    def _familiarity(self, states: Tensor) -> Tensor:
+        return (2 - torch.cdist(states, self.landmarks).amin(dim=1) / self.far).clamp(0, 1)
+
+    def step_worth(self, states: Tensor) -> Tensor:
+        """From 0 to 1: progress, and closeness to the goal in the values that all endings share.
+
+        The network tells the way, but is flat near the goal, where people slow down and stop.
+        """
+        closeness = 1 / (1 + (states - self.goal).abs() @ self.goal_weights)
+        worth = self.network(states)[:, 0].sigmoid().lerp(closeness, self.goal_share)
+        return worth * self._familiarity(states)
 
     def ending_worth(self, states: Tensor, progress: Tensor) -> Tensor:
         """From 0 to 1: how like a good take's last step an episode's last step is."""
@@ -91,7 +108,9 @@ class ProgressModel(nn.Module):
             owners = torch.from_numpy(takes).to(states.device)
             self._fit_landmarks(states, owners)
             good = goals.good[:: -(-len(goals.good) // _ENDINGS)]
-            self._fit_endings(self.states(self._sensors(demos, lasts[good])))
+            last_states = self.states(self._sensors(demos, lasts[good]))
+            self._fit_endings(last_states)
+            self._fit_goal(states, last_states)
         endings = [recorded.endings[index] for index in goals.good]
         self.needs_ending.fill_(2 * endings.count(Ending.TERMINATED) > len(endings))
         self.requires_grad_(False)
@@ -132,6 +151,18 @@ class ProgressModel(nn.Module):
             gap = torch.maximum(gap, nearest.median())
         self.ending_gap = gap.clamp_min(1e-3)
         self.ending_progress = self.progress(endings).median().clamp_min(1e-3)
+
+    def _fit_goal(self, states: Tensor, endings: Tensor) -> None:
+        """A value counts as far as it varies less among the good endings than among all steps."""
+        self.goal = endings.median(dim=0).values
+        offsets = (endings - self.goal).abs()
+        spread = (states - self.goal).abs().mean(dim=0)
+        agreement = (1 - offsets.mean(dim=0) / (_AGREED * spread).clamp_min(1e-6)).clamp_min(0)
+        agreement = agreement * (spread > 1e-3)
+        weights = agreement / agreement.sum().clamp_min(1e-6) / spread.clamp_min(1e-3)
+        self.goal_weights = weights / (2 * (offsets @ weights).median().clamp_min(_MIN_GOAL_GAP))
+        # One or two endings agree by chance.
+        self.goal_share = _GOAL_SHARE * agreement.max() * (len(endings) >= _MIN_AGREEING)
 
 
 def _joined(sensors: list[Tensor]) -> Tensor:

@@ -56,6 +56,8 @@ def parse():
     parser.add_argument("--size", type=int, default=20, help="of the camera")
     parser.add_argument("--extras", nargs="*", choices=["goal", "buffer"], default=[])
     parser.add_argument("--dungeon", action="store_true", help="pairs play toys.Dungeon instead")
+    parser.add_argument("--gym", help="agents play this Gymnasium task instead")
+    parser.add_argument("--unpaid", action="store_true", help="it then gives no reward")
     parser.add_argument("--sparse-memory", action="store_true", help="a brief cue, and far ends")
     parser.add_argument("--step-ms", type=float, default=0, help="that the game's engine takes")
     parser.add_argument("--package", default="3.0.0")
@@ -287,6 +289,47 @@ class DungeonPlayer(Player):
             brain.action_spec.discrete_branch_sizes.append(3)
 
 
+class GymPlayer(Player):
+    """Each agent is a copy of a Gymnasium task with one vector sensor."""
+
+    def populate(self, count):
+        from demotools.envs.factory import EnvFactory
+
+        self.env = EnvFactory.of(self.options.gym, count).open()
+        ((self.name, self.spec),) = self.env.behavior_specs.items()
+
+    def obey(self, request, asking):
+        if request.command == pb.RESET:
+            self.steps = self.env.reset(self.rng.randrange(2**31))[self.name]
+            return
+        given = request.agent_actions[f"{self.name}?team=0"].value
+        actions = self.spec.action_spec.empty_action(len(given))
+        for row, action in enumerate(given):
+            actions.continuous[row] = action.continuous_actions
+            actions.discrete[row] = action.discrete_actions
+        self.steps = self.env.step({self.name: actions})[self.name]
+
+    def observe(self, output):
+        behavior, actions = f"{self.name}?team=0", self.spec.action_spec
+        for part in filter(None, (self.steps.terminals, self.steps.decisions)):
+            for row, agent in enumerate(part.agent_ids.tolist()):
+                info = output.rl_output.agentInfos[behavior].value.add(id=agent)
+                info.reward = 0 if self.options.unpaid else part.rewards[row]
+                if part is self.steps.terminals:
+                    info.done, info.max_step_reached = True, bool(part.truncated[row])
+                else:
+                    info.action_mask.extend((~part.action_masks[row]).tolist())
+                seen = part.observations[0][row].tolist()
+                sensor = info.observations.add(shape=[len(seen)], dimension_properties=[1])
+                sensor.float_data.data.extend(seen)
+        if not self.announced:
+            self.announced.add(behavior)
+            brain = output.rl_initialization_output.brain_parameters.add(brain_name=behavior)
+            brain.action_spec.num_continuous_actions = actions.continuous_size
+            brain.action_spec.num_discrete_actions = actions.discrete_size
+            brain.action_spec.discrete_branch_sizes.extend(actions.discrete_branches)
+
+
 def stat(tag, value, aggregation):
     body = struct.pack(f"<i{len(tag)}sfi", len(tag), tag.encode(), value, aggregation)
     return STATS.bytes_le + struct.pack("<i", len(body)) + body
@@ -294,4 +337,4 @@ def stat(tag, value, aggregation):
 
 if __name__ == "__main__":
     options = parse()
-    (DungeonPlayer if options.dungeon else Player)(options).run()
+    (DungeonPlayer if options.dungeon else GymPlayer if options.gym else Player)(options).run()

@@ -14,6 +14,12 @@ from demotools.data.text import render_written
 @click.option("--bad", metavar="LIST", help="Mark these bad. `rest` are those with no mark.")
 @click.option("--unmark", metavar="LIST", help="Remove their marks; 0- is all.")
 @click.option(
+    "--cut",
+    multiple=True,
+    metavar="EPISODE:FIRST-LAST",
+    help="Remove these steps, counted from 1: 3:40-55. May be repeated.",
+)
+@click.option(
     "--trim-idle", is_flag=True, help="Remove steps whose actions are all 0, where they can go."
 )
 @click.option(

@@ -47,6 +47,8 @@ def print_run(result: dict[str, Any], command: str = "demotools train") -> None:
             _print_clone(f"The clone of {printable(name)}", report["clone"])
         if "validation" in report:
             _print_clone(printable(name), report)
+        elif "taught_steps" in report:
+            click.echo(f"{printable(name)}: fitted to {report['taught_steps']:,} corrected steps")
         else:
             mean = report["mean_return"]
             is_unpaid = mean is None or ("arrivals" in report and not mean)

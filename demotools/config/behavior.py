@@ -19,6 +19,7 @@ from demotools.config.rewards import REWARD_SETTINGS, RewardSettings
 from demotools.config.trainers import (
     DEFAULT_CLONING_UPDATES,
     HYPERPARAMETERS,
+    OFFLINE_TRAINERS,
     CloningSettings,
     DemoReplaySettings,
     OfflineCloningSettings,
@@ -93,7 +94,7 @@ class BehaviorSettings(Settings):
     def modernize(cls, data: dict[Any, Any]) -> dict[Any, Any]:
         data.pop("framework", None)  # Chose between TensorFlow and PyTorch.
         data = renamed(data, "pretraining", "behavioral_cloning")
-        if lower_case(data.get("trainer_type")) == "bc":
+        if lower_case(data.get("trainer_type")) in OFFLINE_TRAINERS:
             data = {"max_steps": DEFAULT_CLONING_UPDATES, "summary_freq": 250} | data
         return data
 
@@ -138,9 +139,11 @@ class BehaviorSettings(Settings):
     @model_validator(mode="after")
     def _resolve(self) -> Self:
         self.spread_checkpoints()
-        if self.trainer_type == "bc" and self.behavioral_cloning is None:
-            raise problem("trainer_type bc needs `behavioral_cloning: {demo_path: ...}`.")
-        if self.demo_replay and self.trainer_type in ("ppo", "poca", "bc"):
+        if self.trainer_type in OFFLINE_TRAINERS and self.behavioral_cloning is None:
+            raise problem(
+                f"trainer_type {self.trainer_type} needs `behavioral_cloning: {{demo_path: ...}}`."
+            )
+        if self.demo_replay and self.trainer_type in ("ppo", "poca", *OFFLINE_TRAINERS):
             raise problem("`demo_replay` needs a replay buffer. Use trainer_type sac or residual.")
         cloning = self.hyperparameters
         if isinstance(cloning, OfflineCloningSettings) and cloning.mixture > 1:

@@ -67,11 +67,12 @@ class Bindings(Settings):
     mark_good: Names = Field(default=["="])
     mark_bad: Names = Field(default=["-"])
     take_over: Names = Field(default=["left shift", "button 4"])
+    next_agent: Names = Field(default=["tab"])
     fps: Positive | None = None
 
     @property
     def commands(self) -> dict[str, list[str]]:
-        names = "pause", "discard", "quit", "mark_good", "mark_bad", "take_over"
+        names = "pause", "discard", "quit", "mark_good", "mark_bad", "take_over", "next_agent"
         return {name: getattr(self, name) for name in names}
 
     def action_inputs(self) -> Iterator[str]:
@@ -85,10 +86,10 @@ def load_bindings(spec: ActionSpec, path: Path | None) -> Bindings:
     """The file's, with a default for each action that it leaves out."""
     bindings = validated(Bindings, read_yaml(path), str(path)) if path else Bindings()
     _require_fit(bindings, spec, path)
-    # A key that the user has given another job does not mark as well.
+    # A key that the user has given another job does not mark or switch agents as well.
     given = [bindings.commands.get(name, []) for name in bindings.model_fields_set]
     used = {*bindings.action_inputs(), *(name for names in given for name in names)}
-    for command in {"mark_good", "mark_bad"} - bindings.model_fields_set:
+    for command in {"mark_good", "mark_bad", "next_agent"} - bindings.model_fields_set:
         setattr(bindings, command, [n for n in bindings.commands[command] if n not in used])
     commands = {name: command for command, names in bindings.commands.items() for name in names}
     for name in set(bindings.action_inputs()) & set(commands):

@@ -89,7 +89,7 @@ class SACSettings(Settings):
 
 
 class ResidualSettings(Settings):
-    batch_size: PositiveCount = 256
+    batch_size: PositiveCount = 128
     buffer_size: PositiveCount = 300_000
     learning_rate: NonNegative = 3e-4
     learning_rate_schedule: Schedule = "constant"
@@ -106,8 +106,8 @@ class ResidualSettings(Settings):
     actor_tau: Fraction = 0.01
     target_noise: NonNegative = 0.2
     anchor_strength: NonNegative = 0.05
-    final_anchor_strength: NonNegative = 0.005
-    anchor_steps: PositiveCount = 150_000
+    final_anchor_strength: NonNegative = 0.002
+    anchor_steps: PositiveCount = 60_000
     choice_weight: NonNegative = 1.0
     max_hold_steps: Annotated[PositiveCount, Field(le=256)] = 4
     update_interval: PositiveCount = 96
@@ -145,6 +145,10 @@ class OfflineCloningSettings(Settings):
     max_action_noise: Positive = 1 / 3
 
 
+class CorrectionSettings(Settings):
+    learning_rate: Positive = 1e-3
+
+
 class CloningSettings(Settings):
     skips_unknown_keys = True
 
@@ -163,6 +167,8 @@ class DemoReplaySettings(Settings):
     fraction: Annotated[float, Field(ge=0, lt=1)] = 0.5  # Of each batch.
 
 
+OFFLINE_TRAINERS = ("bc", "corrections")  # Their steps are gradient updates.
+
 # Known here, and not asked of the trainers, so that checking a config needs no torch.
 HYPERPARAMETERS: dict[str, type[Settings]] = {
     "ppo": PPOSettings,
@@ -170,4 +176,5 @@ HYPERPARAMETERS: dict[str, type[Settings]] = {
     "poca": PPOSettings,
     "residual": ResidualSettings,
     "bc": OfflineCloningSettings,
+    "corrections": CorrectionSettings,
 }

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from demotools.data.loading import Recordings, load
-from demotools.episode import Ending
+from demotools.episode import ActedBy, Ending
 from demotools.errors import DemotoolsError
 from demotools.fitting import sensor_order
 from demotools.format.wire import ranges
@@ -20,7 +20,7 @@ def demo_to_buffer(
     Args:
         path: A .demo file, a folder of them, `Demonstrations`, or a list of these.
         sequence_length: Each episode is padded to a multiple of it. "masks" is False on the
-            padding.
+            padding, and on the steps that an agent played between corrections.
         expected_behavior_spec: If given, recordings that do not fit it are refused.
 
     Returns:
@@ -55,7 +55,7 @@ def demo_to_buffer(
         "group_reward": padded(demos.group_rewards),
         "done": padded(demos.steps_ending(Ending.TERMINATED) | truncated),
         "interrupted": padded(truncated),
-        "masks": is_real,
+        "masks": is_real & (demos.acted_by[steps] != ActedBy.AGENT),
     }
     rows = demos.observation_rows[steps]
     for index, column in enumerate(demos.observations):

@@ -9,6 +9,7 @@ from typing import Any
 
 from demotools.data.converters import demo, formats, mlagents
 from demotools.data.converters.formats import FORMATS
+from demotools.data.corrections import demonstrated_parts
 from demotools.data.dataset import Dataset, in_native_units
 from demotools.data.demonstrations import Demonstrations
 from demotools.data.editing.catalog import Catalog, describe_output
@@ -18,7 +19,7 @@ from demotools.data.importing.listing import Origin, ReadOptions
 from demotools.data.importing.sensors import sensor_indices
 from demotools.data.loading import Recordings, as_recordings, files_among
 from demotools.envs.factory import EnvSource
-from demotools.episode import Episode, with_env_change
+from demotools.episode import ActedBy, Episode, with_env_change
 from demotools.errors import DemotoolsError
 from demotools.files import (
     StrPath,
@@ -98,7 +99,7 @@ def convert(
         if source_kind == "demo":
             catalog = Catalog(given, files, force, actions)
             dataset = _narrowed(whole := demo.read(catalog), sensors, units, origin)
-            if dataset is whole and kind == "mlagents":
+            if dataset is whole and kind == "mlagents" and not catalog.has_agent_steps:
                 return mlagents.write(catalog, target)
             if dataset is whole and kind == "demo":
                 catalog.layout = "next"
@@ -147,6 +148,8 @@ def _write(
         if not lengths:
             raise DemotoolsError(f"There is no step in {origin.label}. Name another dataset.")
 
+    if kind not in ("demo", "npz"):
+        dataset = replace(dataset, episodes=_without_agent_steps(dataset.episodes, origin))
     dataset = replace(dataset, episodes=counted(dataset.episodes))
     if kind not in ("demo", "mlagents"):
         dataset = in_native_units(dataset)
@@ -161,6 +164,19 @@ def _write(
         with atomic_folder(written, own_files) if is_folder else atomic_output(written) as partial:
             write(dataset, partial, target)
     return describe_output(target, returns, sum(lengths))
+
+
+def _without_agent_steps(episodes: Iterable[Episode], origin: Origin) -> Iterator[Episode]:
+    """For formats whose readers would take an agent's mistakes for demonstrations."""
+    for episode in episodes:
+        if (episode.acted_by == ActedBy.AGENT).any():
+            origin.warn(
+                "this format cannot say who acted, so the agent's steps are left out, and each "
+                "correction is an episode. A .demo or .npz file keeps all"
+            )
+            yield from demonstrated_parts(episode)
+        else:
+            yield episode
 
 
 def _written_path(target: Path, kind: str) -> Path:

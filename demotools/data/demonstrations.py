@@ -9,7 +9,15 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from demotools.episode import Description, Ending, Episode, Mark, SensorColumn
+from demotools.episode import (
+    Description,
+    Ending,
+    Episode,
+    Mark,
+    SensorColumn,
+    acted_by_of,
+    no_steps,
+)
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath, atomic_output, refuse_overwrite
 from demotools.fitting import with_sensors
@@ -38,12 +46,14 @@ class Demonstrations:
     # Its source's environment, frame rate and names. docs/format.md lists the keys.
     provenance: dict[str, Any] = field(default_factory=dict)
     marks: tuple[Mark, ...] = ()  # Per episode. Left out, none is marked.
+    acted_by: NDArray[np.uint8] = field(default_factory=no_steps)  # Per step, as an `Episode` has.
 
     def __post_init__(self) -> None:
         marks = tuple(map(Mark, self.marks)) or (Mark.NONE,) * len(self.lengths)
         if len(marks) != len(self.lengths):
             raise DemotoolsError(f"There are {len(marks)} marks for {len(self.lengths)} episodes.")
         object.__setattr__(self, "marks", marks)
+        object.__setattr__(self, "acted_by", acted_by_of(self.acted_by, self.steps))
 
     @property
     def label(self) -> str:
@@ -81,6 +91,20 @@ class Demonstrations:
     def returns(self) -> NDArray[np.float64]:
         return np.add.reduceat(self.total_rewards, self.first_steps, dtype=np.float64)
 
+    @property
+    def is_whole(self) -> NDArray[np.bool_]:
+        """Per episode, whether its return and its last step tell how the take went.
+
+        An unfinished episode's do not, unless most are unfinished: some formats store no endings.
+        """
+        is_finished = np.array([ending is not Ending.UNFINISHED for ending in self.endings], bool)
+        return is_finished | (2 * is_finished.sum() <= len(self))
+
+    @property
+    def is_assisted(self) -> NDArray[np.bool_]:
+        """Per episode, whether an agent played in it, so that its outcome is not the teacher's."""
+        return np.maximum.reduceat(self.acted_by, self.first_steps) > 0
+
     def steps_ending(self, ending: Ending) -> NDArray[np.bool_]:
         """Per step, whether it is the last of an episode with this ending."""
         flags = np.zeros(self.steps, bool)
@@ -103,6 +127,7 @@ class Demonstrations:
                     self.endings[index],
                     self.group_rewards[steps],
                     self.marks[index],
+                    self.acted_by[steps],
                 )
             )
         return episodes
@@ -134,6 +159,7 @@ class Demonstrations:
             lengths=lengths,
             endings=tuple(self.endings[index] for index in picked),
             marks=tuple(self.marks[index] for index in picked),
+            acted_by=self.acted_by[steps],
         )
 
     def filter(self, keeps: Callable[[Episode], object]) -> Self:

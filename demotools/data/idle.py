@@ -3,7 +3,7 @@
 import numpy as np
 
 from demotools.data.demonstrations import Demonstrations
-from demotools.episode import Ending, SensorColumn
+from demotools.episode import ActedBy, Ending, SensorColumn
 from demotools.format.images import PngFrames
 from demotools.spec import Array
 
@@ -13,7 +13,9 @@ _VALUES_AT_ONCE = 2**22
 
 def idle_steps(demos: Demonstrations) -> Array:
     actions = demos.actions
-    return np.logical_not(actions.continuous.any(axis=1) | actions.discrete.any(axis=1))
+    is_pressed = actions.continuous.any(axis=1) | actions.discrete.any(axis=1)
+    # A teacher who takes over to do nothing means it.
+    return np.asarray(~is_pressed & (demos.acted_by == ActedBy.DEMONSTRATOR))
 
 
 def stretches(demos: Demonstrations, flags: Array) -> tuple[Array, Array]:
@@ -35,32 +37,39 @@ def frozen_steps(demos: Demonstrations) -> Array:
 
 
 def long_idle_stretches(demos: Demonstrations, is_frozen: Array) -> tuple[Array, Array]:
-    """The first step and the length of each that a clone may learn to stand still from."""
+    """The first step and the length of each that `edit --trim-idle` would shorten by much."""
     firsts, lengths = stretches(demos, idle_steps(demos))
-    frozen = np.append(0, is_frozen.cumsum())
-    is_long = (lengths >= LONG_IDLE) | (frozen[firsts + lengths] - frozen[firsts] >= LONG_FREEZE)
+    can_go = ~steps_worth_keeping(demos, is_frozen)
+
+    def count(flags: Array) -> Array:
+        sums = np.append(0, flags.cumsum())
+        return sums[firsts + lengths] - sums[firsts]
+
+    is_long = (count(can_go) >= LONG_IDLE) | (count(can_go & is_frozen) >= LONG_FREEZE)
     return firsts[is_long], lengths[is_long]
 
 
-def steps_worth_keeping(demos: Demonstrations, max_idle: int) -> Array:
+def steps_worth_keeping(demos: Demonstrations, is_frozen: Array, max_idle: int = 0) -> Array:
     """All but the idle steps that can go without making a false transition or a false ending.
 
     Those are at an episode's start, at its end unless the task ended there, and wherever the
     observations stand still. `max_idle` of each stretch stay, next to the steps that were played.
+    No episode goes whole: to do nothing may be the right way to play it.
     """
     idle, keep = idle_steps(demos), np.ones(demos.steps, bool)
     episode_of_step, first_steps = demos.episode_of_step, demos.first_steps
     inner = idle.copy()
     for first, length in zip(*stretches(demos, idle), strict=True):
         episode, stop = episode_of_step[first], first + length
+        is_first = first == first_steps[episode]
         is_last = stop == first_steps[episode] + demos.lengths[episode]
-        if first == first_steps[episode]:
+        if is_first and not is_last:
             keep[first : max(stop - max_idle, first)] = inner[first:stop] = False
-        elif is_last and demos.endings[episode] is not Ending.TERMINATED:
+        elif is_last and not is_first and demos.endings[episode] is not Ending.TERMINATED:
             keep[first + max_idle : stop] = inner[first:stop] = False
         elif is_last:
             inner[stop - 1] = False
-    for first, length in zip(*stretches(demos, inner & frozen_steps(demos)), strict=True):
+    for first, length in zip(*stretches(demos, inner & is_frozen), strict=True):
         keep[first + max_idle : first + length] = False
     return keep
 

@@ -9,6 +9,7 @@ _DECIMALS = 4
 # Input.GetAxis ramps between its values, so a few steps may lie in between.
 _MIN_SHARE, _MIN_COVERAGE, _MAX_LOST_VARIANCE = 0.01, 0.7, 0.1
 _HELD_STEPS, _MIN_HOLDS = 6, 2
+_SETTLING_GAP, _MAX_SETTLING_SHARE = 0.01, 0.05
 _MIN_RESTING_SHARE = 0.1
 
 
@@ -25,6 +26,10 @@ def levels_of(values: Array) -> list[float] | None:
     commonest = np.argsort(counts)[-_MAX_LEVELS:]
     commonest = commonest[counts[commonest] >= _MIN_SHARE * len(values)]
     if counts[commonest].sum() < _MIN_COVERAGE * len(values):
+        return None
+    # A controller that settles comes ever closer to a value. A key's ramp has even steps.
+    gaps = np.abs(values[:, None] - distinct[commonest])
+    if ((gaps > 0) & (gaps < _SETTLING_GAP)).any(axis=1).mean() > _MAX_SETTLING_SHARE:
         return None
     levels = np.union1d(distinct[commonest], _held_values(values)).tolist()
     lost = np.square(values - np.take(levels, nearest_level(values, levels))).mean()

@@ -108,8 +108,9 @@ def read_steps(
     bounds, runtime = read_action_bounds(provenance, spec.action_spec), file.unity_runtime
     records = read_columns(file, layout, keep_sensors)
     del file  # So that its bytes, the columns and their copies are never all in memory.
+    notes = records.marks(), records.acted_by()
     demos = Demonstrations(
-        spec, behavior, (path,), *records.steps(), bounds, runtime, provenance, records.marks()
+        spec, behavior, (path,), *records.steps(), bounds, runtime, provenance, *notes
     )
     return demos, records.starts_step
 
@@ -145,6 +146,7 @@ def concatenate(parts: Sequence[Demonstrations]) -> Demonstrations:
         first.unity_runtime if all(p.unity_runtime == first.unity_runtime for p in parts) else None,
         shared_provenance([part.provenance for part in parts]),
         tuple(mark for part in parts for mark in part.marks),
+        np.concatenate([part.acted_by for part in parts]),
     )
 
 

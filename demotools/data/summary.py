@@ -7,7 +7,7 @@ import numpy as np
 
 from demotools.data.demonstrations import Demonstrations
 from demotools.data.loading import Recordings, load_recordings
-from demotools.episode import Ending, Mark
+from demotools.episode import ActedBy, Ending, Mark
 from demotools.format.demo_file import ActionLayout
 from demotools.spec import Array
 
@@ -43,7 +43,7 @@ def inspect(
 
 
 def summarize(demos: Demonstrations) -> dict[str, Any]:
-    spec = demos.spec.action_spec
+    spec, is_taught = demos.spec.action_spec, demos.acted_by != ActedBy.AGENT
     return {
         "files": [str(file) for file in demos.files],
         "behavior": demos.behavior,
@@ -51,6 +51,7 @@ def summarize(demos: Demonstrations) -> dict[str, Any]:
         "steps": demos.steps,
         "endings": {ending.value: demos.endings.count(ending) for ending in Ending},
         "marks": {mark.word: demos.marks.count(mark) for mark in (Mark.GOOD, Mark.BAD)},
+        "acted_by": {who.name.lower(): int((demos.acted_by == who).sum()) for who in ActedBy},
         **statistics(demos.returns, "_return"),
         **statistics(demos.lengths, "_length"),
         "observations": [
@@ -64,8 +65,10 @@ def summarize(demos: Demonstrations) -> dict[str, Any]:
         ],
         "continuous_size": spec.continuous_size,
         "discrete_branches": list(spec.discrete_branches),
-        "continuous_actions": [statistics(column) for column in demos.actions.continuous.T],
-        "discrete_actions": _histograms(demos),
+        "continuous_actions": [
+            statistics(column) for column in demos.actions.continuous[is_taught].T
+        ],
+        "discrete_actions": _histograms(demos, is_taught),
     }
 
 
@@ -80,9 +83,9 @@ def statistics(values: Array, suffix: str = "") -> dict[str, float | None]:
     return figures
 
 
-def _histograms(demos: Demonstrations) -> list[dict[str, Any]]:
-    spec, choices = demos.spec.action_spec, demos.actions.discrete
-    exists, allowed = spec.in_range(choices), spec.allowed(choices, demos.action_masks)
+def _histograms(demos: Demonstrations, steps: Array) -> list[dict[str, Any]]:
+    spec, choices = demos.spec.action_spec, demos.actions.discrete[steps]
+    exists, allowed = spec.in_range(choices), spec.allowed(choices, demos.action_masks[steps])
     return [
         {
             "counts": np.bincount(choices[exists[:, branch], branch], minlength=size).tolist(),

@@ -124,6 +124,8 @@ def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if any((marks := summary["marks"]).values()):
         yield "marks", f"{marks['good']:,} good, {marks['bad']:,} bad"
     yield "steps", f"{summary['steps']:,}"
+    if (acted_by := summary["acted_by"])["demonstrator"] < summary["steps"]:
+        yield "acted by", describe_actors(acted_by)
     if summary["steps"]:
         yield "return", spread(summary, "_return")
         yield "length", spread(summary, "_length")
@@ -135,7 +137,19 @@ def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield f"continuous {index}", spread(figures)
     for index, branch in enumerate(summary["discrete_actions"]):
         yield f"branch {index}", f"{len(branch['counts'])} choices"
-        yield from (("", line) for line in _histogram(branch, max(summary["steps"], 1)))
+        yield from (
+            ("", line) for line in _histogram(branch, max(summary["steps"] - acted_by["agent"], 1))
+        )
+
+
+def describe_actors(acted_by: dict[str, int]) -> str:
+    words = {
+        "demonstrator": "demonstrated",
+        "agent": "by the agent",
+        "correction": "corrections",
+        "label": "labels on the agent's play",
+    }
+    return ", ".join(f"{count:,} {words[who]}" for who, count in acted_by.items() if count)
 
 
 def spread(figures: dict[str, Any], suffix: str = "") -> str:

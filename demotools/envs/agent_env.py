@@ -85,6 +85,7 @@ class AgentEnv(ABC):
 
     behavior_specs: dict[str, BehaviorSpec]  # Those seen so far.
     frame_rate: float = 30
+    has_own_window = False  # A person watches that, and the environment sets the pace.
 
     @abstractmethod
     def reset(self, seed: int | None = None) -> Mapping[str, Steps]:

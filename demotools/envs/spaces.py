@@ -165,6 +165,14 @@ class ActionCodec:
         boxes = [part for part in self._parts if isinstance(part, _ContinuousPart)]
         return [pair for box in boxes for pair in np.stack([box.low, box.high], 1).tolist()]
 
+    @property
+    def rests(self) -> list[float]:
+        """Each continuous action at the environment's own 0: a throttle from 0 to 1 is shut."""
+        return [
+            float(np.clip(-(low + high) / (high - low), -1, 1)) if high > low else 0.0
+            for low, high in self.bounds
+        ]
+
     def encode(self, natives: Sequence[Any]) -> ActionBuffers:
         try:
             actions = self.encode_rows(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from demotools.episode import SensorColumn
+from demotools.episode import ActedBy, SensorColumn
 from demotools.format import limits
 from demotools.format.demo_file import DemoFile
 from demotools.format.file_bytes import FileBytes
@@ -38,6 +38,7 @@ class RecordColumns:
     max_step_reached: Array
     unfinished: Array
     marks: Array
+    acted_by: Array
     forbidden: Array | None  # None if no record has a mask.
 
 
@@ -60,6 +61,7 @@ def decode_columns(file: DemoFile, keep_sensors: bool = True) -> RecordColumns:
         max_step_reached=np.empty(count, bool),
         unfinished=np.empty(count, bool),
         marks=np.empty(count, np.int8),
+        acted_by=np.empty(count, np.uint8),
         forbidden=None,
     )
     for rows, records in _blocks(file):
@@ -121,6 +123,9 @@ def _decode_outcomes(info: Fields, columns: RecordColumns, rows: slice) -> None:
     columns.unfinished[rows] = info[_Info.UNFINISHED_FIELD_NUMBER].integers().last()
     zigzag = info[_Info.MARK_FIELD_NUMBER].integers().last()  # As a sint32 is on the wire.
     columns.marks[rows] = np.where(zigzag & 1, -1, zigzag != 0)
+    acted_by = info[_Info.ACTED_BY_FIELD_NUMBER].integers().last()
+    _require_all((acted_by >= 0) & (acted_by <= max(ActedBy)), "it names an unknown actor")
+    columns.acted_by[rows] = acted_by
 
 
 def _decode_masks(file: DemoFile, info: Fields, columns: RecordColumns, rows: slice) -> None:

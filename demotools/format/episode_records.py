@@ -41,6 +41,7 @@ def _pairs(builder: RecordBuilder, episode: Episode) -> Iterator[pb.AgentInfoAct
         action = episode.actions.continuous[step], episode.actions.discrete[step]
         group_reward = float(episode.group_rewards[step])
         pair = builder.after(*action, reward, next(rows, ()), mask, group_reward)
+        pair.agent_info.acted_by = int(episode.acted_by[step])
         if is_last:
             mark_ending(pair, episode.ending)
             pair.agent_info.mark = episode.mark

@@ -84,6 +84,9 @@ class MatchedRecords:
     def marks(self) -> tuple[Mark, ...]:
         return tuple(map(Mark, self.columns.marks[self.ends_step & ~self.starts_step].tolist()))
 
+    def acted_by(self) -> Array:
+        return self.columns.acted_by[self.ends_step]
+
 
 def read_columns(file: DemoFile, layout: ActionLayout | None, keep_sensors: bool) -> MatchedRecords:
     with blaming(file.path):

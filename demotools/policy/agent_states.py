@@ -13,6 +13,11 @@ class AgentStates:
         self._initial = np.zeros(size, np.float32)
         self._by_agent: dict[int, Array] = {}
 
+    @property
+    def agents(self) -> Array:
+        """Those that have a state."""
+        return np.array(list(self._by_agent), np.int64)
+
     def get(self, agents: Array) -> Array:
         if not self.size:
             return np.empty((len(agents), 0), np.float32)

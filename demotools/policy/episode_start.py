@@ -14,7 +14,6 @@ from torch import Tensor
 from demotools.policy.onnx.graph import FLOAT, OnnxGraph
 from demotools.spec import BehaviorSpec
 
-BLANK_FLAG = "after_blank_step"
 _OFFSET = 4.0  # A hidden unit lies in (-1, 1).
 
 

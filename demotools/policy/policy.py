@@ -17,7 +17,7 @@ from demotools.errors import DemotoolsError
 from demotools.policy.backbone import Backbone
 from demotools.policy.cameras import FrozenCameras
 from demotools.policy.config import DEFAULT_ENCODER, PolicyConfig
-from demotools.policy.episode_start import BLANK_FLAG, guarded_state, guarded_state_to_onnx
+from demotools.policy.episode_start import guarded_state, guarded_state_to_onnx
 from demotools.policy.heads.base import Action, ActionDistribution, ActionHead, DistributionHead
 from demotools.policy.heads.gaussian import GaussianHead
 from demotools.policy.heads.squashing import Tanh
@@ -26,7 +26,7 @@ from demotools.policy.normalizer import EncoderInputs, Normalizer, Value
 from demotools.policy.onnx.graph import OnnxGraph
 from demotools.policy.recurrent import RecurrentState
 from demotools.policy.registry import look_up, with_defaults
-from demotools.policy.state import HISTORY, LSTM, StateLayout
+from demotools.policy.state import BLANK_FLAG, HISTORY, LSTM, StateLayout
 from demotools.spec import ActionBounds, BehaviorSpec, ObservationSpec, Runtime
 
 

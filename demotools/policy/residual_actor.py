@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from demotools.policy.categorical import Branches, MultiCategorical
 from demotools.policy.config import ResidualConfig
-from demotools.policy.heads.base import Action
+from demotools.policy.heads.base import Action, ActionTargets
 from demotools.policy.heads.gaussian import HybridDistribution
 from demotools.policy.heads.squashing import Tanh
 from demotools.policy.layers import linear
@@ -44,7 +44,7 @@ class ResidualActor(nn.Module):
     def __init__(self, config: ResidualConfig, spec: ActionSpec, context_size: int) -> None:
         super().__init__()
         self.config, self.spec, self.branches = config, spec, Branches(spec)
-        self._context_size, size = context_size, spec.continuous_size
+        self.context_size, size = context_size, spec.continuous_size
         self.input_size = context_size + size + spec.mask_size
         sizes = [self.input_size, *[config.hidden_units] * config.num_layers]
         self.network = nn.Sequential()
@@ -69,8 +69,8 @@ class ResidualActor(nn.Module):
 
     def base_action(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Its continuous and its one-hot part."""
-        first_choice = self._context_size + self.spec.continuous_size
-        return inputs[:, self._context_size : first_choice], inputs[:, first_choice:]
+        first_choice = self.context_size + self.spec.continuous_size
+        return inputs[:, self.context_size : first_choice], inputs[:, first_choice:]
 
     def forward(self, inputs: Tensor, masks: Tensor) -> HybridDistribution:
         return self._distribution(inputs, masks, self.output(self.network(inputs)))
@@ -90,6 +90,22 @@ class ResidualActor(nn.Module):
     def correction(self, raw: Tensor) -> Tensor:
         """In `unit`."""
         return self.config.limit * raw.tanh()
+
+    def loss(self, inputs: Tensor, targets: ActionTargets) -> Tensor:
+        """The cloning loss of each row, as a head has it."""
+        distribution: HybridDistribution = self(inputs, targets.masks)
+        action = self.base_action(inputs)[0] + self.unit * self.correction(distribution.mean)
+        # An action past its bound is clipped, so it matches a target at that bound.
+        action = torch.where(targets.continuous.abs() < 1, action, action.clamp(-1, 1))
+        errors = nn.functional.huber_loss(
+            action / self.unit, targets.continuous / self.unit, reduction="none"
+        )
+        total = errors.sum(dim=1) + distribution.choices.cross_entropy(targets.discrete).sum(dim=1)
+        return total / (self.spec.continuous_size + self.spec.discrete_size)
+
+    def own_targets(self, inputs: Tensor, masks: Tensor) -> ActionTargets:
+        action = self(inputs, masks).mode()
+        return ActionTargets(action.continuous, action.discrete, masks)
 
     def sample(
         self, inputs: Tensor, masks: Tensor, state: Mapping[str, Tensor], deterministic: bool
@@ -126,7 +142,7 @@ class ResidualActor(nn.Module):
         deterministic: bool,
     ) -> tuple[Action[str], Mapping[str, str]]:
         op, size, (weight, bias) = graph.op, self.spec.continuous_size, self.output.parameters()
-        first_choice = self._context_size + size
+        first_choice = self.context_size + size
         hidden, continuous, discrete, raw = graph.layer(self.network, inputs), "", "", ""
         changed: dict[str, str] = {}
         if size:
@@ -137,7 +153,7 @@ class ResidualActor(nn.Module):
                 changed = self._held_to_onnx(graph, raw, state)
                 raw = changed[_HELD]
             offset = op("Mul", op("Tanh", raw), self.config.limit * self.unit)
-            base = graph.columns(inputs, slice(self._context_size, first_choice))
+            base = graph.columns(inputs, slice(self.context_size, first_choice))
             continuous = graph.clip(op("Add", base, offset), -1, 1)
         if self.spec.mask_size:
             one_hot = graph.columns(inputs, slice(first_choice, self.input_size))

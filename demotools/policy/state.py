@@ -8,7 +8,8 @@ from torch import Tensor
 
 from demotools.policy.onnx.graph import OnnxGraph
 
-LSTM, HISTORY = "lstm", "history"
+LSTM, HISTORY, BLANK_FLAG = "lstm", "history", "after_blank_step"
+PAST_SLICES = (LSTM, HISTORY, BLANK_FLAG)  # They hold what was seen. The others hold plans.
 
 
 class StateLayout:

@@ -43,7 +43,8 @@ class ActorCritic(OnlineTrainer):
         self._with_residual_inputs = residual_input_filler(self.policy)
         self._reward_check = None
         if (replayed := context.settings.demo_replay) and self.signals.has_task_reward:
-            self._reward_check = RewardCheck(context.demos(replayed.demo_path))
+            played = context.demos(replayed.demo_path).as_played()
+            self._reward_check = RewardCheck(played) if played else None
 
     @property
     def critic_backbone(self) -> Backbone | None:

@@ -16,8 +16,7 @@ from demotools.spec import Array
 
 def demo_transitions(demos: DemoDataset, policy: Policy) -> Iterator[Transitions]:
     """In blocks, with all episodes side by side. For a residual actor, they have its inputs."""
-    firsts, lasts = demos.segment_ends
-    order = demos.steps[np.argsort(demos.steps - firsts[demos.steps], kind="stable")]
+    (firsts, lasts), order = demos.segment_ends, demos.steps[_by_age(demos)]
     with_residual_inputs = residual_input_filler(policy)
     for steps in np.split(order, range(demos.steps_at_once, len(order), demos.steps_at_once)):
         block = demos.transitions(steps, with_next=True)
@@ -29,6 +28,10 @@ def demo_transitions(demos: DemoDataset, policy: Policy) -> Iterator[Transitions
         # The game did nothing on a choice that was not allowed, which is what choice 0 means.
         block.discrete[block.discrete == NO_LABEL] = 0
         yield with_residual_inputs(block)
+
+
+def _by_age(demos: DemoDataset) -> Array:
+    return np.argsort(demos.steps - demos.segment_ends[0][demos.steps], kind="stable")
 
 
 def shaped_like(steps: Transitions, policy_steps: Transitions) -> Transitions:
@@ -48,9 +51,10 @@ def shaped_like(steps: Transitions, policy_steps: Transitions) -> Transitions:
 
 
 def residual_inputs_of(demos: DemoDataset, policy: Policy) -> tuple[torch.Tensor, torch.Tensor]:
-    """What the residual actor would see at each demonstrated step, and the masks there."""
+    """What the residual actor would see at each of `demos.steps`, and the masks there."""
     pairs = [(each.residual_inputs, each.action_masks) for each in demo_transitions(demos, policy)]
-    inputs, masks = (torch.from_numpy(np.concatenate(each)) for each in zip(*pairs, strict=True))
+    columns, order = map(np.concatenate, zip(*pairs, strict=True)), _by_age(demos).argsort()
+    inputs, masks = (torch.from_numpy(each[order]) for each in columns)
     return inputs.to(policy.device), masks.to(policy.device)
 
 

@@ -12,15 +12,16 @@ import numpy as np
 import torch
 
 from demotools.data.assessment.goals import Goals, find_goals
+from demotools.data.corrections import taught_actions
 from demotools.data.demonstrations import Demonstrations
-from demotools.episode import Ending, Mark, SensorColumn, blocks
+from demotools.episode import ActedBy, Ending, Mark, SensorColumn, blocks
 from demotools.errors import DemotoolsError, Stopped
 from demotools.interrupts import stop_event
 from demotools.policy.cameras import FrozenCameras, encode_frames
 from demotools.policy.categorical import NO_LABEL
 from demotools.progress import progress_bar
 from demotools.rl.batch import Batch, Transitions, to_batch
-from demotools.spec import Array, SensorKind
+from demotools.spec import ActionBuffers, Array, SensorKind
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ _MAX_DECODED_BYTES = 2**29  # Beyond this, frames stay PNG and each batch decode
 _MIXED_SKILL = 0.05  # The returns' standard deviation, as a share of their size.
 # What a bad take counts for in cloning, if a person marked it, and if that was inferred.
 _MARKED_BAD_WEIGHT, _INFERRED_BAD_WEIGHT = 0.01, 0.1
+_CORRECTION_WEIGHTS = (1.5, 10.0)  # The least and the most, beside the best demonstrated episode.
 
 
 def return_weights(returns: Array, strength: float) -> Array:
@@ -56,6 +58,7 @@ def _features(encoder: torch.nn.Module, frames: SensorColumn) -> Array:
 class DemoDataset:
     """Leaves out or clips what training cannot use, and says how much.
 
+    `steps` are those with an action to imitate, which leaves out most steps that an agent played.
     A discrete action that its branch lacks or its mask forbids becomes `NO_LABEL`.
     """
 
@@ -75,17 +78,16 @@ class DemoDataset:
                 axes = tuple(range(1, len(column.shape)))
                 row_is_finite = np.hstack([np.isfinite(each).all(axes) for each in blocks(column)])
                 is_finite &= row_is_finite[self._rows] & row_is_finite[self._rows + 1]
-        self.steps = np.flatnonzero(is_finite)
+        self._finite_steps, (taught, is_taught) = np.flatnonzero(is_finite), taught_actions(demos)
+        self._label_steps(
+            taught, is_finite & is_taught & np.isfinite(taught.continuous).all(axis=1)
+        )
         if not len(self.steps):
             cause = "only steps with NaN or infinite values" if demos.steps else "no steps"
+            cause = "only steps that an agent played" if is_finite.any() else cause
             raise DemotoolsError(f"{label} has {cause}. Record at least one whole step.")
 
-        spec = demos.spec.action_spec
-        is_allowed = spec.allowed(demos.actions.discrete, demos.action_masks)
-        self.discrete = np.where(is_allowed, demos.actions.discrete, NO_LABEL).astype(np.int64)
-        self.discrete[:, np.array(spec.discrete_branches) == 1] = 0  # No choice to get wrong.
-        self.continuous = demos.actions.continuous.clip(-1, 1)
-
+        is_allowed = demos.spec.action_spec.allowed(demos.actions.discrete, demos.action_masks)
         for affected, what in [
             (~is_finite, "have NaN or infinite values, and are left out"),
             (
@@ -99,6 +101,27 @@ class DemoDataset:
         ]:
             if affected.any():
                 logger.warning(f"{label}: {affected.sum():,} of {demos.steps:,} steps {what}.")
+
+    def _label_steps(self, actions: ActionBuffers, is_used: Array) -> None:
+        spec, self.steps = self.demos.spec.action_spec, np.flatnonzero(is_used)
+        is_allowed = spec.allowed(actions.discrete, self.demos.action_masks)
+        self.discrete = np.where(is_allowed, actions.discrete, NO_LABEL).astype(np.int64)
+        self.discrete[:, np.array(spec.discrete_branches) == 1] = 0  # No choice to get wrong.
+        self.continuous = actions.continuous.clip(-1, 1)
+
+    def as_stored(self, is_used: Array | bool = True) -> "DemoDataset":
+        """With the stored action at each of the flagged steps, whoever chose it."""
+        view, is_finite = copy(self), np.zeros(self.demos.steps, bool)
+        is_finite[self._finite_steps] = True
+        view._label_steps(self.demos.actions, is_finite & is_used)
+        view._encoded = {}
+        vars(view).pop("segment_ends", None)
+        return view
+
+    def as_played(self) -> "DemoDataset | None":
+        """The steps that are true transitions, if there are any: a label's action had no effect."""
+        played = self.as_stored(self.demos.acted_by != ActedBy.LABEL)
+        return played if len(played.steps) else None
 
     def encoded(self, cameras: FrozenCameras) -> "DemoDataset":
         """The same steps, with each frozen camera's features in place of its frames. Cached."""
@@ -146,11 +169,19 @@ class DemoDataset:
     @cached_property
     def segment_ends(self) -> tuple[Array, Array]:
         """Per usable step, the first and last step of its unbroken part of an episode."""
-        breaks = np.flatnonzero(np.diff(self._rows[self.steps]) != 1) + 1
-        starts, stops = np.append(0, breaks), np.append(breaks, len(self.steps))
+        return self._ends_of(self.steps)
+
+    @cached_property
+    def history_firsts(self) -> Array:
+        """Per step, where its history begins. That reaches back into what an agent played."""
+        return self._ends_of(self._finite_steps)[0]
+
+    def _ends_of(self, steps: Array) -> tuple[Array, Array]:
+        breaks = np.flatnonzero(np.diff(self._rows[steps]) != 1) + 1
+        starts, stops = np.append(0, breaks), np.append(breaks, len(steps))
         firsts, lasts = np.zeros((2, self.demos.steps), np.int64)
-        firsts[self.steps] = np.repeat(self.steps[starts], stops - starts)
-        lasts[self.steps] = np.repeat(self.steps[stops - 1], stops - starts)
+        firsts[steps] = np.repeat(steps[starts], stops - starts)
+        lasts[steps] = np.repeat(steps[stops - 1], stops - starts)
         return firsts, lasts
 
     def sensors(self, steps: Array) -> list[Array]:
@@ -180,12 +211,25 @@ class DemoDataset:
 
     def episode_weights(self, return_weight: float, infers_marks: bool = False) -> Array:
         """How much each episode counts when a policy or GAIL imitates them."""
-        weights = return_weights(self.demos.returns, return_weight)
-        if any(self.demos.marks):
-            weights[np.array(self.demos.marks) == Mark.BAD] *= _MARKED_BAD_WEIGHT
-        elif infers_marks and self.goals.source == "endings":
+        demos, is_assisted = self.demos, self.demos.is_assisted
+        # Part of a take, or a take that an agent shared, has no return to be ranked by.
+        weights = np.full(len(demos), math.exp(return_weight / 2))
+        is_ranked = demos.is_whole & ~is_assisted
+        weights[is_ranked] = return_weights(demos.returns[is_ranked], return_weight)
+        if infers_marks and not any(demos.marks) and self.goals.source == "endings":
             weights[self.goals.marks == Mark.BAD] *= _INFERRED_BAD_WEIGHT
+        if is_assisted.any() and not is_assisted.all():
+            weights[is_assisted] = self._correction_weight(weights, is_assisted)
+        weights[np.array(demos.marks) == Mark.BAD] *= _MARKED_BAD_WEIGHT
         return weights
+
+    def _correction_weight(self, weights: Array, is_assisted: Array) -> float:
+        """Together, corrections count as much as all else, within limits on each step's weight."""
+        counts = np.bincount(self.episode_of_step[self.steps], minlength=len(weights))
+        balance = (weights * counts)[~is_assisted].sum() / max(counts[is_assisted].sum(), 1)
+        return float(
+            np.clip(balance, *(weights[~is_assisted].max() * np.array(_CORRECTION_WEIGHTS)))
+        )
 
     @property
     def has_rewards(self) -> bool:
@@ -193,7 +237,7 @@ class DemoDataset:
 
     @property
     def has_mixed_returns(self) -> bool:
-        returns = self.demos.returns[np.isfinite(self.demos.returns)]
+        returns = self.demos.returns[np.isfinite(self.demos.returns) & ~self.demos.is_assisted]
         return bool(len(returns) > 1 and returns.std() > _MIXED_SKILL * np.abs(returns).mean())
 
     @property

@@ -68,7 +68,9 @@ class ResidualTD3(ActorCritic):
     def _demo_buffer(self) -> NStepBuffer | None:
         if not ((replayed := self.context.settings.demo_replay) and replayed.fraction):
             return None
-        demos, limit = self.context.demos(replayed.demo_path), self.actor.config.limit
+        if not (demos := self.context.demos(replayed.demo_path).as_played()):
+            return None
+        limit = self.actor.config.limit
         buffer = NStepBuffer(len(demos.steps), 1, self.signals, self.device)
         for block in demo_transitions(demos, self.policy):
             base, _ = self.actor.base_action(torch.from_numpy(block.residual_inputs))

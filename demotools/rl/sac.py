@@ -53,8 +53,10 @@ class SAC(ActorCritic):
         )
         self._critic_average = MovingAverage(self.target_critic, self.critic)
         self.replay = ReplayBuffer(self.settings.buffer_size, self.sequence_length)
-        self._demos = context.demos(replayed.demo_path) if replayed else None
-        self._demo_rows = int(self.settings.batch_size * replayed.fraction) if replayed else 0
+        self._demos = context.demos(replayed.demo_path).as_played() if replayed else None
+        self._demo_rows = (
+            int(self.settings.batch_size * replayed.fraction) if replayed and self._demos else 0
+        )
         self.demo_replay = ReplayBuffer(
             len(self._demos.steps) if self._demos else 0, self.sequence_length
         )

@@ -62,13 +62,26 @@ def random_actor(spec: ActionSpec, seed: int | None, stream: int = 0) -> Actor:
     )
 
 
+def idle_actor(codec: ActionCodec) -> Actor:
+    """Rests at the environment's own 0, and makes each branch's first allowed choice."""
+
+    def act(decisions: DecisionSteps) -> ActionBuffers:
+        actions = codec.spec.empty_action(len(decisions))
+        actions.continuous[:] = codec.rests
+        for branch, columns in enumerate(codec.spec.branch_slices):
+            actions.discrete[:, branch] = decisions.action_masks[:, columns].argmax(axis=1)
+        return actions
+
+    return FunctionActor(act)
+
+
 def script_actor(script: Script, codec: ActionCodec) -> Actor:
     return FunctionActor(
-        lambda decisions: codec.encode([*map(script, _native_observations(decisions))])
+        lambda decisions: codec.encode([*map(script, native_observations(decisions))])
     )
 
 
-def _native_observations(decisions: DecisionSteps) -> Sequence[Any]:
+def native_observations(decisions: DecisionSteps) -> Sequence[Any]:
     """Unity has no form of its own, so there it is a lone sensor's array, or a tuple of them."""
     if decisions.native_observations or len(decisions.observations) == 1:
         return decisions.native_observations or list(decisions.observations[0])

@@ -19,7 +19,7 @@ from demotools.interrupts import stop_requests
 from demotools.progress import progress_bar
 from demotools.rollout.episode_runner import EpisodeRunner
 from demotools.rollout.episodes import EpisodeResults
-from demotools.rollout.human.play import record_person
+from demotools.rollout.human.play import for_a_person, record_person
 from demotools.rollout.policy_map import HUMAN, PolicySource, policy_files
 from demotools.rollout.recording.output import Output
 from demotools.rollout.shards import record_shards
@@ -79,17 +79,12 @@ def record(
         force or append,
     )
     count = 10 if episodes is None else episodes
-    runner = EpisodeRunner(
-        _env_factory(env, agents, count, env_kwargs, unity),
-        policy,
-        behavior,
-        stochastic,
-        max_episode_steps,
-    )
+    factory = _env_factory(env, agents, count, env_kwargs)
+    factory = (for_a_person(factory) if policy == HUMAN else factory).with_flags(unity)
+    runner = EpisodeRunner(factory, policy, behavior, stochastic, max_episode_steps)
     if num_envs != 1 or ray:
         results = record_shards(runner, count, seed, output, num_envs, ray)
     elif policy == HUMAN:
-        runner = replace(runner, factory=replace(runner.factory, rendered=True))
         keys = None if bindings is None else Path(bindings)
         results = record_person(runner, episodes or math.inf, seed, output, keys)
         count = episodes or 0
@@ -133,7 +128,10 @@ def evaluate(
     Returns:
         The mean, std, min and max of the returns and of the lengths.
     """
-    seed, factory = chosen_seed(seed), _env_factory(env, agents, episodes, env_kwargs, unity)
+    seed, factory = (
+        chosen_seed(seed),
+        _env_factory(env, agents, episodes, env_kwargs).with_flags(unity),
+    )
     runner = EpisodeRunner(
         replace(factory, rendered=video is not None), model, behavior, stochastic, max_episode_steps
     )
@@ -156,9 +154,8 @@ def _env_factory(
     agents: int,
     episodes: int,
     kwargs: Mapping[str, Any] | None,
-    unity: Mapping[str, Any] | None,
 ) -> EnvFactory:
-    return EnvFactory.of(env, min(agents, max(episodes, 1)), kwargs).with_flags(unity)
+    return EnvFactory.of(env, min(agents, max(episodes, 1)), kwargs)
 
 
 def _summary(results: EpisodeResults, label: str, episodes: int, seed: int) -> dict[str, Any]:
@@ -177,6 +174,7 @@ def _summary(results: EpisodeResults, label: str, episodes: int, seed: int) -> d
         "steps": sum(lengths),
         **statistics(np.array(returns), "_return"),
         **statistics(np.array(lengths), "_length"),
+        "returns": returns,
         "seed": seed,
         "interrupted": len(returns) < episodes,
     }

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 from demotools.envs.agent_env import (
@@ -12,7 +12,7 @@ from demotools.envs.agent_env import (
     StepsByBehavior,
     TerminalSteps,
 )
-from demotools.episode import Ending
+from demotools.episode import ActedBy, Ending
 from demotools.errors import DemotoolsError
 from demotools.rollout.loop import Controller, EnvironmentLoop, StepCallback
 from demotools.rollout.recording.recorder import StepSink
@@ -30,6 +30,7 @@ class _CountedEpisode:
     length: int = 0
     seen_at: int = 0  # The environment's step at which its agent last decided.
     action: tuple[Array, ...] = ()  # That awaits its outcome.
+    acted_by: ActedBy = ActedBy.DEMONSTRATOR
 
 
 class EpisodeLog(StepCallback):
@@ -46,9 +47,14 @@ class EpisodeLog(StepCallback):
         recorder: StepSink | None,
         env: AgentEnv | None = None,
         max_steps: float = math.inf,
+        follows: Callable[[AgentKey], bool] = lambda _: True,
     ) -> None:
-        """With `env`, the actions that it really played are recorded, in place of those given."""
-        self._env = env
+        """With `env`, the actions that it really played are recorded, in place of those given.
+
+        Only agents that it `follows` begin an episode.
+        """
+        self._env, self._follows = env, follows
+        self.acted_by = ActedBy.DEMONSTRATOR  # Of the next actions.
         self._answered: tuple[StepsByBehavior, ActionsByBehavior] = {}, {}
         self._name, self._to_begin, self._recorder = name, episodes, recorder
         self._open: dict[AgentKey, _CountedEpisode] = {}
@@ -91,6 +97,7 @@ class EpisodeLog(StepCallback):
             for row, agent_id in enumerate(steps[behavior].decisions.agent_ids.tolist()):
                 if episode := self._open.get((behavior, agent_id)):
                     episode.action = taken.continuous[row], taken.discrete[row]
+                    episode.acted_by = self.acted_by
 
     def on_step(self, steps: StepsByBehavior) -> None:
         self._note_played_actions()
@@ -106,6 +113,7 @@ class EpisodeLog(StepCallback):
                     self._to_begin
                     and split_team(behavior)[0] == self._name
                     and agent not in self._stuck
+                    and self._follows(agent)
                 ):
                     self._to_begin -= 1
                     self._open[agent] = _CountedEpisode(seen_at=self._env_steps)
@@ -129,14 +137,18 @@ class EpisodeLog(StepCallback):
 
     def on_reset(self, steps: StepsByBehavior) -> None:
         """Discard the open episodes. Those that `steps` begins take their places."""
+        self.abandon()
+        self._stuck.clear()
+        self.on_step(steps)
+
+    def abandon(self) -> None:
+        """Discard the open episodes."""
         for agent, episode in self._open.items():
             self._to_begin += 1
             self.steps -= episode.length
             if self._recorder:
                 self._recorder.discard(agent)
         self._open.clear()
-        self._stuck.clear()
-        self.on_step(steps)
 
     def cut(self) -> None:
         """Keep the open episodes as unfinished ones."""
@@ -167,8 +179,8 @@ class EpisodeLog(StepCallback):
         self.steps += 1
         if self._recorder:
             continuous, discrete = episode.action
-            sensors = _sensors(source, row)
-            self._recorder.add(agent, continuous, discrete, reward, sensors, mask, group_reward)
+            outcome = reward, _sensors(source, row), mask, group_reward
+            self._recorder.add(agent, continuous, discrete, *outcome, episode.acted_by)
 
 
 def _sensors(source: AgentSteps, row: int) -> list[Array]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from demotools.episode import Ending
+from demotools.episode import ActedBy, Ending
 from demotools.policy.cameras import FrozenCameras
 from demotools.rl.batch import Transitions
 from demotools.rl.interfaces import GoalSignal
@@ -88,6 +88,7 @@ class PlayedArrivals:
         observations: Sequence[Array],
         mask: Array | None,
         group_reward: float = 0.0,
+        acted_by: ActedBy = ActedBy.DEMONSTRATOR,
     ) -> None:
         if len(self._seen[agent]) > _STEPS_AT_ONCE:
             self._judge(agent, None)

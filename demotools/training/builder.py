@@ -66,6 +66,10 @@ def starting_context(
                 warn_of_unseen_sensors(start.policy.spec, spec)
     if start and kind.takes_residual_actor:
         policy = for_fine_tuning(policy, settings, kind)
+    if kind.needs_trained_policy and not (start or kind.takes_residual_actor):
+        raise DemotoolsError(
+            f"{settings.trainer_type} needs a trained policy. Name one with --initialize-from."
+        )
     if not kind.can_train(policy):
         raise DemotoolsError(_why_not_trainable(policy, settings, kind))
     policy.action_bounds = bounds or policy.action_bounds

@@ -123,6 +123,10 @@ def test_a_late_keyboard_player_gets_keys_earlier_labels_and_no_sight_of_the_las
         ([0] * 900 + [1] * 900 + [*np.linspace(0, 1, 200)], [0, 1]),  # Input.GetAxis ramps.
         ([0] * 900 + [*np.linspace(-1, 1, 100)], None),  # A mouse that mostly rests.
         (np.linspace(-1, 1, 100), None),
+        # A controller that saturates, and then settles at 0, or at another value, or rings.
+        (np.r_[[1] * 60, [-1] * 60, 0.5 * 0.9 ** np.arange(300)], None),
+        (np.r_[[-1] * 90, 0.3 + 0.5 * 0.9 ** np.arange(300)], None),
+        (np.r_[[1] * 90, 0.2 * (-0.9) ** np.arange(300)], None),
         # A jaw that is opened in steps, and left at a different width each time.
         (
             np.repeat([-1, -0.8, *np.linspace(0, 0.9, 10)] * 2, ([400, 300] + [8] * 10) * 2),

@@ -1,6 +1,7 @@
 """A person at the keyboard: real key events under Xvfb, and posted ones for a gamepad."""
 
 import itertools
+import json
 import os
 import shutil
 import subprocess
@@ -9,12 +10,14 @@ from contextlib import closing
 from pathlib import Path
 from threading import Timer
 
+import gymnasium as gym
 import numpy as np
 import pygame
 import pytest
+import standin
 from gymnasium import spaces
 from PIL import ImageGrab
-from support import run_cli
+from support import free_port, run_cli
 
 import demotools
 from demotools import ActionSpec, DemotoolsError
@@ -107,18 +110,131 @@ def test_the_mouse_steers(display):
 
 
 @needs_x
-def test_in_dagger_only_the_steps_taken_over_become_labels(display):
+def test_in_dagger_the_agent_plays_until_a_key_is_pressed(display):
     demotools.record("Salvage-v0", "e.demo", "expert", 2, seed=0)
-    keys = ["key Down", "keydown Shift_L keydown Up", "key Left", "keyup Shift_L", "key Shift_L"]
-    game = game_with(["sleep 0", *keys, "keyup Up key Escape"])
-    run = demotools.dagger(game, "human", 100, "r", demo="e.demo", seed=0, updates=50)
-    labels = demotools.load("results/r")
-    assert [each.actions.continuous.tolist() for each in labels.episodes] == [
-        [[0, 1], [-1, 1]],
-        [[0, 1]],
+    demotools.clone("e.demo", "c", seed=0, updates=50)
+    keys = {
+        "sleep 0": None,
+        "key Down": [0, -1],  # A tap.
+        "sleep 0.01": None,
+        "keydown Up": [0, 1],
+        "key Left": [-1, 1],
+        "keyup Up keydown Shift_L": [0, 0],  # Held, it says to do nothing.
+        "sleep 0.02": [0, 0],
+        "keyup Shift_L": None,
+    }
+    game = game_with([*keys, "key Escape"])
+    run = demotools.dagger(game, "human", 100, "r", initialize_from="c", seed=0, updates=50)
+    (episode,) = demotools.load("results/r").episodes
+    is_mine = episode.acted_by == demotools.ActedBy.CORRECTION
+    assert is_mine.tolist() == [each is not None for each in keys.values()]
+    assert episode.actions.continuous[is_mine].tolist() == list(filter(None, keys.values()))
+    played = [action[0] for _, action in game.steps]
+    np.testing.assert_array_equal(episode.actions.continuous, played)
+    assert run["labels"] == 5 and run["teacher_share"][0]["share"] == 5 / 8
+
+
+def pressing(monkeypatch, keys, seen=None):
+    """From the frame of each number in `keys` on, that key is held, or none."""
+    present, frames, held = Console.present, itertools.count(), []
+
+    def with_keys(console, picture, status, wait):
+        if (frame := next(frames)) in keys:
+            while held:
+                pygame.event.post(pygame.event.Event(pygame.KEYUP, key=held.pop()))
+            if keys[frame]:
+                held.append(pygame.key.key_code(keys[frame]))
+                pygame.event.post(pygame.event.Event(pygame.KEYDOWN, key=held[0]))
+        if seen is not None:
+            seen.append(status | {"banner": console.banner})
+        return present(console, picture, status)
+
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    monkeypatch.setattr(Console, "present", with_keys)
+
+
+@pytest.mark.long
+def test_the_student_learns_while_the_game_goes_on(monkeypatch):
+    demotools.record("Goal1DContinuous-v0", "e.demo", "expert", 9, seed=0)
+    demotools.clone("e.demo", "c", seed=0, updates=90)
+    Path("k.yaml").write_text("fps: 50")
+    seen, keys = [], {2: "left", 30: None}
+
+    def quit_once_learned(observation):
+        states = [each["learning"] for each in seen]
+        if "now" in states and states[-1] == "-":
+            keys.setdefault(len(seen) + 40, "escape")
+        return observation
+
+    def make():
+        return gym.wrappers.TransformObservation(
+            gym.make("Goal1DContinuous-v0", render_mode="rgb_array"), quit_once_learned, None
+        )
+
+    pressing(monkeypatch, keys, seen)
+    demotools.dagger(make(), "human", 99, "r", initialize_from="c", bindings="k.yaml", updates=300)
+    learning = [index for index, each in enumerate(seen) if each["learning"] == "now"]
+    assert len(learning) > 20  # Frames that were shown meanwhile.
+    assert [seen[each]["banner"] for each in (1, 10, 35)] == [
+        "The agent plays",
+        "You play",
+        "The agent plays",
     ]
-    assert (run["labels"], len(game.steps)) == (3, 5)
-    assert game.steps[0][1][0].tolist() != [0, -1]  # The student played, whatever was pressed.
+    assert seen[30]["you acted on"] == "93% of the last 30"
+    labels = demotools.load("results/r")
+    goes_right = labels.observations[0][labels.observation_rows, 1] > 0
+    pushes = labels.actions.continuous[:, 0]
+    before, after = (pushes[part][goes_right[part]] for part in (learning, slice(-38, None)))
+    assert before.mean() > 0.5 > 0 > after.mean()
+
+
+def test_a_person_plays_one_agent_of_a_unity_scene_in_real_time(monkeypatch):
+    seen = []
+    pressing(monkeypatch, {0: "right", 9: "tab", 10: "left", 17: "escape"}, seen)
+    player = standin.build("Game.x86_64", "--agents", 3, "--reports", "reports")
+    demotools.record(player, "me.demo", "human", unity={"base_port": free_port()}, seed=0)
+    demos = demotools.load("me.demo")
+    pushes = [set(each.actions.continuous[:, 0]) for each in demos]
+    assert pushes[0] == {1} and pushes[-1] == {-1} and all(len(each) == 1 for each in pushes)
+    assert {each["agent"] for each in seen[:10]} == {"1 of 3"} and seen[-1]["agent"] == "2 of 3"
+    for episode in demos:
+        moves = np.diff(episode.observations[0][:, 0])[:-1]
+        np.testing.assert_allclose(moves, episode.actions.continuous[:-1, 0] / 4, atol=1e-6)
+    (report,) = (json.loads(each.read_text()) for each in Path("reports").glob("*.json"))
+    assert [report["engine"][key] for key in "0234"] == [[1280, 720], [1.0], [60], [0]]
+
+
+def test_a_person_corrects_an_agent_in_unity(monkeypatch):
+    player = standin.build("Game.x86_64", "--agents", 4, "--crowd")
+    unity = {"base_port": free_port()}
+    demotools.record(player, "e.demo", "random", 4, unity=unity, behavior="Goal", seed=0)
+    demotools.clone("e.demo", "c", seed=0, updates=10)
+    pressing(monkeypatch, {3: "left", 40: None})
+    options = {"unity": unity, "behavior": "Goal", "seed": 0, "updates": 10}
+    assert (
+        demotools.dagger(player, "human", 25, "r", initialize_from="c", **options)["labels"] == 25
+    )
+    labels = demotools.load("results/r")
+    is_mine = labels.acted_by == demotools.ActedBy.CORRECTION
+    assert is_mine.tolist() == [False] * 3 + [True] * 25
+    assert set(labels.actions.continuous[is_mine, 0]) == {-1}
+    assert labels.provenance["reaction_steps"] == 3
+
+
+def test_a_person_needs_unitys_window():
+    player = standin.build("Game.x86_64")
+    with pytest.raises(DemotoolsError, match="--no-graphics"):
+        demotools.record(player, "me.demo", "human", unity={"no_graphics": True})
+
+
+def test_a_stick_takes_over_but_a_resting_mouse_does_not(console):
+    assert not console.is_taking_over
+    played(console, (pygame.MOUSEMOTION, {"pos": (5, 5)}))
+    assert not console.is_taking_over
+    played(console, (pygame.JOYAXISMOTION, {"axis": 0, "value": 0.5}))
+    assert console.is_taking_over
+    played(console, (pygame.JOYAXISMOTION, {"axis": 0, "value": 0.05}))
+    assert not console.is_taking_over
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there can a display be missing")
@@ -216,14 +332,14 @@ def test_a_key_marks_the_take_in_play_or_the_one_that_has_just_ended(monkeypatch
     # Each take has two steps. A mark takes one more call, for the same frame.
     keys = {0: "=", 2: "-", 6: "=", 7: "-", 8: "=", 11: "escape"}
 
-    def pressing(console, picture, status, wait):
+    def with_keys(console, picture, status, wait):
         if name := keys.get(next(frames)):
             pygame.event.post(pygame.event.Event(pygame.KEYDOWN, key=pygame.key.key_code(name)))
             pygame.event.post(pygame.event.Event(pygame.KEYUP, key=pygame.key.key_code(name)))
         return present(console, picture, status)
 
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
-    monkeypatch.setattr(Console, "present", pressing)
+    monkeypatch.setattr(Console, "present", with_keys)
     demotools.record("Salvage-v0", "a.demo", "human", 9, env_kwargs={"max_episode_steps": 2})
     assert demotools.load("a.demo").marks == (-1, 1, 0)
     assert demotools.validate("a.demo")["errors"] == 0

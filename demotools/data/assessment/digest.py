@@ -9,6 +9,7 @@ from demotools.data.assessment.states import sampled_steps, state_sizes, states_
 from demotools.data.demonstrations import Demonstrations
 from demotools.data.idle import frozen_steps
 from demotools.data.loading import concatenate
+from demotools.episode import ActedBy
 from demotools.errors import DemotoolsError
 from demotools.spec import Array
 
@@ -28,6 +29,8 @@ class Digest:
         sampled = sampled_steps(demos.spec, demos.steps, _MAX_STATES)
         try:
             states = states_at(demos, sampled)
+            is_taught = demos.acted_by[sampled] != ActedBy.AGENT
+            sampled, states = sampled[is_taught], states[is_taught]
         except DemotoolsError:  # A damaged frame, which the checks report.
             sampled, states = sampled[:0], np.zeros((0, sum(state_sizes(demos.spec))), np.float32)
         return Digest(replace(demos, observations=()), is_frozen, sampled, states)

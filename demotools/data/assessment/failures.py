@@ -13,7 +13,7 @@ _MAX_ODD_SHARE = 0.25
 
 def low_returns(demos: Demonstrations) -> Array:
     """Episodes beyond a gap wider than the range of all better ones, and far outliers."""
-    episodes = np.flatnonzero(_is_whole(demos) & np.isfinite(demos.returns))
+    episodes = np.flatnonzero(demos.is_whole & np.isfinite(demos.returns))
     returns = demos.returns[episodes]
     if len(returns) < _MIN_EPISODES:
         return episodes[:0]
@@ -53,9 +53,3 @@ def odd_endings(demos: Demonstrations) -> tuple[Array, Ending]:
 
 def _count(group: tuple[Array, Ending]) -> int:
     return len(group[0])
-
-
-def _is_whole(demos: Demonstrations) -> Array:
-    """An unfinished episode has only part of its return. But some formats mark no ending at all."""
-    is_finished = np.array([ending is not Ending.UNFINISHED for ending in demos.endings])
-    return is_finished if is_finished.mean() >= 0.5 else np.ones_like(is_finished)

@@ -13,7 +13,7 @@ from demotools.data.demonstrations import Demonstrations
 from demotools.data.idle import long_idle_stretches
 from demotools.data.keys import levels_of, nearest_level
 from demotools.data.text import counted, index_ranges, number
-from demotools.episode import Ending
+from demotools.episode import ActedBy, Ending
 from demotools.spec import Array
 
 _ENOUGH = ((20, 60), (5, 500), (1, 5000))  # Episodes and steps. Any one pair will do.
@@ -70,6 +70,7 @@ def _too_little(demos: Demonstrations) -> Iterator[Flaw]:
 def _failed_takes(demos: Demonstrations) -> Iterator[Flaw]:
     if demos.total_rewards.any():
         failed = low_returns(demos)
+        failed = failed[~demos.is_assisted[failed]]
         if not len(failed):
             return
         others = np.nanmedian(np.delete(demos.returns, failed))
@@ -79,6 +80,7 @@ def _failed_takes(demos: Demonstrations) -> Iterator[Flaw]:
         )
     else:
         failed, ending = odd_endings(demos)
+        failed = failed[~demos.is_assisted[failed]]
         sign = "ran out of time" if ending is Ending.TRUNCATED else "ended before the time limit"
         sign += ", unlike the others"
     if len(failed):
@@ -128,6 +130,7 @@ def _rare_actions(demos: Demonstrations) -> Iterator[Flaw]:
     for made, names in _choices(demos):
         begins = np.diff(made, prepend=0) != 0
         begins[demos.first_steps] = True
+        made = np.where(demos.acted_by == ActedBy.AGENT, np.iinfo(np.int32).min, made)
         most_steps = min(_RARE_SHARE, 0.2 / max(len(names), 1)) * demos.steps
         for choice, steps in zip(*np.unique(made, return_counts=True), strict=True):
             if choice in names and steps < most_steps:

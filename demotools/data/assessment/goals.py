@@ -57,10 +57,7 @@ def gaps_between(points: Array, others: Array) -> Array:
 
 def find_goals(demos: Demonstrations) -> Goals:
     takes, marks = _Takes(demos), np.array(demos.marks, np.int8)
-    # Among takes that the game ended, one that was only stopped says nothing of the goal.
-    is_stopped = np.array([ending is Ending.UNFINISHED for ending in demos.endings])
-    is_whole = ~is_stopped if is_stopped.mean() < 0.5 else np.ones(len(demos), bool)
-    doubt = None
+    is_whole, doubt = demos.is_whole, None
     source: Source = "marks"
     if marks.any():
         if not (marks == Mark.GOOD).any():

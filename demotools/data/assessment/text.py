@@ -33,7 +33,10 @@ def comparison_rows(first: dict[str, Any], second: dict[str, Any]) -> Iterator[t
         yield f"continuous {axis}", *(spread(each["continuous_actions"][axis]) for each in both)
     for branch, size in enumerate(first["discrete_branches"]):
         shares = [
-            [count / each["steps"] for count in each["discrete_actions"][branch]["counts"]]
+            [
+                count / max(each["steps"] - each["acted_by"]["agent"], 1)
+                for count in each["discrete_actions"][branch]["counts"]
+            ]
             for each in both
         ]
         by_gap = sorted(range(size), key=lambda choice: -abs(shares[0][choice] - shares[1][choice]))

@@ -37,6 +37,8 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
         "truncated": ends_as(Ending.TRUNCATED),
         "episode_lengths": [np.array([len(episode) for episode in episodes])],
     }
+    if any(episode.acted_by.any() for episode in episodes):
+        columns["acted_by"] = [episode.acted_by for episode in episodes]
     _write_archive(scratch, columns | _marks(episodes), dataset.description)
 
 

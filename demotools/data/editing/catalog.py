@@ -25,7 +25,7 @@ from demotools.data.loading import (
     read_steps,
 )
 from demotools.data.summary import statistics
-from demotools.episode import Ending, Mark, shared_provenance
+from demotools.episode import ActedBy, Ending, Mark, shared_provenance
 from demotools.errors import DemotoolsError
 from demotools.files import require_free
 from demotools.fitting import sensor_order
@@ -70,10 +70,14 @@ class Entry:
     source: Source
     first_record: int
     records: Array  # Per step, the record of its observation.
-    total_reward: float
+    rewards: Array  # Per step, with the group's.
     ending: Ending
     mark: Mark
     index: int  # Among the input's episodes, of which some may have no step left.
+
+    @property
+    def total_reward(self) -> float:
+        return float(self.rewards.sum(dtype=np.float64))
 
 
 class Catalog:
@@ -94,7 +98,8 @@ class Catalog:
         self.label = str(names[0]) + " and the other inputs" * (len(names) > 1)
         require_free(outputs, files, force)
         self.entries: list[Entry] = []
-        self.input_episodes = self.input_steps = 0
+        self.input_lengths: list[int] = []
+        self.has_agent_steps = False
         self.sources: list[Source] = []
         orders = ImageOrders(files, image_order)
         for each, name in zip(found, names, strict=True):
@@ -108,6 +113,10 @@ class Catalog:
         layouts = {source.layout for source in self.sources}
         self.layout: ActionLayout = "same" if layouts == {"same"} else "next"
         self.channels_first = False  # Whether to restate images that agree with each other too.
+
+    @property
+    def input_episodes(self) -> int:
+        return len(self.input_lengths)
 
     def _add(
         self,
@@ -130,17 +139,15 @@ class Catalog:
             file.path, actions or file.layout, file.sensors, order, file if is_in_memory else None
         )
         self.sources.append(source)
-        self.input_steps += demos.steps
+        self.has_agent_steps |= bool((demos.acted_by == ActedBy.AGENT).any())
         rewards = demos.total_rewards
         is_kept = kept_steps(demos) if kept_steps else np.ones(demos.steps, bool)
         episodes = zip(demos.first_steps, demos.lengths, demos.endings, demos.marks, strict=True)
         for index, (first, length, ending, mark) in enumerate(episodes, self.input_episodes):
             if len(steps := first + np.flatnonzero(is_kept[first : first + length])):
-                total = float(rewards[steps].sum(dtype=np.float64))
-                self.entries.append(
-                    Entry(source, records[first], records[steps], total, ending, mark, index)
-                )
-        self.input_episodes += len(demos.lengths)
+                kept = records[steps], rewards[steps]
+                self.entries.append(Entry(source, records[first], *kept, ending, mark, index))
+        self.input_lengths += demos.lengths.tolist()
 
     def _reconcile(self, file: DemoFile) -> list[int]:
         """Returns the file's index of each of the catalog's sensors."""
@@ -171,7 +178,7 @@ class Catalog:
             output,
             [entry.total_reward for entry in entries],
             sum(len(entry.records) for entry in entries),
-        ) | {"input_episodes": self.input_episodes, "input_steps": self.input_steps}
+        ) | {"input_episodes": self.input_episodes, "input_steps": sum(self.input_lengths)}
 
     def _pairs(self, entries: Sequence[Entry], change: Change | None) -> Iterator[Pair]:
         total = sum(len(entry.records) + 1 for entry in entries)
@@ -199,10 +206,11 @@ class Catalog:
             pair, is_final = file.pair(record), record > steps[-1]
             info = pair.agent_info
             if before is None and record != entry.first_record:
-                info.reward = info.group_reward = 0
+                info.reward = info.group_reward = info.acted_by = 0
             elif before is not None and before + 1 != record:
                 outcome = file.pair(before + 1).agent_info
                 info.reward, info.group_reward = outcome.reward, outcome.group_reward
+                info.acted_by = outcome.acted_by
 
             holder = self._action_record(entry, before, record)
             if self.layout == "same" and is_final and ends_file:

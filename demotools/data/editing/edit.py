@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from demotools.data.demonstrations import Demonstrations
 from demotools.data.editing.catalog import Catalog, Change, Entry, Pair
+from demotools.data.editing.cutting import Cuts, without_cuts
 from demotools.data.editing.reshaping import Layout, action_reshaping, sensor_reshaping
 from demotools.data.editing.selection import Indices, named_episodes
-from demotools.data.idle import steps_worth_keeping
+from demotools.data.idle import frozen_steps, idle_steps, steps_worth_keeping
 from demotools.data.loading import Recordings
 from demotools.episode import Mark, with_env_change
 from demotools.errors import DemotoolsError
@@ -21,7 +23,7 @@ from demotools.files import StrPath
 from demotools.fitting import find_sensor
 from demotools.format.demo_file import ActionLayout
 from demotools.format.specs import ImageOrder, empty_observation, read_provenance
-from demotools.spec import ObservationSpec
+from demotools.spec import Array, ObservationSpec
 
 Sensor = int | str  # An index, or a name.
 
@@ -33,6 +35,7 @@ def edit(
     good: Indices | None = None,
     bad: Indices | None = None,
     unmark: Indices | None = None,
+    cut: Cuts = (),
     trim_idle: bool = False,
     max_idle: int | None = None,
     name: str | None = None,
@@ -57,6 +60,7 @@ def edit(
         good: Mark these episodes good: indices from 0, text such as "0,3,5-9", or "rest".
         bad: Mark these bad, given in the same way. "rest" are those that are left with no mark.
         unmark: Remove the marks of these.
+        cut: Steps to remove, such as "3:40-55" for steps 40 to 55 of episode 3. Steps count from 1.
         trim_idle: Remove idle steps, wherever that makes no false transition.
         max_idle: The same, but keep this many steps of each idle stretch.
         name: The demonstration's new name.
@@ -79,9 +83,16 @@ def edit(
     if max_idle is not None and max_idle < 0:
         raise DemotoolsError(f"max_idle cannot be negative, as {max_idle} is.")
     trims = trim_idle or max_idle is not None
-    kept_steps = partial(steps_worth_keeping, max_idle=max_idle or 0) if trims else None
-    catalog = Catalog(path, [Path(output)], force, actions, kept_steps, image_order)
-    if not catalog.entries:
+    are_all_idle = []
+
+    def kept_steps(demos: Demonstrations) -> Array:
+        are_all_idle.append(idle_steps(demos).all())
+        return steps_worth_keeping(demos, frozen_steps(demos), max_idle or 0)
+
+    catalog = Catalog(
+        path, [Path(output)], force, actions, kept_steps if trims else None, image_order
+    )
+    if trims and all(are_all_idle):
         raise DemotoolsError(
             f"Every step in {catalog.label} is idle (all its actions are 0), so nothing was "
             "written. Check that the agent's Heuristic() sets its actions, and record again."
@@ -92,6 +103,8 @@ def edit(
         catalog.brain.brain_name = behavior + catalog.brain.brain_name[len(catalog.behavior) :]
 
     entries = _marked(catalog, {Mark.NONE: unmark, Mark.GOOD: good, Mark.BAD: bad})
+    if cut:
+        entries = without_cuts(entries, cut, catalog)
     changes: list[Change] = []
     if scale_rewards is not None:
         changes.append(partial(_scale_rewards, _finite(scale_rewards)))

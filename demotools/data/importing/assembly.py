@@ -23,7 +23,7 @@ from demotools.data.importing.roles import (
     given_roles,
     kind_by_name,
 )
-from demotools.episode import Description, Episode, SensorColumn, with_env_change
+from demotools.episode import ActedBy, Description, Episode, SensorColumn, with_env_change
 from demotools.errors import DemotoolsError
 from demotools.format.limits import FormatError
 from demotools.format.specs import check_sensors
@@ -226,6 +226,12 @@ class Import:
         rewards, group_rewards = (
             _per_step(arrays, roles.one(kind), rows) for kind in ("reward", "group_reward")
         )
+        acted_by = _per_step(arrays, roles.one("acted_by"), rows)
+        if not np.isin(acted_by, list(ActedBy)).all():
+            raise FormatError(
+                f"{roles.one('acted_by')} holds other values than 0 to {max(ActedBy)}; leave it "
+                f"out with --role {roles.one('acted_by')}=ignore"
+            )
         mask = roles.mask if width else None
         masks = (
             self._actions.masks(arrays, mask, rows)
@@ -258,6 +264,7 @@ class Import:
                 span.ending,
                 group_rewards[steps],
                 span.mark,
+                acted_by[steps].astype(np.uint8),
             )
 
     def _observations(

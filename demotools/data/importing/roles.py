@@ -24,6 +24,7 @@ _NAMES = {
     "success": "(is_)?success",
     "cut": "unfinished",
     "mark": "episode_marks?",
+    "acted_by": "acted_by",
     "final_row": "is_last",
     "starts": "episode_starts?|is_first",
     "ends": "episode_ends?",
@@ -36,7 +37,7 @@ _NAMES = {
 }
 KINDS = (*SENSORS, "next", "final", *_NAMES, IGNORE)
 _OUTCOMES = ("reward", "group_reward", "terminated", "truncated", "done", "success")
-_ONLY_ONE = ("mask", "reward", "group_reward", "episode", "copy", "mark", *ACTIONS)
+_ONLY_ONE = ("mask", "reward", "group_reward", "episode", "copy", "mark", "acted_by", *ACTIONS)
 
 _OBSERVATION = re.compile(r"obs|observations?")
 _CONTAINER = re.compile(r"(?:data/)?(?:obs|observations?)[/.](.+)", re.IGNORECASE)

@@ -38,6 +38,8 @@ _CAPABILITIES = pb.UnityRLCapabilitiesProto(
 
 
 class UnityEnv(AgentEnv):
+    has_own_window = True
+
     def __init__(self, options: UnityOptions, worker: int = 0) -> None:
         self._options, self._worker = options, worker
         self._label = f"The player {options.player}" if options.player else "The Unity Editor"

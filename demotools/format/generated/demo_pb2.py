@@ -15,21 +15,21 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\ndemo.proto\x12\x14\x63ommunicator_objects\"\x8d\x01\n\x16\x44\x65monstrationMetaProto\x12\x13\n\x0b\x61pi_version\x18\x01 \x01(\x05\x12\x1a\n\x12\x64\x65monstration_name\x18\x02 \x01(\t\x12\x14\n\x0cnumber_steps\x18\x03 \x01(\x05\x12\x17\n\x0fnumber_episodes\x18\x04 \x01(\x05\x12\x13\n\x0bmean_reward\x18\x05 \x01(\x02\"\x8b\x01\n\x0f\x41\x63tionSpecProto\x12\x1e\n\x16num_continuous_actions\x18\x01 \x01(\x05\x12\x1c\n\x14num_discrete_actions\x18\x02 \x01(\x05\x12\x1d\n\x15\x64iscrete_branch_sizes\x18\x03 \x03(\x05\x12\x1b\n\x13\x61\x63tion_descriptions\x18\x04 \x03(\t\"\xbe\x02\n\x14\x42rainParametersProto\x12%\n\x1dvector_action_size_deprecated\x18\x03 \x03(\x05\x12-\n%vector_action_descriptions_deprecated\x18\x05 \x03(\t\x12Q\n#vector_action_space_type_deprecated\x18\x06 \x01(\x0e\x32$.communicator_objects.SpaceTypeProto\x12\x12\n\nbrain_name\x18\x07 \x01(\t\x12\x13\n\x0bis_training\x18\x08 \x01(\x08\x12:\n\x0b\x61\x63tion_spec\x18\t \x01(\x0b\x32%.communicator_objects.ActionSpecProto\x12\x18\n\x0fprovenance_json\x18\xe8\x07 \x01(\t\"\xcc\x03\n\x10ObservationProto\x12\r\n\x05shape\x18\x01 \x03(\x05\x12\x44\n\x10\x63ompression_type\x18\x02 \x01(\x0e\x32*.communicator_objects.CompressionTypeProto\x12\x19\n\x0f\x63ompressed_data\x18\x03 \x01(\x0cH\x00\x12\x46\n\nfloat_data\x18\x04 \x01(\x0b\x32\x30.communicator_objects.ObservationProto.FloatDataH\x00\x12\"\n\x1a\x63ompressed_channel_mapping\x18\x05 \x03(\x05\x12\x1c\n\x14\x64imension_properties\x18\x06 \x03(\x05\x12\x44\n\x10observation_type\x18\x07 \x01(\x0e\x32*.communicator_objects.ObservationTypeProto\x12\x0c\n\x04name\x18\x08 \x01(\t\x12;\n\x0bimage_order\x18\xe8\x07 \x01(\x0e\x32%.communicator_objects.ImageOrderProto\x1a\x19\n\tFloatData\x12\x0c\n\x04\x64\x61ta\x18\x01 \x03(\x02\x42\x12\n\x10observation_data\"\xf3\x01\n\x0e\x41gentInfoProto\x12\x0e\n\x06reward\x18\x07 \x01(\x02\x12\x0c\n\x04\x64one\x18\x08 \x01(\x08\x12\x18\n\x10max_step_reached\x18\t \x01(\x08\x12\n\n\x02id\x18\n \x01(\x05\x12\x13\n\x0b\x61\x63tion_mask\x18\x0b \x03(\x08\x12<\n\x0cobservations\x18\r \x03(\x0b\x32&.communicator_objects.ObservationProto\x12\x10\n\x08group_id\x18\x0e \x01(\x05\x12\x14\n\x0cgroup_reward\x18\x0f \x01(\x02\x12\x13\n\nunfinished\x18\xe8\x07 \x01(\x08\x12\r\n\x04mark\x18\xe9\x07 \x01(\x11\"z\n\x10\x41gentActionProto\x12!\n\x19vector_actions_deprecated\x18\x01 \x03(\x02\x12\r\n\x05value\x18\x04 \x01(\x02\x12\x1a\n\x12\x63ontinuous_actions\x18\x06 \x03(\x02\x12\x18\n\x10\x64iscrete_actions\x18\x07 \x03(\x05\"\x91\x01\n\x18\x41gentInfoActionPairProto\x12\x38\n\nagent_info\x18\x01 \x01(\x0b\x32$.communicator_objects.AgentInfoProto\x12;\n\x0b\x61\x63tion_info\x18\x02 \x01(\x0b\x32&.communicator_objects.AgentActionProto\"q\n\x0f\x42\x61reRecordProto\x12\"\n\x1astacked_vector_observation\x18\x01 \x03(\x02\x12\x1b\n\x13visual_observations\x18\x02 \x03(\x0c\x12\x1d\n\x15stored_vector_actions\x18\x04 \x03(\x02\"\x99\x01\n\x18\x42\x61reBrainParametersProto\x12\x46\n\x07\x63\x61meras\x18\x04 \x03(\x0b\x32\x35.communicator_objects.BareBrainParametersProto.Camera\x1a\x35\n\x06\x43\x61mera\x12\r\n\x05width\x18\x01 \x01(\x05\x12\x0e\n\x06height\x18\x02 \x01(\x05\x12\x0c\n\x04grey\x18\x03 \x01(\x08*.\n\x0eSpaceTypeProto\x12\x0c\n\x08\x64iscrete\x10\x00\x12\x0e\n\ncontinuous\x10\x01*)\n\x14\x43ompressionTypeProto\x12\x08\n\x04NONE\x10\x00\x12\x07\n\x03PNG\x10\x01*4\n\x14ObservationTypeProto\x12\x0b\n\x07\x44\x45\x46\x41ULT\x10\x00\x12\x0f\n\x0bGOAL_SIGNAL\x10\x01*1\n\x0fImageOrderProto\x12\x0c\n\x08UNSTATED\x10\x00\x12\x07\n\x03\x43HW\x10\x01\x12\x07\n\x03HWC\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\ndemo.proto\x12\x14\x63ommunicator_objects\"\x8d\x01\n\x16\x44\x65monstrationMetaProto\x12\x13\n\x0b\x61pi_version\x18\x01 \x01(\x05\x12\x1a\n\x12\x64\x65monstration_name\x18\x02 \x01(\t\x12\x14\n\x0cnumber_steps\x18\x03 \x01(\x05\x12\x17\n\x0fnumber_episodes\x18\x04 \x01(\x05\x12\x13\n\x0bmean_reward\x18\x05 \x01(\x02\"\x8b\x01\n\x0f\x41\x63tionSpecProto\x12\x1e\n\x16num_continuous_actions\x18\x01 \x01(\x05\x12\x1c\n\x14num_discrete_actions\x18\x02 \x01(\x05\x12\x1d\n\x15\x64iscrete_branch_sizes\x18\x03 \x03(\x05\x12\x1b\n\x13\x61\x63tion_descriptions\x18\x04 \x03(\t\"\xbe\x02\n\x14\x42rainParametersProto\x12%\n\x1dvector_action_size_deprecated\x18\x03 \x03(\x05\x12-\n%vector_action_descriptions_deprecated\x18\x05 \x03(\t\x12Q\n#vector_action_space_type_deprecated\x18\x06 \x01(\x0e\x32$.communicator_objects.SpaceTypeProto\x12\x12\n\nbrain_name\x18\x07 \x01(\t\x12\x13\n\x0bis_training\x18\x08 \x01(\x08\x12:\n\x0b\x61\x63tion_spec\x18\t \x01(\x0b\x32%.communicator_objects.ActionSpecProto\x12\x18\n\x0fprovenance_json\x18\xe8\x07 \x01(\t\"\xcc\x03\n\x10ObservationProto\x12\r\n\x05shape\x18\x01 \x03(\x05\x12\x44\n\x10\x63ompression_type\x18\x02 \x01(\x0e\x32*.communicator_objects.CompressionTypeProto\x12\x19\n\x0f\x63ompressed_data\x18\x03 \x01(\x0cH\x00\x12\x46\n\nfloat_data\x18\x04 \x01(\x0b\x32\x30.communicator_objects.ObservationProto.FloatDataH\x00\x12\"\n\x1a\x63ompressed_channel_mapping\x18\x05 \x03(\x05\x12\x1c\n\x14\x64imension_properties\x18\x06 \x03(\x05\x12\x44\n\x10observation_type\x18\x07 \x01(\x0e\x32*.communicator_objects.ObservationTypeProto\x12\x0c\n\x04name\x18\x08 \x01(\t\x12;\n\x0bimage_order\x18\xe8\x07 \x01(\x0e\x32%.communicator_objects.ImageOrderProto\x1a\x19\n\tFloatData\x12\x0c\n\x04\x64\x61ta\x18\x01 \x03(\x02\x42\x12\n\x10observation_data\"\x86\x02\n\x0e\x41gentInfoProto\x12\x0e\n\x06reward\x18\x07 \x01(\x02\x12\x0c\n\x04\x64one\x18\x08 \x01(\x08\x12\x18\n\x10max_step_reached\x18\t \x01(\x08\x12\n\n\x02id\x18\n \x01(\x05\x12\x13\n\x0b\x61\x63tion_mask\x18\x0b \x03(\x08\x12<\n\x0cobservations\x18\r \x03(\x0b\x32&.communicator_objects.ObservationProto\x12\x10\n\x08group_id\x18\x0e \x01(\x05\x12\x14\n\x0cgroup_reward\x18\x0f \x01(\x02\x12\x13\n\nunfinished\x18\xe8\x07 \x01(\x08\x12\r\n\x04mark\x18\xe9\x07 \x01(\x11\x12\x11\n\x08\x61\x63ted_by\x18\xea\x07 \x01(\r\"z\n\x10\x41gentActionProto\x12!\n\x19vector_actions_deprecated\x18\x01 \x03(\x02\x12\r\n\x05value\x18\x04 \x01(\x02\x12\x1a\n\x12\x63ontinuous_actions\x18\x06 \x03(\x02\x12\x18\n\x10\x64iscrete_actions\x18\x07 \x03(\x05\"\x91\x01\n\x18\x41gentInfoActionPairProto\x12\x38\n\nagent_info\x18\x01 \x01(\x0b\x32$.communicator_objects.AgentInfoProto\x12;\n\x0b\x61\x63tion_info\x18\x02 \x01(\x0b\x32&.communicator_objects.AgentActionProto\"q\n\x0f\x42\x61reRecordProto\x12\"\n\x1astacked_vector_observation\x18\x01 \x03(\x02\x12\x1b\n\x13visual_observations\x18\x02 \x03(\x0c\x12\x1d\n\x15stored_vector_actions\x18\x04 \x03(\x02\"\x99\x01\n\x18\x42\x61reBrainParametersProto\x12\x46\n\x07\x63\x61meras\x18\x04 \x03(\x0b\x32\x35.communicator_objects.BareBrainParametersProto.Camera\x1a\x35\n\x06\x43\x61mera\x12\r\n\x05width\x18\x01 \x01(\x05\x12\x0e\n\x06height\x18\x02 \x01(\x05\x12\x0c\n\x04grey\x18\x03 \x01(\x08*.\n\x0eSpaceTypeProto\x12\x0c\n\x08\x64iscrete\x10\x00\x12\x0e\n\ncontinuous\x10\x01*)\n\x14\x43ompressionTypeProto\x12\x08\n\x04NONE\x10\x00\x12\x07\n\x03PNG\x10\x01*4\n\x14ObservationTypeProto\x12\x0b\n\x07\x44\x45\x46\x41ULT\x10\x00\x12\x0f\n\x0bGOAL_SIGNAL\x10\x01*1\n\x0fImageOrderProto\x12\x0c\n\x08UNSTATED\x10\x00\x12\x07\n\x03\x43HW\x10\x01\x12\x07\n\x03HWC\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'demo_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SPACETYPEPROTO']._serialized_start=1895
-  _globals['_SPACETYPEPROTO']._serialized_end=1941
-  _globals['_COMPRESSIONTYPEPROTO']._serialized_start=1943
-  _globals['_COMPRESSIONTYPEPROTO']._serialized_end=1984
-  _globals['_OBSERVATIONTYPEPROTO']._serialized_start=1986
-  _globals['_OBSERVATIONTYPEPROTO']._serialized_end=2038
-  _globals['_IMAGEORDERPROTO']._serialized_start=2040
-  _globals['_IMAGEORDERPROTO']._serialized_end=2089
+  _globals['_SPACETYPEPROTO']._serialized_start=1914
+  _globals['_SPACETYPEPROTO']._serialized_end=1960
+  _globals['_COMPRESSIONTYPEPROTO']._serialized_start=1962
+  _globals['_COMPRESSIONTYPEPROTO']._serialized_end=2003
+  _globals['_OBSERVATIONTYPEPROTO']._serialized_start=2005
+  _globals['_OBSERVATIONTYPEPROTO']._serialized_end=2057
+  _globals['_IMAGEORDERPROTO']._serialized_start=2059
+  _globals['_IMAGEORDERPROTO']._serialized_end=2108
   _globals['_DEMONSTRATIONMETAPROTO']._serialized_start=37
   _globals['_DEMONSTRATIONMETAPROTO']._serialized_end=178
   _globals['_ACTIONSPECPROTO']._serialized_start=181
@@ -41,15 +41,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_OBSERVATIONPROTO_FLOATDATA']._serialized_start=1059
   _globals['_OBSERVATIONPROTO_FLOATDATA']._serialized_end=1084
   _globals['_AGENTINFOPROTO']._serialized_start=1107
-  _globals['_AGENTINFOPROTO']._serialized_end=1350
-  _globals['_AGENTACTIONPROTO']._serialized_start=1352
-  _globals['_AGENTACTIONPROTO']._serialized_end=1474
-  _globals['_AGENTINFOACTIONPAIRPROTO']._serialized_start=1477
-  _globals['_AGENTINFOACTIONPAIRPROTO']._serialized_end=1622
-  _globals['_BARERECORDPROTO']._serialized_start=1624
-  _globals['_BARERECORDPROTO']._serialized_end=1737
-  _globals['_BAREBRAINPARAMETERSPROTO']._serialized_start=1740
-  _globals['_BAREBRAINPARAMETERSPROTO']._serialized_end=1893
-  _globals['_BAREBRAINPARAMETERSPROTO_CAMERA']._serialized_start=1840
-  _globals['_BAREBRAINPARAMETERSPROTO_CAMERA']._serialized_end=1893
+  _globals['_AGENTINFOPROTO']._serialized_end=1369
+  _globals['_AGENTACTIONPROTO']._serialized_start=1371
+  _globals['_AGENTACTIONPROTO']._serialized_end=1493
+  _globals['_AGENTINFOACTIONPAIRPROTO']._serialized_start=1496
+  _globals['_AGENTINFOACTIONPAIRPROTO']._serialized_end=1641
+  _globals['_BARERECORDPROTO']._serialized_start=1643
+  _globals['_BARERECORDPROTO']._serialized_end=1756
+  _globals['_BAREBRAINPARAMETERSPROTO']._serialized_start=1759
+  _globals['_BAREBRAINPARAMETERSPROTO']._serialized_end=1912
+  _globals['_BAREBRAINPARAMETERSPROTO_CAMERA']._serialized_start=1859
+  _globals['_BAREBRAINPARAMETERSPROTO_CAMERA']._serialized_end=1912
 # @@protoc_insertion_point(module_scope)

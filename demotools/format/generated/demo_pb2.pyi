@@ -109,7 +109,7 @@ class ObservationProto(_message.Message):
     def __init__(self, shape: _Optional[_Iterable[int]] = ..., compression_type: _Optional[_Union[CompressionTypeProto, str]] = ..., compressed_data: _Optional[bytes] = ..., float_data: _Optional[_Union[ObservationProto.FloatData, _Mapping]] = ..., compressed_channel_mapping: _Optional[_Iterable[int]] = ..., dimension_properties: _Optional[_Iterable[int]] = ..., observation_type: _Optional[_Union[ObservationTypeProto, str]] = ..., name: _Optional[str] = ..., image_order: _Optional[_Union[ImageOrderProto, str]] = ...) -> None: ...
 
 class AgentInfoProto(_message.Message):
-    __slots__ = ("reward", "done", "max_step_reached", "id", "action_mask", "observations", "group_id", "group_reward", "unfinished", "mark")
+    __slots__ = ("reward", "done", "max_step_reached", "id", "action_mask", "observations", "group_id", "group_reward", "unfinished", "mark", "acted_by")
     REWARD_FIELD_NUMBER: _ClassVar[int]
     DONE_FIELD_NUMBER: _ClassVar[int]
     MAX_STEP_REACHED_FIELD_NUMBER: _ClassVar[int]
@@ -120,6 +120,7 @@ class AgentInfoProto(_message.Message):
     GROUP_REWARD_FIELD_NUMBER: _ClassVar[int]
     UNFINISHED_FIELD_NUMBER: _ClassVar[int]
     MARK_FIELD_NUMBER: _ClassVar[int]
+    ACTED_BY_FIELD_NUMBER: _ClassVar[int]
     reward: float
     done: bool
     max_step_reached: bool
@@ -130,7 +131,8 @@ class AgentInfoProto(_message.Message):
     group_reward: float
     unfinished: bool
     mark: int
-    def __init__(self, reward: _Optional[float] = ..., done: _Optional[bool] = ..., max_step_reached: _Optional[bool] = ..., id: _Optional[int] = ..., action_mask: _Optional[_Iterable[bool]] = ..., observations: _Optional[_Iterable[_Union[ObservationProto, _Mapping]]] = ..., group_id: _Optional[int] = ..., group_reward: _Optional[float] = ..., unfinished: _Optional[bool] = ..., mark: _Optional[int] = ...) -> None: ...
+    acted_by: int
+    def __init__(self, reward: _Optional[float] = ..., done: _Optional[bool] = ..., max_step_reached: _Optional[bool] = ..., id: _Optional[int] = ..., action_mask: _Optional[_Iterable[bool]] = ..., observations: _Optional[_Iterable[_Union[ObservationProto, _Mapping]]] = ..., group_id: _Optional[int] = ..., group_reward: _Optional[float] = ..., unfinished: _Optional[bool] = ..., mark: _Optional[int] = ..., acted_by: _Optional[int] = ...) -> None: ...
 
 class AgentActionProto(_message.Message):
     __slots__ = ("vector_actions_deprecated", "value", "continuous_actions", "discrete_actions")

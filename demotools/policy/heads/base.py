@@ -70,8 +70,17 @@ class ActionHead(nn.Module):
 
     def predict(self, features: Tensor, targets: ActionTargets) -> Action[Tensor]:
         """The action that validation compares with `targets`."""
-        state = {name: features.new_zeros(len(features), n) for name, n in self.state_sizes.items()}
-        return self.sample(features, targets.masks, state, deterministic=True)[0]
+        return self.sample(features, targets.masks, self._blank_state(features), True)[0]
+
+    def _blank_state(self, features: Tensor) -> dict[str, Tensor]:
+        sizes = self.state_sizes.items()
+        return {name: features.new_zeros(len(features), size) for name, size in sizes if size}
+
+    def own_targets(self, features: Tensor, masks: Tensor) -> ActionTargets:
+        """Targets under which `loss` teaches another head to act as this one does."""
+        state = self._blank_state(features)
+        action, _ = self.sample(features, masks, state, isinstance(self, DistributionHead))
+        return ActionTargets(action.continuous, action.discrete, masks)
 
     def correction_unit(self) -> Tensor:
         """Per continuous action, how large a change is worth trying when RL fine-tunes it."""

@@ -142,6 +142,12 @@ class ChunkHead(KeysHead):
         plan = self._plan(features, residuals, nearest)
         return self._with_smooth(super().predict(features, targets), plan)
 
+    def own_targets(self, features: Tensor, masks: Tensor) -> ActionTargets:
+        first = super().own_targets(features, masks)
+        chosen, _ = dithering.choose(self.candidate_logits(features), features, False)
+        plan = self._plan(features, self.plans(features).unflatten(1, self._shape), chosen)
+        return first._replace(chunk=plan.unflatten(1, (self.horizon, -1)) @ self.placement.T)
+
     def sample(
         self, features: Tensor, masks: Tensor, state: Mapping[str, Tensor], deterministic: bool
     ) -> tuple[Action[Tensor], Mapping[str, Tensor]]:

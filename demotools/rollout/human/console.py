@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from demotools.config.bindings import load_bindings
@@ -27,9 +28,11 @@ class Console:
         frame_rate: float,
         bindings: Path | None,
         commands: list[str],
+        shows_game: bool = True,
     ) -> None:
+        """With an infinite `frame_rate`, the game sets the pace."""
         self._bindings = chosen = load_bindings(codec.spec, bindings)
-        self._window, self._devices = Window(f"demotools: {title}"), Devices()
+        self._window, self._devices = Window(f"demotools: {title}", shows_game), Devices()
         self._legend, self._commands = legend(chosen, commands), commands
         for name in (
             *chosen.action_inputs(),
@@ -44,6 +47,7 @@ class Console:
         self._controls = Controls(chosen, codec, self._devices)
         self._period = 1 / (chosen.fps or frame_rate)
         self._frame_ends, self._is_paused = 0.0, False
+        self.banner, self.is_banner_lit = "", False  # Shown whenever there is no notice.
         for what, names in self._legend:
             logger.info("%-18s %s", what, ", ".join(names))
         unbound = [i for i, slider in chosen.continuous.items() if not (slider.plus or slider.axis)]
@@ -52,16 +56,22 @@ class Console:
 
     @property
     def is_taking_over(self) -> bool:
-        devices = self._devices
-        return not set(self._bindings.take_over).isdisjoint([*devices.held, *devices.presses])
+        """Whether the person uses an action's input, or holds the key for doing nothing."""
+        pressed = [*self._devices.held, *self._devices.presses]
+        return self._controls.is_in_use or not set(self._bindings.take_over).isdisjoint(pressed)
 
-    def show(self, picture: Array, status: dict[str, str], notice: str = "") -> None:
+    @property
+    def frame_rate(self) -> float | None:
+        return 1 / self._period if self._period else None
+
+    def show(self, picture: Array | None, status: dict[str, str], notice: str = "") -> None:
+        heading = notice or self.banner, self.is_banner_lit and not notice
         self._devices.picture_area = self._window.draw(
-            picture, status, self._legend, self._devices.held, notice
+            picture, status, self._legend, self._devices.held, *heading
         )
 
     def present(
-        self, picture: Array, status: dict[str, str], seconds_to_get_ready: float = 0
+        self, picture: Array | None, status: dict[str, str], seconds_to_get_ready: float = 0
     ) -> str:
         """Hold this frame for its time, and for as long as the game is paused.
 
@@ -85,7 +95,7 @@ class Console:
             if "discard" in self._commands and devices.take(bindings.discard):
                 self._is_paused = False
                 return "discard"
-            for command in ("mark_good", "mark_bad"):
+            for command in ("mark_good", "mark_bad", "next_agent"):
                 if command in self._commands and devices.take(bindings.commands[command]):
                     return command
             if devices.take(bindings.pause):
@@ -96,6 +106,16 @@ class Console:
             elif now >= self._frame_ends and (now >= ready_at or self._controls.is_touched):
                 return "step"
             time.sleep(_POLL_SECONDS)
+
+    def wait(self, until: Callable[[], bool], notice: str) -> bool:
+        """Keep the window answering before play begins. False if the person quits."""
+        while not until():
+            self.show(None, {}, notice)
+            self._devices.poll()
+            if self._devices.take([*self._bindings.quit, CLOSE]) or stop_event().is_set():
+                return False
+            time.sleep(_REDRAW_SECONDS / 4)
+        return True
 
     def take_action(self, mask: Array) -> ActionBuffers:
         return self._controls.take_action(mask)

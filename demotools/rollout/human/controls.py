@@ -2,8 +2,6 @@
 
 from collections.abc import Collection
 
-import numpy as np
-
 from demotools.config.bindings import Bindings
 from demotools.envs.spaces import ActionCodec
 from demotools.rollout.human.devices import Devices
@@ -14,15 +12,19 @@ class Controls:
     def __init__(self, bindings: Bindings, codec: ActionCodec, devices: Devices) -> None:
         self._bindings, self._spec, self._devices = bindings, codec.spec, devices
         self._inputs = set(bindings.action_inputs())
-        # Left alone, an action is the environment's own 0: a throttle from 0 to 1 is shut.
-        self._rests = [
-            float(np.clip(-(low + high) / (high - low), -1, 1)) if high > low else 0.0
-            for low, high in codec.bounds
-        ]
+        self._rests = codec.rests
+        axes = (name for slider in bindings.continuous.values() for name in slider.axis)
+        self._sticks = [name for name in axes if "stick" in name]  # A mouse is never at rest.
 
     @property
     def is_touched(self) -> bool:
         return not self._inputs.isdisjoint(self._devices.presses)
+
+    @property
+    def is_in_use(self) -> bool:
+        devices = self._devices
+        is_held = not self._inputs.isdisjoint(devices.held)
+        return self.is_touched or is_held or any(map(devices.axis, self._sticks))
 
     def take_action(self, mask: Array) -> ActionBuffers:
         """Each action uses its oldest waiting press, so two taps in one frame play in turn."""

@@ -35,9 +35,14 @@ class Output:
     path: Path
     force: bool = False
     append: bool = False
+    drops_partial_record: bool = False  # For a file that only we write, and that a kill cut short.
 
     def open(self, header: DemoHeader) -> LiveWriter:
         if self.append and self.path.exists() and len((file := DemoFile.open(self.path)).frames):
+            if file.frames.leftover_bytes and not self.drops_partial_record:
+                raise DemotoolsError(
+                    f"{file.path} is cut short. Append to its copy from `demotools repair`."
+                )
             _require_appendable(ImageOrders([self.path]).settled(file), header)
             return LiveWriter(self.path, file.header.brain, True, _records_of(file))
         brain = brain_parameters(header.behavior, header.spec.action_spec, header.provenance)
@@ -46,10 +51,6 @@ class Output:
 
 def _require_appendable(file: DemoFile, header: DemoHeader) -> None:
     require_fit(file.spec, str(file.path), header.spec, "the environment", _APART)
-    if file.frames.leftover_bytes:
-        raise DemotoolsError(
-            f"{file.path} is cut short. Append to its copy from `demotools repair`."
-        )
     stored = zip(file.sensors, header.are_png, strict=True)
     if file.layout != "next" or not all(_is_stored_our_way(*pair) for pair in stored):
         raise DemotoolsError(f"{file.path} stores its actions or images in another way. {_APART}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Protocol
 
-from demotools.episode import Ending, Mark
+from demotools.episode import ActedBy, Ending, Mark
 from demotools.errors import DemotoolsError
 from demotools.format.framing import delimited
 from demotools.format.generated.demo_pb2 import AgentInfoActionPairProto
@@ -24,12 +24,20 @@ class _SpooledEpisode:
     def __init__(self, first: AgentInfoActionPairProto, folder: Path) -> None:
         # Beside the output, since the system's temporary folder may itself be memory.
         self.spool = SpooledTemporaryFile(_MEMORY_PER_EPISODE, dir=str(folder))  # noqa: SIM115
-        self.counts = Counts()
+        self.counts = Counts()  # Of the records in the spool.
+        self.steps = 0
         self.newest, self.mark = first, Mark.NONE
 
     def store_newest(self) -> None:
         self.spool.write(delimited(self.newest.SerializeToString()))
         self.counts.add(self.newest.agent_info)
+
+    def move_to(self, writer: "EpisodeWriter") -> None:
+        self.spool.seek(0)
+        writer.append(iter(partial(self.spool.read, _MEMORY_PER_EPISODE), b""), self.counts)
+        self.spool.seek(0)
+        self.spool.truncate()
+        self.counts = Counts()
 
     def discard(self) -> None:
         with suppress(OSError):
@@ -58,6 +66,7 @@ class StepSink(Protocol):
         observations: Sequence[Array],
         mask: Array | None,
         group_reward: float = 0.0,
+        acted_by: ActedBy = ActedBy.DEMONSTRATOR,
     ) -> None: ...
 
     def end(self, agent: Hashable, ending: Ending) -> None: ...
@@ -97,14 +106,16 @@ class Recorder:
         observations: Sequence[Array],
         mask: Array | None,
         group_reward: float = 0.0,
+        acted_by: ActedBy = ActedBy.DEMONSTRATOR,
     ) -> None:
         """Add an action, with the reward, observations and mask that followed it."""
         record = self._builder.after(continuous, discrete, reward, observations, mask, group_reward)
+        record.agent_info.acted_by = acted_by
         # Out of `_open` meanwhile, so that Ctrl-C cannot leave a half-updated episode to be saved.
         episode = self._open.pop(agent)
         with self._writing(episode):
             episode.store_newest()
-        episode.newest = record
+        episode.newest, episode.steps = record, episode.steps + 1
         self._open[agent] = episode
 
     def end(self, agent: Hashable, ending: Ending) -> None:
@@ -116,7 +127,7 @@ class Recorder:
 
         Returns that episode's number from 1, if there is one.
         """
-        if self._open[agent].counts.records:
+        if self._open[agent].steps:
             self._open[agent].mark = mark
             return self.episodes + 1
         if not ((saved := self._last_saved) and isinstance(self._writer, LiveWriter)):
@@ -127,6 +138,17 @@ class Recorder:
             self._writer.replace_last_record(old, delimited(saved.newest.SerializeToString()))
         return self.episodes
 
+    def flush(self) -> None:
+        """Write the episode in progress so far, so that it survives a kill.
+
+        It must be the only one until it ends, and can no longer be discarded.
+        """
+        for episode in self._open.values():
+            # A lone first record would lie in the file if no step followed.
+            if episode.steps > 1 and episode.counts.records:
+                with self._writing(episode):
+                    episode.move_to(self._writer)
+
     def discard(self, agent: Hashable) -> None:
         self._open.pop(agent).discard()
 
@@ -134,7 +156,7 @@ class Recorder:
         """Finish the file, keeping the episodes in progress as unfinished ones."""
         self._is_closed = True
         try:
-            started = [agent for agent, episode in self._open.items() if episode.counts.records]
+            started = [agent for agent, episode in self._open.items() if episode.steps]
             for agent in started[:-1]:
                 self.end(agent, Ending.UNFINISHED)
             if started:  # The file's tail needs no mark.
@@ -143,16 +165,14 @@ class Recorder:
             self._release()
 
     def _save(self, episode: _SpooledEpisode) -> None:
-        if steps := episode.counts.records:
+        if episode.steps:
             episode.newest.agent_info.mark = episode.mark
             with self._writing(episode):
                 episode.store_newest()
-                episode.spool.seek(0)
-                blocks = iter(partial(episode.spool.read, _MEMORY_PER_EPISODE), b"")
-                self._writer.append(blocks, episode.counts)
+                episode.move_to(self._writer)
             self._last_saved = episode
             self.episodes += 1
-            self.steps += steps
+            self.steps += episode.steps
         episode.discard()
 
     def _release(self) -> None:
