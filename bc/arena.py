@@ -18,7 +18,8 @@ from demotools.policy.snapshot import Snapshot
 from demotools.progress import progress_bar
 from demotools.rl.demonstrations import DemoDataset
 from demotools.rollout.episode_runner import EpisodeRunner, RunningEnv
-from demotools.rollout.scoring import episode_returns
+from demotools.rollout.scoring import play_snapshot
+from demotools.rollout.significance import standard_error
 from demotools.rollout.workers.host import pack
 from demotools.rollout.workers.pool import Pool, RestartLimits, open_pool
 from demotools.spec import Array, BehaviorSpec
@@ -55,7 +56,8 @@ class Player:
         require_fit(snapshot.spec, "the clone", spec, "the environment", remedy)
         # Unity takes a seed only when it starts, and its scenes play many episodes at once.
         episodes, seeds = (len(seeds), seeds[:1]) if self._is_unity else (1, seeds)
-        returns = episode_returns(running, snapshot, episodes, seeds, max_episode_steps)
+        rounds = (play_snapshot(running, snapshot, episodes, s, max_episode_steps) for s in seeds)
+        returns = [episode.total for played in rounds for episode in played]
         if stop_event().is_set():
             raise Stopped
         return returns
@@ -129,10 +131,6 @@ def open_arena(
         workers = 1
     with open_pool(make_player, workers, None, RestartLimits()) as pool:
         yield Arena(pool, demos, minutes)
-
-
-def standard_error(values: Array) -> float:
-    return float(values.std(ddof=1) / np.sqrt(len(values)))
 
 
 def beats(returns: Array, incumbent: Array) -> bool:

@@ -22,6 +22,7 @@ from demotools.config.run import RunConfig
 from demotools.config.values import merged
 from demotools.data.demonstrations import Demonstrations
 from demotools.data.loading import Recordings
+from demotools.data.validation import warn_unless_ready
 from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError, Stopped
 from demotools.files import StrPath
@@ -111,6 +112,7 @@ def clone(
         demo_path = cache.add(path, actions)
         dataset = cache.get(demo_path, actions)
         require_labels(dataset)
+        warn_unless_ready(path, actions)
         name = name or dataset.demos.behavior or "Behavior"
         name, given = behavior_to_clone(user_config, label, name)
         # A clone's own config is only written again. Any other would be lost.

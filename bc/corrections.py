@@ -16,6 +16,7 @@ from torch import Tensor
 
 from bc.batches import BatchMaker, require_labels
 from bc.samplers import sampler_for
+from bc.trainer import default_learning_rate
 from demotools.config.trainers import CloningSettings, CorrectionSettings
 from demotools.data.assessment.states import nearest
 from demotools.data.corrections import reaction_steps, steps_to_takeover
@@ -53,7 +54,9 @@ class Corrections(Trainer):
         policy, settings = self.policy, context.settings
         demos = context.demos(cast(CloningSettings, settings.behavioral_cloning).demo_path)
         require_labels(demos)
-        self._rate = cast(CorrectionSettings, settings.hyperparameters).learning_rate
+        given_rate = cast(CorrectionSettings, settings.hyperparameters).learning_rate
+        policy.evidence = None
+        self._rate = given_rate or default_learning_rate(policy, 0)
         self.anchor_policy = deepcopy(policy).requires_grad_(False).eval()
         self.optimizer = Optimizer({"policy": policy})
         everything = demos.as_stored()

@@ -9,7 +9,8 @@ from bc.trainer import BCTrainer
 from demotools.config.trainers import CloningSettings, OfflineCloningSettings
 from demotools.policy.policy import Policy
 from demotools.policy.residual import ResidualPolicy
-from demotools.report.verdict import verdict_of
+from demotools.report.rating import verdict_from
+from demotools.report.verdict import evidence_of, stored_form
 from demotools.rl.interfaces import Trainer, TrainingContext
 from demotools.rollout.policy_actor import actor_for
 
@@ -46,12 +47,12 @@ class OfflineCloning(Trainer):
             self.bc.set_action_noise()
 
     def _verdict(self) -> dict[str, Any]:
-        steps, actor = (
-            self._demos.steps,
-            actor_for(self.policy.without_cameras(), deterministic=True),
-        )
-        is_held_out = np.isin(steps, self.bc.held_out.numpy())
-        return verdict_of(self._demos.demos, actor, steps[is_held_out], steps[~is_held_out])
+        demos, actor = self._demos, actor_for(self.policy.without_cameras(), deterministic=True)
+        is_held_out = np.isin(demos.steps, self.bc.held_out.numpy())
+        steps = demos.steps[is_held_out], demos.steps[~is_held_out]
+        evidence = evidence_of(demos.demos, actor, *steps, demos.episode_checksums, self.bc.total)
+        self.policy.evidence = stored_form(evidence, demos.episode_checksums)
+        return verdict_from(evidence)
 
     def report(self) -> dict[str, Any]:
         if not self.bc.score:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from bc.analysis import ActionAnalysis
-from bc.arena import Arena, beats, standard_error
+from bc.arena import Arena, beats
 from bc.budget import TimeBudget, with_updates
 from bc.choosing import MIN_PILOT_UPDATES, ClonePlan, ClonePlanner, given_head
 from bc.presets import Preset, chunks_preset, needs_caution
 from demotools.rl.demonstrations import DemoDataset
+from demotools.rollout.significance import standard_error
 from demotools.spec import Array
 
 Table = dict[str, Any]

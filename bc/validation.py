@@ -7,6 +7,7 @@ import numpy as np
 from bc.batches import BatchMaker
 from bc.loss import features_of
 from bc.samplers import sampler_for
+from demotools.data.assessment.failures import failed_takes, originals
 from demotools.policy.categorical import NO_LABEL
 from demotools.policy.layers import evaluating
 from demotools.rl.demonstrations import DemoDataset
@@ -27,22 +28,27 @@ def has_stalled(errors: list[float], patience: int) -> bool:
 def held_out_steps(
     demos: DemoDataset, cloned: set[int] | None, fraction: float, rng: np.random.Generator
 ) -> Array:
-    """Steps for validation, among the episodes that are not `cloned` already.
+    """Steps for validation, among the episodes that are not `cloned` already, and did not fail.
 
     Neighbouring steps are near copies, so whole episodes are held out, or a lone episode's end.
+    An episode's copies go where it goes.
     """
     total = len(demos.steps)
     if cloned is None:
         return demos.steps[:0]
     steps = demos.steps[~np.isin(demos.checksums_at(demos.steps), list(cloned))]
-    episode_of_step = demos.episode_of_step[steps]
-    episodes, lengths = np.unique(episode_of_step, return_counts=True)
+    is_good = ~failed_takes(demos.demos)[demos.episode_of_step[steps]]
+    steps = steps[is_good] if is_good.any() else steps
+    groups = originals(demos.checksums_at(steps))  # Each is known by its first step's place.
+    episodes, lengths = np.unique(groups, return_counts=True)
     if len(episodes) < 2 or not fraction:
-        return steps[len(steps) - int(fraction * len(steps)) :]
+        episode_of_step = demos.episode_of_step[steps]
+        length = int((episode_of_step == episode_of_step[:1]).sum())
+        return steps[np.arange(len(steps)) % max(length, 1) >= length - int(fraction * length)]
     order = rng.permutation(len(episodes))[: max(round(fraction * len(episodes)), 1)]
     # One long episode among short ones must not take most of the data with it.
     order = order[np.cumsum(lengths[order]) <= max(fraction, 0.5) * total]
-    return steps[np.isin(episode_of_step, episodes[order if len(order) else lengths.argmin()])]
+    return steps[np.isin(groups, episodes[order if len(order) else lengths.argmin()])]
 
 
 class Validator:

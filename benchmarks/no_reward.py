@@ -7,7 +7,6 @@ import tempfile
 import time
 from contextlib import chdir
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +25,10 @@ ROWS = {
     "lander_3": ("lander_skilled", 3, 100_000),
     "reacher_keys": ("reacher_keys", None, 100_000),
     "pusht_30": ("pusht", 30, 200_000),
+    "pusht_px": ("pusht_px", None, 100_000),
     "so100_cube": ("so100_cube", None, 100_000),
 }
-METHODS = ("default", "gail", "shuffled")
+METHODS = ("default", "gail", "task", "shuffled")
 
 
 def unpaid(name: str) -> gym.Env[Any, Any]:
@@ -40,22 +40,23 @@ def trial(row: str, method: str, seed: int, data: Path, env: str) -> dict[str, A
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         demotools.convert(data / f"{name}.npz", "all.demo", env=env)
         demos = demotools.load("all.demo")[:takes]
-        demos = replace(demos, rewards=0 * demos.rewards)
+        demos = demos if method == "task" else replace(demos, rewards=0 * demos.rewards)
         if method == "shuffled":
             marks = np.random.default_rng(seed).permutation(find_goals(demos).marks)
             demos = replace(demos, marks=tuple(marks.tolist()))
-        reward: Any = {"default": None, "gail": "gail", "shuffled": "progress"}[method]
-        began = time.process_time()
+        reward: Any = {"default": None, "shuffled": "progress"}.get(method, method)
+        began = time.perf_counter()
         run = demotools.train(
             None,
-            partial(unpaid, env),
+            env if method == "task" else "no_reward:unpaid",
             "run",
+            env_kwargs=None if method == "task" else {"name": env},
             demos=demos,
             reward=reward,
             max_steps=steps,
             seed=seed,
         )
-        seconds, (report,) = time.process_time() - began, run["behaviors"].values()
+        seconds, (report,) = time.perf_counter() - began, run["behaviors"].values()
         return {
             "row": row,
             "method": method,
@@ -67,7 +68,7 @@ def trial(row: str, method: str, seed: int, data: Path, env: str) -> dict[str, A
                 [each.get(key) for key in ("steps", "arrival_rate", "arrival_steps")]
                 for each in report.get("evaluations", [])
             ],
-            "shipped_step": report["best"]["steps"] if "arrivals" in report else report["steps"],
+            "shipped_step": report["shipped"]["steps"],
         }
 
 

@@ -40,8 +40,8 @@ from .rl.interfaces import Trainer as Trainer
 from .rl.windows import WindowDataset as WindowDataset
 from .rollout.agent import Agent as Agent
 from .rollout.agent import load_policy as load_policy
-from .rollout.api import evaluate as evaluate
 from .rollout.api import record as record
+from .rollout.evaluation import evaluate as evaluate
 from .rollout.recording.wrappers import DemoRecorder as DemoRecorder
 from .spec import ActionBuffers as ActionBuffers
 from .spec import ActionSpec as ActionSpec

@@ -9,7 +9,8 @@ from demotools.data.text import render_summary
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
 from demotools.report.api import write_report
-from demotools.rollout.api import evaluate, record
+from demotools.rollout.api import record
+from demotools.rollout.evaluation import evaluate
 from demotools.training.api import train
 from demotools.training.functions import clone
 

@@ -5,26 +5,16 @@ more the sooner the goal is reached. A good ending is paid for ever after, and a
 step earns, so neither circling nor stalling before the goal beats it. Any other ending earns 0.
 """
 
-from pathlib import Path
-
-import numpy as np
-import torch
 from torch import Tensor
 
 from demotools.config.rewards import ProgressSettings
-from demotools.data.demonstrations import Demonstrations
 from demotools.errors import DemotoolsError
-from demotools.policy import archive
 from demotools.policy.cameras import cameras_of
-from demotools.policy.io import policy_from
 from demotools.rl.batch import Batch
 from demotools.rl.interfaces import GoalSignal, TrainingContext
-from demotools.spec import Array
 from gail.progress_model import ProgressModel
 
 _STEP_SHARE = 0.9  # What a step at the goal earns, beside a step after a good ending.
-_STATE_PREFIX = "signals.by_name.progress.model."
-_ROWS_AT_ONCE = 256
 
 
 class ProgressReward(GoalSignal):
@@ -55,28 +45,5 @@ class ProgressReward(GoalSignal):
             rewards[ended] += self._steps_after_ending * worth
         return rewards
 
-    @torch.no_grad()
     def arrivals(self, sensors: list[Tensor], terminated: Tensor) -> tuple[Tensor, Tensor]:
-        progress = self.model.progress(states := self.model.states(sensors))
-        return self.model.has_arrived(states, progress, terminated), progress
-
-
-@torch.no_grad()
-def saved_progress(checkpoint: Path, demos: Demonstrations) -> Array | None:
-    """At each step, the progress that a run's reward gives. None if the run has no such reward."""
-    content = archive.read_archive(checkpoint)
-    with archive.expecting_structure(checkpoint):
-        saved = content.get("state", {}).items()
-        state = {k.removeprefix(_STATE_PREFIX): v for k, v in saved if k.startswith(_STATE_PREFIX)}
-    if not state or not (policy := policy_from(checkpoint, content).policy).spec.fits(demos.spec):
-        return None
-    model = ProgressModel(sum(each.size for each in policy.encoded_spec.observation_specs))
-    try:
-        model.load_state_dict(state)
-    except RuntimeError:
-        raise archive.damaged(checkpoint) from None
-    parts = []
-    for rows in np.split(demos.observation_rows, range(_ROWS_AT_ONCE, demos.steps, _ROWS_AT_ONCE)):
-        sensors = policy.cameras.encode([np.asarray(each[rows]) for each in demos.observations])
-        parts.append(model.step_worth(model.states(list(map(torch.from_numpy, sensors)))).numpy())
-    return np.concatenate(parts)
+        return self.model.arrivals(sensors, terminated)

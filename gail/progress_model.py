@@ -84,12 +84,15 @@ class ProgressModel(nn.Module):
         low, high = _ENDING_PROGRESS
         return likeness * ((progress / self.ending_progress - low) / (high - low)).clamp(0, 1)
 
-    def has_arrived(self, states: Tensor, progress: Tensor, terminated: Tensor) -> Tensor:
+    @torch.no_grad()
+    def arrivals(self, sensors: list[Tensor], terminated: Tensor) -> tuple[Tensor, Tensor]:
+        """Per step, whether it has arrived, and its worth."""
+        progress = self.progress(states := self.states(sensors))
         is_there = (progress > _ARRIVAL_PROGRESS * self.ending_progress) & (self.needs_ending == 0)
         rows = (terminated | is_there).nonzero()[:, 0]
         has_arrived = torch.zeros_like(terminated)
         has_arrived[rows] = self.ending_worth(states[rows], progress[rows]) > 0.5
-        return has_arrived
+        return has_arrived, self.step_worth(states)
 
     def fit(self, demos: DemoDataset, goals: Goals) -> None:
         """The label falls geometrically with a good take's steps left, and is 0 in a bad take."""

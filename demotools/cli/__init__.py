@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs only when it runs."""
 
+import atexit
+import gc
 from typing import Any
 
 import click
@@ -24,11 +26,19 @@ from demotools.cli import (
 )
 from demotools.cli.reporting import reporting
 
+_ALLOCATIONS_PER_COLLECTION = 50_000
+
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with reporting():
             return super().invoke(ctx)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """As a program. Torch's many objects would slow each garbage collection, and the exit."""
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

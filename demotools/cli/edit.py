@@ -69,6 +69,7 @@ from demotools.data.text import render_written
     type=click.Choice(["chw", "hwc"], case_sensitive=False),
     help="How PATH stores uncompressed images; ML-Agents 3.0.0 to 4.0.0 write hwc.",
 )
+@options.fingerprint
 @options.actions
 @options.force
 @options.as_json

@@ -56,6 +56,9 @@ actions = click.option(
     type=click.Choice(["next", "same"]),
     help="Which record holds the action taken on an observation [default: detected].",
 )
+fingerprint = click.option(
+    "--fingerprint", metavar="CODE", help="From a report: refuse PATH if it has changed since."
+)
 ENV_HELP = "A Gymnasium id, module:Id, a PettingZoo module, a Unity player's path, or editor."
 behavior = click.option("--behavior", metavar="NAME", help="The one to play, if ENV has several.")
 num_envs = click.option(

@@ -3,13 +3,13 @@
 import json
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
 
 from demotools.cli.model_text import render_model
-from demotools.data.text import describe_arrivals, printable, spread
+from demotools.data.text import counted, describe_arrivals, number, printable, spread
 from demotools.report.verdict_text import render_verdict
 
 
@@ -37,8 +37,16 @@ def print_result(
 def print_episodes(result: dict[str, Any]) -> None:
     stopped = " (stopped early)" if result["interrupted"] else ""
     click.echo(f"episodes  {result['episodes']:,}{stopped}")
-    click.echo(f"return    {spread(result, '_return')}")
+    error = result["standard_error"]
+    sureness = "" if error is None else f"; the mean's standard error is {number(error)}"
+    click.echo(f"return    {spread(result, '_return')}{sureness}")
     click.echo(f"length    {spread(result, '_length')}")
+    if (rate := result["success_rate"]) is not None:
+        source = result.get("success_by")
+        click.echo(f"success   {rate:.0%}{f', by the {source}' * bool(source)}")
+    endings = {"timed_out": "ran out of time", "cut": "were cut", "stalled": "stalled"}
+    if counts := [f"{result[key]:,} {words}" for key, words in endings.items() if result[key]]:
+        click.echo(f"endings   {', '.join(counts)}")
 
 
 def print_run(result: dict[str, Any], command: str = "demotools train") -> None:
@@ -50,21 +58,12 @@ def print_run(result: dict[str, Any], command: str = "demotools train") -> None:
         elif "taught_steps" in report:
             click.echo(f"{printable(name)}: fitted to {report['taught_steps']:,} corrected steps")
         else:
-            mean = report["mean_return"]
-            is_unpaid = mean is None or ("arrivals" in report and not mean)
-            outcome = "" if is_unpaid else f", mean return {mean:.3f} at the end"
             pace = f"{report['steps']:,} steps ({report['steps_per_second']:,.0f} a second)"
-            click.echo(f"{printable(name)}: {pace}{outcome}")
+            click.echo(f"{printable(name)}: {pace}")
+            click.echo("".join(f"{line}\n" for line in _shipped_lines(report)), nl=False)
         if report["model"]:
             click.echo(f"Model for Unity: {report['model']}")
             click.echo(render_model(report))
-        if arrivals := report.get("arrivals"):
-            click.echo(_render_arrivals(arrivals, report["best"]["steps"]))
-        elif (best := report.get("best")) and best["steps"] < report["steps"]:
-            click.echo(
-                f"The best score, {best['mean_return']:.3f} over {best['episodes']:,} episodes, "
-                f"came at step {best['steps']:,}: {best['model'] or best['policy']}"
-            )
     if result["saved"]:
         click.echo(f"Saved to {result['folder']}")
     if result["saved"] and result["interrupted"]:
@@ -73,12 +72,27 @@ def print_run(result: dict[str, Any], command: str = "demotools train") -> None:
         click.echo("Stopped. Nothing was saved.")
 
 
-def _render_arrivals(arrivals: dict[str, Any], best_step: int) -> str:
-    lines = ["How often and how soon each ends as the good takes do:"]
-    lines += [f"  {who:<8}{describe_arrivals(each)}" for who, each in arrivals.items() if each]
-    if best_step:
-        return "\n".join([*lines, f"The model is the best policy, from step {best_step:,}."])
-    return "\n".join([*lines, "Training did not improve on the clone, so the model is the clone."])
+def _shipped_lines(report: dict[str, Any]) -> Iterator[str]:
+    """Which policy the model is, and its own score."""
+    shipped, mean = report.get("shipped", {"steps": report["steps"]}), report["mean_return"]
+    if shipped["steps"] < report["steps"] and not shipped["steps"]:
+        yield "Training did not improve on the policy that it started from, so that is the model."
+    elif shipped["steps"] < report["steps"]:
+        yield f"The model is the policy of step {shipped['steps']:,}, which beat the last one."
+    if arrivals := report.get("arrivals"):
+        yield "How often and how soon each ends as the good takes do:"
+        yield from (
+            f"  {who:<8}{describe_arrivals(each)}" for who, each in arrivals.items() if each
+        )
+    elif shipped.get("scored_on") == "evaluation":
+        error = f" ± {shipped['standard_error']:.3f}" if shipped.get("standard_error") else ""
+        episodes = counted(shipped["episodes"], "episode")
+        yield f"The model's mean return is {shipped['mean_return']:.3f}{error}, over {episodes}."
+    elif (mean := shipped.get("mean_return", mean)) is not None:
+        yield (
+            f"In training, with its exploration, it had a mean return of {mean:.3f}. "
+            "`demotools eval` measures the model itself."
+        )
 
 
 def _print_clone(name: str, report: dict[str, Any]) -> None:

@@ -44,6 +44,7 @@ def _joined(ctx: click.Context, param: click.Parameter, lists: tuple[str, ...]) 
 @click.option(
     "--best", type=options.COUNT, metavar="K", help="Then keep the K with the highest returns."
 )
+@options.fingerprint
 @options.actions
 @options.force
 @options.as_json

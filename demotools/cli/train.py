@@ -1,3 +1,5 @@
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 import click
@@ -5,6 +7,7 @@ import click
 import demotools
 from demotools.cli import options, output
 from demotools.cli.unity import UnityCommand
+from demotools.errors import DemotoolsError
 
 
 @click.command("train", cls=UnityCommand)
@@ -53,8 +56,25 @@ def command(demos: tuple[str, ...], **arguments: Any) -> None:
         if resolved := check_without_torch(arguments["config"]):
             click.echo(resolved, nl=False)
             return
-    result = demotools.train(demos=list(demos) or None, **arguments)
+    with _head_start(arguments):
+        result = demotools.train(demos=list(demos) or None, **arguments)
     if arguments["check"]:
         click.echo(result["config"], nl=False)
     else:
         output.print_run(result)
+
+
+def _head_start(arguments: dict[str, Any]) -> AbstractContextManager[None]:
+    """If the run is likely to have a worker, that worker loads torch while this process does."""
+    from demotools.config.loading import read_yaml
+    from demotools.rollout.workers.process import one_worker_ready
+    from demotools.training.overlap import MIN_STEPS
+
+    steps = arguments["max_steps"]
+    with suppress(DemotoolsError, LookupError, TypeError, ValueError, AttributeError):
+        if steps is None and arguments["config"]:  # The run reports any fault in it.
+            sections = read_yaml(Path(arguments["config"]))["behaviors"].values()
+            steps = max(float(each["max_steps"]) for each in sections)
+    if not arguments["env"] or arguments["check"] or (steps is not None and steps < MIN_STEPS):
+        return nullcontext()
+    return one_worker_ready("demotools.rollout.rollout_worker")

@@ -95,7 +95,7 @@ class ResidualSettings(Settings):
     learning_rate_schedule: Schedule = "constant"
     buffer_init_steps: Count = 2500
     tau: Fraction = 0.01
-    steps_per_update: Positive = 6.0
+    steps_per_update: Positive = 8.0
 
     final_learning_rate: NonNegative = 1e-10
     critic_learning_rate: NonNegative = 1e-3
@@ -146,7 +146,7 @@ class OfflineCloningSettings(Settings):
 
 
 class CorrectionSettings(Settings):
-    learning_rate: Positive = 1e-3
+    learning_rate: Positive | None = None  # None: suited to the network.
 
 
 class CloningSettings(Settings):

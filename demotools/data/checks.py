@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from demotools.data.commands import SHELL, editing_command
 from demotools.data.demonstrations import Demonstrations
 from demotools.data.idle import (
     equal_to_next,
@@ -62,7 +63,11 @@ class StepChecks:
         episodes = np.unique(np.searchsorted(firsts, records, "right") - 1).tolist()
         if len(episodes) > _MAX_LISTED or len(episodes) == len(firsts):
             return "correct the agent's code, and record again"
-        return f"leave them out with `demotools select --drop {index_ranges(episodes, ',')}`"
+        drop = self._command("select", "selected", "--drop", index_ranges(episodes, ","))
+        return f"leave them out with {drop}"
+
+    def _command(self, name: str, suffix: str, *flags: str) -> str:
+        return f"`{editing_command(name, suffix, [self._file.path], [], flags)[SHELL]}`"
 
     def _not_finite(self) -> Iterator[Finding]:
         demos = self._demos
@@ -127,8 +132,9 @@ class StepChecks:
                 "out-of-range",
                 f"Continuous actions leave [-1, 1] in {_counted(bad, 'record')}, by as much as "
                 f"{sizes.max():.4g} from 0.",
-                "Training clips them. If the game does not, use `demotools edit --scale-actions "
-                f"{factors}`, and have the game divide by the same factors.",
+                "Training clips them. If the game does not, use "
+                f"{self._command('edit', 'scaled', '--scale-actions', factors)}, and have the "
+                "game divide by the same factors.",
                 int(bad[0]),
                 len(bad),
             )
@@ -160,8 +166,8 @@ class StepChecks:
                     "warning",
                     "dead-sensor",
                     f"Sensor {index} ({sensor.name or sensor.describe()}) never changes.",
-                    "Check that it is attached and updated, or remove it with `demotools edit "
-                    f"--drop-sensor {index}`.",
+                    "Check that it is attached and updated, or remove it with "
+                    f"{self._command('edit', 'edited', '--drop-sensor', str(index))}.",
                     int(self._records[0]),
                     len(self._record_of_row),
                 )
@@ -175,8 +181,8 @@ class StepChecks:
                 "Every action is 0 for many steps on end, "
                 f"{_counted(firsts, 'time')}; the longest idle stretch is "
                 f"{lengths.max():,} steps.",
-                "A clone may learn to stand still. `demotools edit --trim-idle` removes the idle "
-                "steps that can go.",
+                "A clone may learn to stand still. Remove the idle steps that can go with "
+                f"{self._command('edit', 'trimmed', '--trim-idle')}.",
                 int(self._records[firsts[0]]),
                 len(firsts),
             )

@@ -31,14 +31,19 @@ def taught_actions(demos: Demonstrations) -> tuple[ActionBuffers, Array]:
     """The action to imitate at each step, and flags for the steps that have one.
 
     A person takes over in answer to what they saw a reaction time ago. So the agent's steps since
-    then get the person's first action, and its earlier steps teach nothing.
+    then get the person's first action, and its earlier steps teach nothing. Of the choices, only
+    one that the person overruled is replaced. The others become -1, since they may have been right.
     """
     if not (is_agent := demos.acted_by == ActedBy.AGENT).any():
         return demos.actions, ~is_agent
     ahead = steps_to_takeover(demos)
     is_late = ahead <= reaction_steps(demos)
     sources = np.arange(demos.steps) + np.where(is_late, ahead, 0).astype(np.int64)
-    return demos.actions[sources], ~is_agent | is_late
+    taught, played = demos.actions[sources], demos.actions.discrete
+    overruled = played[sources - is_late]
+    is_replaced = (played == overruled) & (taught.discrete != overruled)
+    taught.discrete[is_late[:, None] & ~is_replaced] = -1
+    return taught, ~is_agent | is_late
 
 
 def demonstrated_parts(episode: Episode) -> Iterator[Episode]:

@@ -1,5 +1,6 @@
 """Many episodes in shared columns."""
 
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,6 +26,11 @@ from demotools.format.episode_records import write_episodes
 from demotools.format.specs import read_action_bounds
 from demotools.format.wire import ranges
 from demotools.spec import ActionBounds, ActionBuffers, Array, BehaviorSpec, Runtime
+
+
+def fingerprint_of(lengths: Sequence[int] | Array, returns: Sequence[float] | Array) -> str:
+    figures = np.array([lengths, returns], np.float32)
+    return f"{zlib.crc32(np.nan_to_num(figures).tobytes()):08x}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,6 +137,16 @@ class Demonstrations:
                 )
             )
         return episodes
+
+    @property
+    def checksums(self) -> NDArray[np.int64]:
+        """Per episode. Copies of an episode have the same."""
+        return np.array([episode.checksum() for episode in self.episodes], np.int64)
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever an episode's number may come to mean another episode."""
+        return fingerprint_of(self.lengths, self.returns)
 
     def __len__(self) -> int:
         return len(self.lengths)

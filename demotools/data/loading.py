@@ -68,6 +68,23 @@ def load_recordings(
     return concatenate(list(map(loaded, found)))
 
 
+def files_of_episodes(given: Recordings, actions: ActionLayout | None) -> list[str] | None:
+    """The name of each episode's file. None if there is only one file."""
+    if len(found := find_recordings(given)) < 2:
+        return None
+    counts = (
+        len(
+            read_steps(DemoFile.open(each, True), actions, False)[0]
+            if isinstance(each, Path)
+            else each
+        )
+        for each in found
+    )
+    return [
+        str(name) for name, count in zip(names_of(found), counts, strict=True) for _ in range(count)
+    ]
+
+
 def as_recordings(given: Recordings) -> list[Recording]:
     """Folders stay as they are."""
     parts = [given] if isinstance(given, str | PathLike | Demonstrations) else given

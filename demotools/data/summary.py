@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from demotools.data.demonstrations import Demonstrations
-from demotools.data.loading import Recordings, load_recordings
+from demotools.data.loading import Recordings, files_of_episodes, load_recordings
 from demotools.episode import ActedBy, Ending, Mark
 from demotools.format.demo_file import ActionLayout
 from demotools.spec import Array
@@ -39,6 +39,10 @@ def inspect(
             | ({"mark": mark.word} if has_marks else {})
             for (length, total, ending), mark in zip(rows, demos.marks, strict=True)
         ]
+        for row, file in zip(
+            summary["episode_list"], files_of_episodes(path, actions) or (), strict=False
+        ):
+            row["file"] = file
     return summary
 
 

@@ -38,6 +38,7 @@ def render_summary(summary: dict[str, Any]) -> str:
         lines += [
             f"  {index:>7}{each['length']:>10,}{number(each['return']):>12}  {each['ending']}"
             + f", marked {each.get('mark')}" * bool(each.get("mark"))
+            + f", in {each.get('file')}" * ("file" in each)
             for index, each in enumerate(listed)
         ]
     return _joined(lines)

@@ -1,5 +1,6 @@
 """`validate`: what is wrong with recordings, where, and what to do about it."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import asdict
@@ -16,6 +17,7 @@ from demotools.data.loading import (
     as_recordings,
     as_records,
     files_among,
+    find_recordings,
     names_of,
     read_steps,
 )
@@ -31,6 +33,9 @@ from demotools.spec import ActionBounds, BehaviorSpec, differing_bounds
 if TYPE_CHECKING:
     from demotools.envs.factory import EnvSource
 
+logger = logging.getLogger(__name__)
+
+_MAX_BYTES_CHECKED_UNASKED, _MAX_WARNINGS = 2**26, 3
 _Behaviors = list[tuple[BehaviorSpec, ActionBounds | None]]
 _Seen = tuple[BehaviorSpec, str]  # A file's spec and name.
 
@@ -78,12 +83,39 @@ def validate(
         "errors": errors,
         "warnings": len(findings) - errors,
         "findings": findings,
-        "assessments": _assessments(checked, findings),
+        "assessments": _assessments(checked, findings, names_of(given), actions),
     }
 
 
+def warn_unless_ready(path: Recordings, actions: ActionLayout | None) -> None:
+    """Before learning, say what `inspect` would: the errors, and the flaws that spoil a clone."""
+    files = files_among(find_recordings(path))
+    if sum(file.stat().st_size for file in files) > _MAX_BYTES_CHECKED_UNASKED:
+        logger.info(
+            "The recordings are large, so they were not checked. `demotools validate` does."
+        )
+        return
+    result = validate(path, actions=actions)
+    # Learning matches sensors by name, so their order is no fault here.
+    errors = [
+        each
+        for each in result["findings"]
+        if each["severity"] == "error" and each["code"] != "sensor-order"
+    ]
+    for each in errors[:_MAX_WARNINGS]:
+        logger.warning(f"Not ready: {each['file']}: {each['message']} {each['remedy']}")
+    if errors[_MAX_WARNINGS:]:
+        logger.warning(f"`demotools validate` lists all {len(errors):,} errors.")
+    for flaw in (each for assessment in result["assessments"] for each in assessment["flaws"]):
+        if flaw["code"] in ("too-little-data", "duplicates"):
+            logger.warning(f"{flaw['message']} {flaw['remedy']}")
+
+
 def _assessments(
-    sets: list[dict[str, Digest | None]], findings: list[dict[str, Any]]
+    sets: list[dict[str, Digest | None]],
+    findings: list[dict[str, Any]],
+    given: list[Path],
+    actions: ActionLayout | None,
 ) -> list[dict[str, Any]]:
     """A file without steps counts against the agents beside it, or if there are none, all."""
     by_agent: dict[Any, list[Digest]] = {}
@@ -96,10 +128,12 @@ def _assessments(
             if digest:
                 by_agent.setdefault(agents[file], []).append(digest)
     errors = [owners[finding["file"]] for finding in findings if finding["severity"] == "error"]
-    return [
-        assess(Digest.joined(parts), sum(agent in each or not each for each in errors))
-        for agent, parts in by_agent.items()
-    ]
+    assessments = []
+    for agent, parts in by_agent.items():
+        digest, count = Digest.joined(parts), sum(agent in each or not each for each in errors)
+        paths = given if len(by_agent) == 1 else digest.demos.files
+        assessments.append(assess(digest, count, paths, ["--actions", actions] if actions else []))
+    return assessments
 
 
 def _agent_of(digest: Digest) -> Any:

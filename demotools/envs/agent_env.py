@@ -52,6 +52,7 @@ class TerminalSteps(AgentSteps):
     """The agents whose episodes have ended."""
 
     truncated: Array
+    successes: Sequence[bool | None] = ()  # Where the environment tells.
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +98,12 @@ class AgentEnv(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def plan_episodes(self, seed: int, count: int) -> None:  # noqa: B027
+        """From the next reset on, play so many episodes, each from a seed of its own, if it can.
+
+        Any policy then meets the same episodes, and a copy that has no more to play rests.
+        """
 
     def set_parameters(self, changed: Mapping[str, Distribution]) -> None:  # noqa: B027
         """They apply from each agent's next episode, at the latest."""

@@ -1,5 +1,6 @@
 """Copies of a Gymnasium environment as the agents of one behavior."""
 
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,25 +32,43 @@ class GymAgentEnv(AgentEnv):
         self.behavior_specs = {self._name: self._behavior.spec}
         self._options, self.frame_rate = ResetOptions(), frame_rate_of(envs[0])
         self._sticky, self._repeated = list(map(sticky_layer, envs)), list[Any]()
+        self._playing: list[int] = []
+        self._planned: deque[int | None] | None = None  # The seeds of the episodes to come.
+
+    def plan_episodes(self, seed: int, count: int) -> None:
+        self._planned = deque(copy_seeds(seed, count))
 
     def reset(self, seed: int | None = None) -> Mapping[str, Steps]:
-        for agent, own_seed in enumerate(copy_seeds(seed, len(self.envs))):
-            observation, info = self.envs[agent].reset(seed=own_seed, **self._options.draw())
-            self._behavior.decide(agent, observation, 0.0, info)
+        seeds = enumerate(copy_seeds(seed, len(self.envs)))
+        self._playing = [agent for agent, own_seed in seeds if self._begin(agent, own_seed)]
         return {self._name: self._behavior.take_steps()}
 
+    def _begin(self, agent: int, seed: int | None = None) -> bool:
+        """False if no planned episode is left."""
+        if self._planned is not None:
+            if not self._planned:
+                return False
+            seed = self._planned.popleft()
+        seeded: dict[str, Any] = {} if seed is None else {"seed": seed}
+        observation, info = self.envs[agent].reset(**seeded, **self._options.draw())
+        self._behavior.decide(agent, observation, 0.0, info)
+        return True
+
     def step(self, actions: Mapping[str, ActionBuffers]) -> Mapping[str, Steps]:
-        behavior = self._behavior
+        behavior, playing = self._behavior, self._playing
         natives = behavior.actions.decode(actions[self._name])
-        self._repeated = []
-        for agent, (env, action) in enumerate(zip(self.envs, natives, strict=True)):
-            observation, reward, terminated, truncated, info = env.step(action)
+        self._repeated, self._playing = [], []
+        for agent, action in zip(playing, natives, strict=True):
+            observation, reward, terminated, truncated, info = self.envs[agent].step(action)
             if sticky := self._sticky[agent]:
                 self._repeated.append(sticky.last_action)
             if terminated or truncated:
-                behavior.end(agent, observation, reward, not terminated)
-                (observation, info), reward = env.reset(**self._options.draw()), 0.0
-            behavior.decide(agent, observation, reward, info)
+                behavior.end(agent, observation, reward, not terminated, info)
+                if not self._begin(agent):
+                    continue
+            else:
+                behavior.decide(agent, observation, reward, info)
+            self._playing.append(agent)
         return {self._name: behavior.take_steps()}
 
     def set_parameters(self, changed: Mapping[str, Distribution]) -> None:

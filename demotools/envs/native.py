@@ -22,7 +22,7 @@ class NativeBehavior:
         )
         self.spec = BehaviorSpec(self.observations.specs, self.actions.spec)
         self._deciding: list[tuple[int, Any, float, Mapping[str, Any]]] = []
-        self._ended: list[tuple[int, Any, float, bool]] = []
+        self._ended: list[tuple[int, Any, float, tuple[bool, bool | None]]] = []
 
     def decide(self, agent: int, observation: Any, reward: Any, info: Mapping[str, Any]) -> None:
         holder = info if type(observation) is np.ndarray else mask_holder(observation, info)
@@ -30,9 +30,15 @@ class NativeBehavior:
             (agent, observation, reward if type(reward) is float else _scalar(reward), holder)
         )
 
-    def end(self, agent: int, observation: Any, reward: Any, truncated: bool) -> None:
+    def end(
+        self, agent: int, observation: Any, reward: Any, truncated: bool, info: Mapping[str, Any]
+    ) -> None:
+        flag = info.get("is_success", info.get("success"))
+        success = (
+            bool(flag) if isinstance(flag, bool | int | float | np.number | np.bool_) else None
+        )
         # Copied, since some environments reuse one array for every observation.
-        self._ended.append((agent, deepcopy(observation), _scalar(reward), truncated))
+        self._ended.append((agent, deepcopy(observation), _scalar(reward), (truncated, success)))
 
     def take_steps(self) -> Steps:
         deciding, ended, self._deciding, self._ended = self._deciding, self._ended, [], []
@@ -40,8 +46,10 @@ class NativeBehavior:
         decisions = DecisionSteps(agents, observations, rewards, self.actions.masks(infos), natives)
         if not ended:
             return Steps(decisions)
-        agents, observations, rewards, _, truncated = self._columns(ended)
-        return Steps(decisions, TerminalSteps(agents, observations, rewards, np.array(truncated)))
+        agents, observations, rewards, _, outcomes = self._columns(ended)
+        truncated, successes = zip(*outcomes, strict=True)
+        terminals = TerminalSteps(agents, observations, rewards, np.array(truncated), successes)
+        return Steps(decisions, terminals)
 
     def _columns(self, rows: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
         agents, natives, rewards, last = zip(*rows, strict=True) if rows else [()] * 4

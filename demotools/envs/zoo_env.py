@@ -85,7 +85,7 @@ class ZooAgentEnv(AgentEnv):
             for agent in (agent for agent in chosen[copy] if agent not in living):
                 seen = observations.get(agent, self._last_seen[copy, agent])
                 is_truncated = not terminated.get(agent) if agent in ended else is_time_up
-                outcome = seen, rewards.get(agent, 0), is_truncated
+                outcome = seen, rewards.get(agent, 0), is_truncated, infos.get(agent) or {}
                 self._behaviors[self._names[agent]].end(self._id(copy, agent), *outcome)
             if living:
                 self._ask(copy, living, observations, rewards, infos)

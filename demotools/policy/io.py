@@ -40,6 +40,7 @@ def policy_content(policy: Policy, behavior: str, trainer_type: str) -> dict[str
         "action_bounds": policy.action_bounds,
         "unity_runtime": policy.unity_runtime,
         "cloned_episodes": None if episodes is None else sorted(episodes),
+        "evidence": policy.evidence,
         "weights": dict(policy.state_dict()),
     }
     return archive.with_header(archive.POLICY_FORMAT, content)
@@ -82,6 +83,7 @@ def policy_from(path: Path, content: dict[str, Any]) -> SavedPolicy:
     policy = build_policy(spec, config, bounds)
     policy.load_state_dict(content["weights"])
     policy.cloned_episodes, policy.unity_runtime = episodes, runtime
+    policy.evidence = content.get("evidence")
     return SavedPolicy(path, *names, policy)
 
 

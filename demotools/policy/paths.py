@@ -7,7 +7,7 @@ from demotools.errors import DemotoolsError
 
 CHECKPOINT_NAME = "checkpoint.pt"
 POLICY_NAME = "policy.pt"
-SHIPPED_NAME = "shipped_policy.pt"  # Only where a run ships its best policy, and not its last.
+SHIPPED_NAME = "shipped_policy.pt"  # Only where an earlier policy is better than the last.
 CLONE_FOLDER = "clone"  # In a behavior's folder, for the clone that RL starts from.
 
 

@@ -7,7 +7,7 @@
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from typing import Generic, NamedTuple, Self
+from typing import Any, Generic, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -60,6 +60,7 @@ class Policy(nn.Module):
         self.unity_runtime: Runtime | None = None  # If the link or the demos revealed it.
         # Checksums of the episodes that it has learned from. None: unknown, so it may be any.
         self.cloned_episodes: set[int] | None = set()
+        self.evidence: Any = None  # For a clone's verdict. Any further training drops it.
 
         self.cameras = FrozenCameras(spec, config.frozen_cameras)
         self.encoded_spec = spec = self.cameras.encoded_spec

@@ -1,27 +1,28 @@
 """The function under `demotools inspect --html`."""
 
 import re
-import shlex
-import sys
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from demotools import plugins
 from demotools.data.assessment.comparison import compare_loaded
+from demotools.data.commands import SHELL, editing_command
 from demotools.data.demonstrations import Demonstrations
 from demotools.data.loading import (
     Recordings,
     as_recordings,
     files_among,
+    files_of_episodes,
     find_recordings,
     load,
     names_of,
 )
 from demotools.data.summary import summarize
-from demotools.data.text import precise, printable
+from demotools.data.text import describe_actors, precise, printable
 from demotools.data.validation import validate
 from demotools.files import StrPath, atomic_output, require_free
 from demotools.fitting import fitting_order
@@ -80,18 +81,23 @@ def write_report(
             predicted = replay(demos, actor, demos.first_steps, demos.lengths)
         summary["disagreement"] = disagreement.by_episode(demos, predicted).tolist()
         progress = _saved_progress(Path(model), demos)
-    data = page_data(demos, summary, predicted, other, progress) if demos.steps else None
+    data, findings = None, _grouped(checked["findings"])
+    if demos.steps:
+        data = page_data(
+            demos, summary, predicted, other, progress, files_of_episodes(paths, actions)
+        )
+        data["commands"] = _commands(names_of(paths), demos, actions)
     page = _template().render(
         summary=summary,
         files=summary["files"][:_MAX_FILES],
         assessment=summary["assessment"],
         has_errors=checked["errors"] > 0,
-        findings=checked["findings"][:_MAX_FINDINGS],
-        finding_count=len(checked["findings"]),
+        findings=findings[:_MAX_FINDINGS],
+        finding_count=len(findings),
         model=model and str(model),
         comparison=None if other is None else comparison.section(demos, other, summary),
-        data=data and data | _commands(names_of(paths), actions),
-        shell="PowerShell" if sys.platform == "win32" else "sh",
+        data=data,
+        shell=SHELL,
         plotly=get_plotlyjs(),
     )
     with atomic_output(output) as scratch:
@@ -102,6 +108,7 @@ def write_report(
 def _template() -> jinja2.Template:
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "page"), autoescape=True)
     pages.filters |= {"precise": precise, "printable": printable, "scores": render_scores}
+    pages.filters |= {"with_code": _with_code, "actors": describe_actors}
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return pages.get_template("report.html")
 
@@ -115,32 +122,38 @@ def _saved_progress(model: Path, demos: Demonstrations) -> Array | None:
     return saved_progress(checkpoint, demos) if checkpoint.is_file() else None
 
 
-def _commands(paths: list[Path], actions: ActionLayout | None) -> dict[str, dict[str, str]]:
+def _commands(
+    paths: list[Path], demos: Demonstrations, actions: ActionLayout | None
+) -> dict[str, dict[str, str]]:
+    """For each purpose and shell, all of the command but its list of episodes or cuts."""
+    flags = ["--fingerprint", demos.fingerprint, *(["--actions", actions] if actions else [])]
+    kinds = {"keep": ("select", "selected"), "mark": ("edit", "marked"), "cut": ("edit", "cut")}
     return {
-        "commands": _command("select", "selected", paths, actions),
-        "mark_commands": _command("edit", "marked", paths, actions),
+        purpose: editing_command(*kind, paths, demos.files, flags)
+        for purpose, kind in kinds.items()
     }
 
 
-def _command(
-    name: str, suffix: str, paths: list[Path], actions: ActionLayout | None
-) -> dict[str, str]:
-    """For each shell, all of the command but its list of episodes."""
-    output = f"{paths[0].resolve().stem}-{suffix}.demo"
-    # A name that starts with a dash would be read as a flag.
-    *inputs, output = ("./" * str(each).startswith("-") + str(each) for each in (*paths, output))
-    words = [
-        "demotools",
-        name,
-        *inputs,
-        "-o",
-        output,
-        *(["--actions", actions] if actions else []),
-    ]
-    return {"sh": shlex.join(words), "PowerShell": " ".join(map(_powershell_word, words))}
+def _grouped(findings: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """What many files have in common is said once, for the first, with the "other_files"."""
+    groups: dict[tuple[str, ...], dict[str, Any]] = {}
+    for each in findings:
+        key = (
+            each["severity"],
+            each["code"],
+            re.sub(r"\d[\d,.]*|(?<=record)s|(?<=time)s", "", each["message"]),
+        )
+        first = groups.setdefault(key, each | {"other_files": []})
+        if each["file"] == first["file"] and each["message"] != first["message"]:
+            groups[*key, each["message"]] = each | {"other_files": []}
+        elif each["file"] not in (first["file"], *first["other_files"][-1:]):
+            first["other_files"].append(each["file"])
+    return list(groups.values())
 
 
-def _powershell_word(word: str) -> str:
-    if re.fullmatch(r"[\w./\\:-]+", word, re.ASCII):
-        return word
-    return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
+def _with_code(text: str) -> Markup:
+    """Advice has its commands between backticks."""
+    return Markup("").join(
+        Markup("<code>{}</code>").format(part) if index % 2 else part
+        for index, part in enumerate(re.split("`(demotools [^`]*|[^` ]+)`", printable(text)))
+    )

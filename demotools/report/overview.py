@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from demotools.data.assessment.failures import failed_takes
 from demotools.data.demonstrations import Demonstrations
-from demotools.data.text import index_ranges
+from demotools.data.text import index_ranges, printable
+from demotools.episode import SensorColumn, blocks
 from demotools.report.thumbnails import data_url
 from demotools.spec import ActionBuffers, ActionSpec, Array, SensorKind
 
 MAX_LISTED = 2000
-MAX_ACTIONS, MAX_CHOICES, MAX_SENSORS, MAX_VALUES = 12, 64, 12, 2048
+MAX_ACTIONS, MAX_CHOICES, MAX_SENSORS, MAX_VALUES = 64, 64, 12, 2048
 _BINS = 41
 _MAX_FRAMES_FOR_RANGES = 200
 
@@ -43,7 +45,7 @@ def most_telling(candidates: Array, badness: Array, most: int) -> Array:
 
 
 def episode_table(
-    demos: Demonstrations, listed: Array, disagreement: Array | None
+    demos: Demonstrations, listed: Array, disagreement: Array | None, files: list[str] | None
 ) -> dict[str, Any]:
     return {
         "index": listed.tolist(),
@@ -51,6 +53,8 @@ def episode_table(
         "return": exact(demos.returns[listed]),
         "ending": [demos.endings[index].value for index in listed],
         "mark": [demos.marks[index].word or "" for index in listed] if any(demos.marks) else None,
+        "failed": failed_takes(demos)[listed].tolist(),
+        "file": files and [printable(files[index]) for index in listed],
         "disagreement": None if disagreement is None else plain(disagreement[listed]),
     }
 
@@ -84,6 +88,27 @@ def histogram(title: str, columns: dict[str, Array], places: Array) -> dict[str,
     return {"title": title, "places": exact(places), "shares": shares}
 
 
+def finite_ranges(rows: Array) -> tuple[Array, Array, Array]:
+    """Per column, its lowest and highest finite value or else NaN, and whether it has others."""
+    if rows.dtype == np.uint8:
+        return (
+            rows.min(axis=0).astype(float),
+            rows.max(axis=0).astype(float),
+            np.zeros(rows.shape[1], bool),
+        )
+    is_finite = np.isfinite(rows)
+    low = rows.min(axis=0, where=is_finite, initial=np.inf).astype(float)
+    high = rows.max(axis=0, where=is_finite, initial=-np.inf).astype(float)
+    low[low > high] = np.nan
+    return low, np.where(np.isnan(low), np.nan, high), np.asarray(~is_finite.all(axis=0))
+
+
+def _channel_ranges(frames: SensorColumn) -> tuple[Array, Array, Array]:
+    flat = (np.moveaxis(each, 1, 0).reshape(frames.shape[1], -1).T for each in blocks(frames))
+    lows, highs, broken = zip(*map(finite_ranges, flat), strict=True)
+    return np.fmin.reduce(lows), np.fmax.reduce(highs), np.any(broken, axis=0)
+
+
 def sensor_ranges(demos: Demonstrations) -> list[dict[str, Any]]:
     """Per value of a vector or of a buffer's entities, and per channel of a camera.
 
@@ -103,10 +128,17 @@ def sensor_ranges(demos: Demonstrations) -> list[dict[str, Any]]:
             width = sensor.shape[-1] if sensor.kind is SensorKind.BUFFER else sensor.size
             rows = np.asarray(column).reshape(-1, width) if sensor.size else np.zeros((1, 0))
         full = 255 if rows.dtype == np.uint8 else 1
+        low, high, is_broken = finite_ranges(rows)
+        if shown["unit"] == "channel" and len(frames) < len(column):
+            # What the sample never shows may still show briefly.
+            is_sure = (low < high).all() and column.dtype == np.uint8
+            low, high, is_broken = (low, high, is_broken) if is_sure else _channel_ranges(column)
+            shown["sampled"] = len(frames) if is_sure else 0
+        low, high, charted_rows = low / full, high / full, rows[:, :charted]
         with warnings.catch_warnings(action="ignore"):  # A value may be NaN throughout.
-            low, high = (f(rows, axis=0) / full for f in (np.nanmin, np.nanmax))
-            mean = np.nanmean(rows[:, :charted], axis=0, dtype=float) / full
-        constant = np.flatnonzero(low == high).tolist()
+            mean = charted_rows.mean(axis=0, dtype=float, where=np.isfinite(charted_rows)) / full
+        constant = np.flatnonzero((low == high) & ~is_broken).tolist()
+        shown["broken_indices"] = index_ranges(np.flatnonzero(is_broken).tolist(), most=500)
         shown |= {"low": plain(low[:charted]), "mean": plain(mean), "high": plain(high[:charted])}
         shown |= {"constant": len(constant), "constant_indices": index_ranges(constant, most=500)}
         ranges.append(shown | {"width": rows.shape[1]})

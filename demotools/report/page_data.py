@@ -1,11 +1,11 @@
 """What the page's scripts draw, as plain values that JSON can hold."""
 
-import zlib
 from typing import Any
 
 import numpy as np
 
 from demotools.data.demonstrations import Demonstrations
+from demotools.episode import ActedBy
 from demotools.report import comparison, overview
 from demotools.report.playback import Playback
 from demotools.spec import ActionBuffers, Array
@@ -17,23 +17,29 @@ def page_data(
     predicted: ActionBuffers | None,
     other: Demonstrations | None,
     progress: Array | None,
+    files: list[str] | None,
 ) -> dict[str, Any]:
     distances = None if predicted is None else np.array(summary["disagreement"])
     badness = -np.nan_to_num(demos.returns, nan=-np.inf) if distances is None else distances.copy()
     badness[_named_episodes(summary)] = np.inf
     listed = overview.most_telling(np.arange(len(demos)), badness, overview.MAX_LISTED)
     playback = Playback(demos, predicted, listed, badness, progress)
-    sides = {"recorded": demos.actions}
+    playable: dict[str, Any] = {str(index): each for index, each in playback.content().items()}
+    if other is not None and (places := summary["against"]["unseen"]["places"]):
+        named = np.unique([place["episode"] for place in places])
+        reached = Playback(other, None, named, np.zeros(len(other)), None, beside=playback)
+        playable |= {f"against {index}": each for index, each in reached.content().items()}
+    sides = {"recorded": demos.actions[demos.acted_by != ActedBy.AGENT]}
     sides |= {} if predicted is None else {"model": predicted}
     sides |= {} if other is None else {"against": other.actions}
     return {
-        "checksum": zlib.crc32(demos.lengths.tobytes() + demos.returns.tobytes()),
+        "checksum": demos.fingerprint,
         "episode_count": len(demos),
-        "episodes": overview.episode_table(demos, listed, distances),
+        "episodes": overview.episode_table(demos, listed, distances, files),
         "actions": overview.action_distributions(demos.spec.action_spec, sides),
         "compared": [] if other is None else comparison.episode_distributions(demos, other),
         "sensors": overview.sensor_ranges(demos),
-        "playable": playback.content(),
+        "playable": playable,
         "cameras": playback.cameras,
         "value_labels": playback.value_labels,
         "sampling": _omissions(demos, len(listed), playback, predicted is not None),

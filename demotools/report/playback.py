@@ -1,13 +1,19 @@
 """The episodes that the page can play, thinned to a budget."""
 
 import base64
-import warnings
 from typing import Any
 
 import numpy as np
 
 from demotools.data.demonstrations import Demonstrations
-from demotools.report.overview import MAX_ACTIONS, exact, most_telling, plain, spread_out
+from demotools.report.overview import (
+    MAX_ACTIONS,
+    exact,
+    finite_ranges,
+    most_telling,
+    plain,
+    spread_out,
+)
 from demotools.report.thumbnails import MAX_CAMERAS, data_url
 from demotools.spec import ActionBuffers, Array, SensorKind
 
@@ -26,11 +32,13 @@ class Playback:
         listed: Array,
         badness: Array,
         progress: Array | None,
+        beside: "Playback | None" = None,
     ) -> None:
+        """A second set is drawn on the scales of the one that it stands `beside`."""
         self._demos, self._predicted, self._progress = demos, predicted, progress
         self._rows, self._first_steps = demos.observation_rows, demos.first_steps
         self.cameras = list(demos.spec.sensors_of(SensorKind.IMAGE))[:MAX_CAMERAS]
-        self._find_changing_values()
+        self._find_changing_values(beside._demos if beside else demos)
         spec = demos.spec.action_spec
         traces = min(spec.continuous_size, MAX_ACTIONS) + min(spec.discrete_size, MAX_ACTIONS)
         step_bytes = _BYTES_PER_NUMBER * (
@@ -41,23 +49,25 @@ class Playback:
         most = _MAX_EPISODES if fits_whole else _MAX_EPISODES_WITH_FRAMES
         self.episodes = most_telling(listed, badness, most)
         lengths = demos.lengths[self.episodes]
+        if beside:  # Its few episodes get a few episodes' share of the budgets.
+            lengths = np.append(lengths, beside._demos.lengths[beside.episodes])
         self._most_steps = _level(lengths, _TRACE_BYTES // step_bytes)
         self._most_frames = min(_level(lengths, _FRAME_BYTES // frame_bytes), self._most_steps)
         self._most_shaded = _level(lengths, _SENSOR_BYTES // (len(self._low) + _BYTES_PER_NUMBER))
         self.is_thinned = bool(lengths.max() > min(self._most_frames, self._most_shaded))
 
-    def _find_changing_values(self) -> None:
+    def _find_changing_values(self, demos: Demonstrations) -> None:
         """The first of the vector sensors' values that ever change, and their ranges."""
         self._values: list[tuple[int, Array]] = []
         self.value_labels: list[str] = []
         self.changing_values = 0
         lows, spans = [np.zeros(0)], [np.zeros(0)]
-        for index, sensor in self._demos.spec.sensors_of(SensorKind.VECTOR).items():
-            rows = np.asarray(self._demos.observations[index]).reshape(-1, sensor.size)
-            with warnings.catch_warnings(action="ignore"):
-                low, high = np.nanmin(rows, axis=0), np.nanmax(rows, axis=0).astype(float)
-            self.changing_values += int((high > low).sum())
-            columns = np.flatnonzero(high > low)[: MAX_SENSOR_VALUES - len(self.value_labels)]
+        for index, sensor in demos.spec.sensors_of(SensorKind.VECTOR).items():
+            rows = np.asarray(demos.observations[index]).reshape(-1, sensor.size)
+            low, high, is_broken = finite_ranges(rows)
+            changes = (high > low) | is_broken
+            self.changing_values += int(changes.sum())
+            columns = np.flatnonzero(changes)[: MAX_SENSOR_VALUES - len(self.value_labels)]
             self._values.append((index, columns))
             self.value_labels += [f"sensor {index}, value {column}" for column in columns]
             lows.append(low[columns])
@@ -110,6 +120,9 @@ class Playback:
             "reward": exact(rewards[ages]),
             "earned": exact(earned[ages]),
             "progress": None if self._progress is None else plain(self._progress[first + ages]),
+            "acted_by": demos.acted_by[first + ages].tolist()
+            if demos.acted_by[whole].any()
+            else None,
             "actions": {name: _traces(values[first + ages]) for name, values in sides.items()},
             "value_steps": (value_ages + 1).tolist(),
             "values": base64.b64encode(shades).decode(),
@@ -121,12 +134,13 @@ class Playback:
         }
 
     def _shades(self, rows: Array) -> Array:
-        """Each value's place in its own range, as a byte."""
+        """Each value's place in its own range, as a byte. The highest stands for NaN."""
         columns = self._demos.observations
         parts = [columns[i][rows].reshape(len(rows), -1)[:, chosen] for i, chosen in self._values]
-        with np.errstate(invalid="ignore"):
-            places = (np.hstack([np.zeros((len(rows), 0)), *parts]) - self._low) / self._span
-        return (255 * np.nan_to_num(places).clip(0, 1)).round().astype(np.uint8)
+        values = np.hstack([np.zeros((len(rows), 0)), *parts])
+        with np.errstate(invalid="ignore", divide="ignore"):
+            shades = (254 * np.nan_to_num((values - self._low) / self._span).clip(0, 1)).round()
+        return np.where(np.isfinite(values), shades, 255).astype(np.uint8)
 
 
 def _sample(rewards: Array, most: int) -> Array:

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from demotools.data.text import printable
+
 _MAX_ROWS = 8
 _STEPS = {
     "held_out": "held-out steps",
     "training": "training steps (none held out)",
     "unknown": "steps, which it may have learned from",
 }
-_MORE_DATA = {True: "would help", False: "is not what limits it"}
 
 
 def render_verdict(verdict: dict[str, Any]) -> str:
@@ -41,8 +42,12 @@ def render_scores(verdict: dict[str, Any]) -> str:
         )
     if verdict["more_data_helps"] is not None:
         lines.append(
-            f"More data {_MORE_DATA[verdict['more_data_helps']]}: it explains "
-            f"{verdict['explained']:.0%} of the held-out actions' variance, and "
+            f"It explains {verdict['explained']:.0%} of the held-out actions' variance, and "
             f"{verdict['explained_in_training']:.0%} in training."
         )
-    return "\n".join(lines)
+    if (skill := verdict.get("skill")) is not None:
+        lines.append(
+            f"In the simulated game it scores {skill:.2f}, where random actions have 0 and the "
+            "recorded ones 1."
+        )
+    return "\n".join(map(printable, lines))

@@ -96,7 +96,11 @@ class TwinQ(nn.Module):
         for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             if index and self.has_layer_norm:
                 hidden = nn.functional.layer_norm(hidden, hidden.shape[2:])
-            hidden = torch.baddbmm(bias, hidden.relu() if index else hidden, weight)
+            hidden = hidden.relu() if index else hidden
+            if index < len(self.weights) - 1:
+                hidden = torch.baddbmm(bias, hidden, weight)
+            else:  # With a row per step, this narrow product costs as much as a wide one.
+                hidden = torch.baddbmm(bias.mT, weight.mT.contiguous(), hidden.mT).mT
         weights = nn.functional.pad(choice_weights, (1, 0), value=1.0)
         return (hidden.unflatten(2, self.output_shape) * weights[:, None]).sum(dim=3)
 

@@ -137,7 +137,7 @@ class DemoDataset:
             encoded.demos = replace(
                 self.demos, spec=cameras.encoded_spec, observations=observations
             )
-            encoded._encoded, encoded._episode_checksums = {}, self._episode_checksums
+            encoded._encoded, encoded.episode_checksums = {}, self.episode_checksums
             encoded.frozen_cameras = len(cameras)
             encoded.observed_values += sum(each.colors for each in cameras.settings)
             vars(encoded).pop("_observations", None)
@@ -155,16 +155,16 @@ class DemoDataset:
         return [np.asarray(column) for column in columns]
 
     @cached_property
-    def _episode_checksums(self) -> Array:
-        return np.array([episode.checksum() for episode in self.demos.episodes], np.int64)
+    def episode_checksums(self) -> Array:
+        return self.demos.checksums
 
     def checksums_at(self, steps: Array) -> Array:
         """That of each step's episode."""
-        return self._episode_checksums[self.episode_of_step[steps]]
+        return self.episode_checksums[self.episode_of_step[steps]]
 
     @property
     def checksum(self) -> int:
-        return zlib.crc32(self._episode_checksums.tobytes())
+        return zlib.crc32(self.episode_checksums.tobytes())
 
     @cached_property
     def segment_ends(self) -> tuple[Array, Array]:

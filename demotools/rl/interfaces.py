@@ -4,7 +4,7 @@ All of them are torch modules, and a checkpoint's resume state is the trainer's 
 whatever they keep in parameters, buffers and submodules is saved without further code.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
@@ -57,13 +57,20 @@ class RewardSignal(nn.Module):
         return {}
 
 
+class ArrivalJudge(Protocol):
+    def arrivals(self, sensors: list[Tensor], terminated: Tensor) -> tuple[Tensor, Tensor]:
+        """Per step, whether it has arrived, and its progress from 0 to 1."""
+
+    def buffers(self) -> Iterator[Tensor]: ...
+
+
 class GoalSignal(RewardSignal):
     """A signal that knows the goal, and so can score an agent that the task does not."""
 
     demos: DemoDataset
 
     def arrivals(self, sensors: list[Tensor], terminated: Tensor) -> tuple[Tensor, Tensor]:
-        """Per step, whether it has arrived, and its progress from 0 to 1."""
+        """As an `ArrivalJudge`."""
         raise NotImplementedError
 
 

@@ -1,7 +1,7 @@
 """A replay buffer for a residual actor, which gives discounted sums of several steps' rewards."""
 
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,9 +22,6 @@ class NStepBatch(NamedTuple):
     discounts: Tensor  # [N, signals], of the value at `next_inputs`.
     next_inputs: Tensor
     next_masks: Tensor
-
-    def joined(self, other: Self) -> "NStepBatch":
-        return NStepBatch(*(torch.cat(pair) for pair in zip(self, other, strict=True)))
 
 
 class NStepBuffer:

@@ -1,6 +1,7 @@
 """`trainer_type: residual`: off-policy fine-tuning of a frozen policy, through a residual actor."""
 
 from copy import deepcopy
+from itertools import starmap
 from typing import cast
 
 import numpy as np
@@ -19,7 +20,7 @@ from demotools.rl.n_step import NStepBatch, NStepBuffer
 from demotools.rl.optimizer import MovingAverage, Optimizer
 
 _RETURN_SAMPLES, _RETURN_STEPS, _RETURN_INTERVAL = 2000, 300, 200
-_MIN_RETURN_STD = 1e-6
+_MIN_RETURN_STD, _BATCHES_AT_ONCE = 1e-6, 16
 
 
 class ResidualTD3(ActorCritic):
@@ -90,6 +91,7 @@ class ResidualTD3(ActorCritic):
         if len(self.replay) < min(settings.batch_size, settings.buffer_size):
             return
         self._updates_due += len(transitions) / settings.steps_per_update
+        batches: list[NStepBatch] = []
         while self._updates_due >= 1:
             self._updates_due -= 1
             is_filled = len(self.replay) >= min(settings.buffer_init_steps, settings.buffer_size)
@@ -98,7 +100,9 @@ class ResidualTD3(ActorCritic):
             if is_filled:
                 if not self.return_std and self.updates % _RETURN_INTERVAL == 0:
                     self.return_std = self._measure_return_std()
-                self.update(self._sample())
+                batches = batches or self._sample(min(int(self._updates_due) + 1, _BATCHES_AT_ONCE))
+                batch = batches.pop()
+                self.update(batch._replace(returns=batch.returns / (self.return_std or 1)))
 
     @property
     def _replays(self) -> list[NStepBuffer]:
@@ -127,16 +131,21 @@ class ResidualTD3(ActorCritic):
         std = float(torch.maximum(joined.std(), 0.1 * joined.abs().mean()))
         return std if std > _MIN_RETURN_STD else 0.0
 
-    def _sample(self) -> NStepBatch:
+    def _sample(self, count: int) -> list[NStepBatch]:
+        """Gathering costs about the same for several batches as for one."""
         settings, replayed = self.settings, self.context.settings.demo_replay
         window = -(-settings.n_steps // self._hold) * self._hold, self._hold, self.context.rng
         demo_rows = (
             int(settings.batch_size * replayed.fraction) if replayed and self.demo_replay else 0
         )
-        batch = self.replay.sample(settings.batch_size - demo_rows, *window)
+        parts = [self.replay.sample(count * (settings.batch_size - demo_rows), *window)]
         if self.demo_replay and demo_rows:
-            batch = batch.joined(self.demo_replay.sample(demo_rows, *window))
-        return batch._replace(returns=batch.returns / (self.return_std or 1))
+            parts.append(self.demo_replay.sample(count * demo_rows, *window))
+        columns = (
+            torch.cat([each.unflatten(0, (count, len(each) // count)) for each in column], dim=1)
+            for column in zip(*parts, strict=True)
+        )
+        return list(starmap(NStepBatch, zip(*columns, strict=True)))
 
     def update(self, batch: NStepBatch) -> None:
         settings, metrics = self.settings, self.context.metrics

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import torch
 
+from demotools.format.reader import as_floats
 from demotools.policy.agent_states import AgentStates
 from demotools.policy.layers import evaluating
+from demotools.policy.onnx.acting import ActingGraph, samples_in_graph
 from demotools.policy.policy import Observation, Policy
 from demotools.policy.residual import ResidualPolicy
 from demotools.rl.batch import Transitions, in_episode_order
@@ -34,26 +37,40 @@ class _Replayer:
     def filled(self, steps: Transitions) -> Transitions:
         inputs, next_inputs = np.empty((2, len(steps), self._size), np.float32)
         input_columns = slice(1, 1 + self._size)
-        with evaluating(self._policy):
-            for episodes, rows in in_episode_order(steps.episode_id):
-                pending = self._pending.get(episodes)
-                if (is_new := pending[:, 0] == 0).any():
-                    pending[is_new] = self._step(
-                        steps.observations, steps.action_masks, rows[is_new], pending[is_new]
-                    )
-                following = self._step(
-                    steps.next_observations, steps.next_action_masks, rows, pending
+        for episodes, rows in in_episode_order(steps.episode_id):
+            pending = self._pending.get(episodes)
+            if (is_new := pending[:, 0] == 0).any():
+                pending[is_new] = self._step(
+                    steps.observations, steps.action_masks, rows[is_new], pending[is_new]
                 )
-                inputs[rows], next_inputs[rows] = (
-                    pending[:, input_columns],
-                    following[:, input_columns],
-                )
-                self._pending.set(episodes, following)
+            following = self._step(steps.next_observations, steps.next_action_masks, rows, pending)
+            inputs[rows], next_inputs[rows] = (
+                pending[:, input_columns],
+                following[:, input_columns],
+            )
+            self._pending.set(episodes, following)
         self._pending.reset(steps.episode_id[steps.terminated | steps.truncated])
         return replace(steps, residual_inputs=inputs, next_residual_inputs=next_inputs)
 
+    @cached_property
+    def _graph(self) -> ActingGraph | None:
+        """None if the policy has no graph, or its normalizer is still learning new values."""
+        policy = self._policy
+        if policy.config.new_values or not samples_in_graph(policy):
+            return None
+        return ActingGraph(policy.without_cameras(), False, np.random.default_rng(0), False)
+
     def _step(self, sensors: list[Array], masks: Array, rows: Array, pending: Array) -> Array:
         columns = pending[:, 1 + self._size :], masks[rows], *(each[rows] for each in sensors)
-        state, own_masks, *seen = (torch.from_numpy(c).to(self._policy.device) for c in columns)
-        inputs, state = self._policy.frozen_step(Observation(seen, own_masks), state, True)
-        return torch.cat([inputs.new_ones(len(rows), 1), inputs, state], dim=1).cpu().numpy()
+        if self._graph:
+            state, own_masks, *seen = columns
+            found = self._graph.run(*map(as_floats, seen), own_masks.astype(np.float32), state)
+            results = [found["head_inputs"], found.get("state", state)]
+        else:
+            tensors = [torch.from_numpy(each).to(self._policy.device) for each in columns]
+            with evaluating(self._policy):
+                stepped = self._policy.frozen_step(
+                    Observation(tensors[2:], tensors[1]), tensors[0], True
+                )
+            results = [each.cpu().numpy() for each in stepped]
+        return np.hstack([np.ones((len(rows), 1), np.float32), *results])

@@ -40,7 +40,7 @@ class FunctionActor:
 
 class OnnxActor:
     def __init__(self, model: "OnnxModel", deterministic: bool) -> None:
-        self._model, self._deterministic = model, deterministic
+        self.model, self._deterministic = model, deterministic
         self.states = AgentStates(model.state_size)
 
     def act(self, decisions: DecisionSteps) -> ActionBuffers:
@@ -49,7 +49,7 @@ class OnnxActor:
             decisions.action_masks,
             self.states.get(decisions.agent_ids),
         )
-        actions, states = self._model.run(*inputs, self._deterministic)
+        actions, states = self.model.run(*inputs, self._deterministic)
         self.states.set(decisions.agent_ids, states)
         return actions
 
@@ -98,8 +98,8 @@ def expert_actor(env: AgentEnv, behavior: str) -> Actor:
     codec = env.action_codec(behavior)
 
     def act(decisions: DecisionSteps) -> ActionBuffers:
-        pairs = zip(tasks, decisions.native_observations, strict=True)
-        return codec.encode([task.expert_action(seen) for task, seen in pairs])
+        pairs = zip(decisions.agent_ids.tolist(), decisions.native_observations, strict=True)
+        return codec.encode([tasks[agent].expert_action(seen) for agent, seen in pairs])
 
     return FunctionActor(act)
 

@@ -1,11 +1,10 @@
-"""The functions under `demotools record` and `demotools eval`."""
+"""The function under `demotools record`, and the summary of played episodes."""
 
 import logging
 import math
 import secrets
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +16,13 @@ from demotools.errors import DemotoolsError, Stopped
 from demotools.files import StrPath, require_free
 from demotools.interrupts import stop_requests
 from demotools.progress import progress_bar
-from demotools.rollout.episode_runner import EpisodeRunner
-from demotools.rollout.episodes import EpisodeResults
+from demotools.rollout.episode_runner import EpisodeRunner, recording_to
+from demotools.rollout.episodes import EpisodeResults, PlayedEpisode
 from demotools.rollout.human.play import for_a_person, record_person
 from demotools.rollout.policy_map import HUMAN, PolicySource, policy_files
 from demotools.rollout.recording.output import Output
 from demotools.rollout.shards import record_shards
-from demotools.rollout.video import recording_video
+from demotools.rollout.significance import standard_error
 
 logger = logging.getLogger(__name__)
 
@@ -79,7 +78,7 @@ def record(
         force or append,
     )
     count = 10 if episodes is None else episodes
-    factory = _env_factory(env, agents, count, env_kwargs)
+    factory = env_factory(env, agents, count, env_kwargs)
     factory = (for_a_person(factory) if policy == HUMAN else factory).with_flags(unity)
     runner = EpisodeRunner(factory, policy, behavior, stochastic, max_episode_steps)
     if num_envs != 1 or ray:
@@ -89,67 +88,15 @@ def record(
         results = record_person(runner, episodes or math.inf, seed, output, keys)
         count = episodes or 0
     else:
-        results = runner.play(count, seed, output.open)
-    return _summary(results, "Recording", count, seed)
-
-
-def evaluate(
-    model: PolicySource,
-    env: EnvSource,
-    episodes: int = 10,
-    *,
-    seed: int | None = None,
-    agents: int = 1,
-    env_kwargs: Mapping[str, Any] | None = None,
-    unity: Mapping[str, Any] | None = None,
-    behavior: str | None = None,
-    stochastic: bool = False,
-    max_episode_steps: int | None = None,
-    video: StrPath | None = None,
-    force: bool = False,
-) -> dict[str, Any]:
-    """Measure a policy's returns in an environment.
-
-    Args:
-        model: A run's folder, a policy file, an .onnx file, "expert", "random", or a function
-            from an observation to an action, which may be named as "module:function".
-        env: A name as for `--env`, a function that makes an environment, or one environment.
-        episodes: The number of episodes.
-        seed: By default, a new one is drawn and returned.
-        agents: Copies of the environment in one process.
-        env_kwargs: Arguments for the environment.
-        unity: Unity's flags, such as {"no_graphics": True}.
-        behavior: The one to follow, if the environment has several.
-        stochastic: Sample a trained policy's actions, in place of taking the likeliest.
-        max_episode_steps: Cut longer episodes. By default the environment's limit, or 30,000.
-        video: A .gif or .mp4 to write, of the first copy of the environment.
-        force: Replace an existing video.
-
-    Returns:
-        The mean, std, min and max of the returns and of the lengths.
-    """
-    seed, factory = (
-        chosen_seed(seed),
-        _env_factory(env, agents, episodes, env_kwargs).with_flags(unity),
-    )
-    runner = EpisodeRunner(
-        replace(factory, rendered=video is not None), model, behavior, stochastic, max_episode_steps
-    )
-    with ExitStack() as exits:
-        video_recorder = None
-        if video is not None:
-            require_free([Path(video)], policy_files(model, behavior), force)
-            video_recorder = exits.enter_context(recording_video(Path(video)))
-        return _summary(
-            runner.play(episodes, seed, callback_for=video_recorder), "Evaluating", episodes, seed
-        )
+        results = runner.play(count, seed, recording_to(output.open))
+    return summary_of(played_episodes(results, "Recording", count), count, seed)
 
 
 def chosen_seed(seed: int | None) -> int:
     return secrets.randbelow(10**6) if seed is None or seed < 0 else seed
 
 
-def _env_factory(
+def env_factory(
     env: EnvSource,
     agents: int,
     episodes: int,
@@ -158,23 +105,39 @@ def _env_factory(
     return EnvFactory.of(env, min(agents, max(episodes, 1)), kwargs)
 
 
-def _summary(results: EpisodeResults, label: str, episodes: int, seed: int) -> dict[str, Any]:
-    returns, lengths = [], []
+def played_episodes(results: EpisodeResults, label: str, episodes: int) -> list[PlayedEpisode]:
+    """In the order of their ends. Ctrl-C leaves fewer."""
+    played = []
     with stop_requests(), closing(results), progress_bar(label, episodes, "episode") as bar:
         try:
-            for total, length in results:
-                returns.append(total)
-                lengths.append(length)
+            for episode in results:
+                played.append(episode)
                 bar.update()
         except Stopped as reason:
             if reason.args:
                 logger.info("%s", reason)
+    return played
+
+
+def summary_of(played: list[PlayedEpisode], wanted: int, seed: int) -> dict[str, Any]:
+    played = sorted(played, key=lambda each: each.number)
+    returns, lengths = np.array([e.total for e in played]), np.array([e.length for e in played])
+    with np.errstate(invalid="ignore"):
+        error = standard_error(returns)
+    # An environment may set its flag only on success.
+    has_successes = any(each.success is not None for each in played)
+    successes = sum(bool(each.success) for each in played)
     return {
-        "episodes": len(returns),
-        "steps": sum(lengths),
-        **statistics(np.array(returns), "_return"),
-        **statistics(np.array(lengths), "_length"),
-        "returns": returns,
+        "episodes": len(played),
+        "steps": int(lengths.sum()),
+        **statistics(returns, "_return"),
+        "standard_error": error if math.isfinite(error) else None,
+        **statistics(lengths, "_length"),
+        "success_rate": successes / len(played) if has_successes else None,
+        "stalled": sum(each.has_stalled and not each.success for each in played),
+        "timed_out": sum(each.has_timed_out for each in played),
+        "cut": sum(each.is_cut for each in played),
+        "returns": [total if math.isfinite(total) else None for total in returns.tolist()],
         "seed": seed,
-        "interrupted": len(returns) < episodes,
+        "interrupted": len(played) < wanted,
     }

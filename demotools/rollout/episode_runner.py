@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,10 +16,16 @@ from demotools.rollout.episodes import DEFAULT_MAX_EPISODE_STEPS, EpisodeLog, Ep
 from demotools.rollout.loop import EnvironmentLoop, StepCallback
 from demotools.rollout.policy_map import HUMAN, PolicyMap, PolicySource
 from demotools.rollout.recording.output import DemoHeader
-from demotools.rollout.recording.recorder import EpisodeWriter, Recorder
+from demotools.rollout.recording.recorder import EpisodeWriter, Recorder, StepSink
 from demotools.spec import split_team
 
 logger = logging.getLogger(__name__)
+
+SinkFor = Callable[[DemoHeader], AbstractContextManager[StepSink | None]]
+
+
+def recording_to(open_writer: Callable[[DemoHeader], EpisodeWriter]) -> SinkFor:
+    return lambda header: closing(Recorder(open_writer(header), header.spec))
 
 
 @dataclass(frozen=True)
@@ -45,8 +51,11 @@ class EpisodeRunner:
     max_episode_steps: int | None = None  # None: the environment's own limit, or else a default.
 
     @contextmanager
-    def open(self, seed: int, worker: int = 0) -> Iterator[RunningEnv]:
+    def open(self, seed: int, worker: int = 0, planned: int = 0) -> Iterator[RunningEnv]:
+        """With `planned`, so many episodes are played, and each has a seed of its own."""
         with closing(self.factory.open(worker)) as env:
+            if planned:
+                env.plan_episodes(seed, planned)
             loop = EnvironmentLoop(env)
             loop.reset(seed)
             if not loop.run(lambda _: {}, until=lambda: env.behavior_specs):
@@ -68,15 +77,19 @@ class EpisodeRunner:
         self,
         episodes: int,
         seed: int,
-        open_writer: Callable[[DemoHeader], EpisodeWriter] | None = None,
+        sink_for: SinkFor,
         worker: int = 0,
         callback_for: Callable[[AgentEnv], StepCallback] | None = None,
+        is_scored: bool = False,
     ) -> EpisodeResults:
-        """Closing the iterator closes everything."""
-        with self.open(seed, worker) as running, ExitStack() as exits:
-            header, recorder = running.header, None
-            if open_writer:
-                recorder = exits.enter_context(closing(Recorder(open_writer(header), header.spec)))
+        """Closing the iterator closes everything.
+
+        Episodes that are scored have seeds of their own. A recording can be replayed from one seed.
+        """
+        with (
+            self.open(seed, worker, episodes * is_scored) as running,
+            sink_for(header := running.header) as recorder,
+        ):
             callbacks = [callback_for(running.env)] if callback_for else []
             limit = self.max_episode_steps or max(
                 DEFAULT_MAX_EPISODE_STEPS, _time_limit(running.env)

@@ -3,7 +3,9 @@
 import math
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
 
 from demotools.envs.agent_env import (
     ActionsByBehavior,
@@ -14,6 +16,7 @@ from demotools.envs.agent_env import (
 )
 from demotools.episode import ActedBy, Ending
 from demotools.errors import DemotoolsError
+from demotools.rollout import stalls
 from demotools.rollout.loop import Controller, EnvironmentLoop, StepCallback
 from demotools.rollout.recording.recorder import StepSink
 from demotools.spec import Array, split_team
@@ -21,16 +24,31 @@ from demotools.spec import Array, split_team
 DEFAULT_MAX_EPISODE_STEPS = 30_000
 
 AgentKey = tuple[str, int]  # Its behavior, with the team, and its id.
-EpisodeResults = Generator[tuple[float, int], None, None]  # Each one's return and length.
+
+
+class PlayedEpisode(NamedTuple):
+    total: float
+    length: int
+    number: int  # In the order of their beginnings, which is that of their seeds.
+    success: bool | None  # If the environment tells.
+    has_timed_out: bool  # By the environment's own limit.
+    is_cut: bool  # By ours.
+    has_stalled: bool
+
+
+EpisodeResults = Generator[PlayedEpisode, None, None]
 
 
 @dataclass
 class _CountedEpisode:
+    number: int
     total: float = 0.0
     length: int = 0
     seen_at: int = 0  # The environment's step at which its agent last decided.
     action: tuple[Array, ...] = ()  # That awaits its outcome.
     acted_by: ActedBy = ActedBy.DEMONSTRATOR
+    samples: list[Array] = field(default_factory=list)  # Of its observations,
+    totals: list[float] = field(default_factory=list)  # and of its return so far.
 
 
 class EpisodeLog(StepCallback):
@@ -58,7 +76,8 @@ class EpisodeLog(StepCallback):
         self._answered: tuple[StepsByBehavior, ActionsByBehavior] = {}, {}
         self._name, self._to_begin, self._recorder = name, episodes, recorder
         self._open: dict[AgentKey, _CountedEpisode] = {}
-        self.finished: deque[tuple[float, int]] = deque()
+        self.finished: deque[PlayedEpisode] = deque()
+        self._numbers = count()
         self.steps = self.cut_episodes = 0
         self._max_steps, self._env_steps, self._progress_at = max_steps, 0, 0
         self._stuck: set[AgentKey] = set()  # Their episodes were cut, and have not ended since.
@@ -116,7 +135,9 @@ class EpisodeLog(StepCallback):
                     and self._follows(agent)
                 ):
                     self._to_begin -= 1
-                    self._open[agent] = _CountedEpisode(seen_at=self._env_steps)
+                    self._open[agent] = _CountedEpisode(
+                        next(self._numbers), seen_at=self._env_steps
+                    )
                     if self._recorder:
                         self._recorder.begin(agent, _sensors(team_steps.decisions, row), mask)
         self._cut_endless_episodes()
@@ -125,7 +146,7 @@ class EpisodeLog(StepCallback):
         for agent, episode in list(self._open.items()):
             self._progress_at = self._env_steps
             if max(episode.length, self._env_steps - episode.seen_at) >= self._max_steps:
-                self._finish(agent, Ending.TRUNCATED)
+                self._finish(agent, Ending.TRUNCATED, is_cut=True)
                 self._stuck.add(agent)
                 self.cut_episodes += 1
         if self._env_steps - self._progress_at > max(self._max_steps, DEFAULT_MAX_EPISODE_STEPS):
@@ -163,13 +184,20 @@ class EpisodeLog(StepCallback):
             if agent in self._open:
                 self._add_step(agent, terminals, row, None)
                 ending = Ending.TRUNCATED if terminals.truncated[row] else Ending.TERMINATED
-                self._finish(agent, ending)
+                self._finish(
+                    agent, ending, terminals.successes[row] if terminals.successes else None
+                )
 
-    def _finish(self, agent: AgentKey, ending: Ending) -> None:
+    def _finish(
+        self, agent: AgentKey, ending: Ending, success: bool | None = None, is_cut: bool = False
+    ) -> None:
         if self._recorder:
             self._recorder.end(agent, ending)
         episode = self._open.pop(agent)
-        self.finished.append((episode.total, episode.length))
+        is_late = ending is Ending.TRUNCATED
+        has_stalled = is_late and stalls.has_stalled(episode.samples, episode.totals)
+        how = success, is_late and not is_cut, is_cut, has_stalled
+        self.finished.append(PlayedEpisode(episode.total, episode.length, episode.number, *how))
 
     def _add_step(self, agent: AgentKey, source: AgentSteps, row: int, mask: Array | None) -> None:
         episode, reward = self._open[agent], float(source.rewards[row])
@@ -177,6 +205,9 @@ class EpisodeLog(StepCallback):
         episode.total += reward + group_reward
         episode.length, episode.seen_at = episode.length + 1, self._env_steps
         self.steps += 1
+        if episode.length % stalls.STRIDE == 1 and self._max_steps < math.inf:
+            episode.samples.append(stalls.sample_of(_sensors(source, row)))
+            episode.totals.append(episode.total)
         if self._recorder:
             continuous, discrete = episode.action
             outcome = reward, _sensors(source, row), mask, group_reward

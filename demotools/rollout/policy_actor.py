@@ -8,7 +8,7 @@ import torch
 from demotools.envs.agent_env import DecisionSteps
 from demotools.format.reader import as_floats
 from demotools.policy.agent_states import AgentStates
-from demotools.policy.onnx.acting import ActingGraph
+from demotools.policy.onnx.acting import ActingGraph, samples_in_graph
 from demotools.policy.policy import Observation, Policy
 from demotools.policy.state import LSTM
 from demotools.spec import ActionBuffers, Array
@@ -114,12 +114,6 @@ class GraphActor(PolicyActor):
     def _log_probs(self, *columns: Array) -> Array:
         head_inputs, masks, raw, discrete = map(torch.from_numpy, columns)
         return self.policy.distribution(head_inputs, masks).log_prob(raw, discrete.long()).numpy()
-
-
-def samples_in_graph(policy: Policy) -> bool:
-    """A plugin may have no graph, or one that no test compares with torch, so it acts in torch."""
-    packages = {type(part).__module__.partition(".")[0] for part in policy.modules()}
-    return policy.device.type == "cpu" and packages <= {"demotools", "torch"}
 
 
 def actor_for(

@@ -1,42 +1,24 @@
-"""Scores a policy in training, on the same episodes each time."""
-
-from collections.abc import Sequence
+"""Plays a policy that is being trained, on the same episodes each time."""
 
 from demotools.policy.snapshot import Snapshot
 from demotools.rollout.episode_runner import RunningEnv
-from demotools.rollout.episodes import EpisodeLog
+from demotools.rollout.episodes import EpisodeLog, PlayedEpisode
 from demotools.rollout.policy_actor import actor_for
 from demotools.rollout.recording.recorder import StepSink
 
 
-def mean_return(
+def play_snapshot(
     running: RunningEnv,
     snapshot: Snapshot,
     episodes: int,
     seed: int,
     max_episode_steps: int,
     sink: StepSink | None = None,
-) -> float | None:
-    """Of deterministic play, or None after Ctrl-C. A cut episode counts with what it has earned."""
-    returns = episode_returns(running, snapshot, episodes, [seed], max_episode_steps, sink)
-    return sum(returns) / episodes if len(returns) == episodes else None
-
-
-def episode_returns(
-    running: RunningEnv,
-    snapshot: Snapshot,
-    episodes: int,
-    seeds: Sequence[int],
-    max_episode_steps: int,
-    sink: StepSink | None = None,
-) -> list[float]:
-    """Of so many episodes after a reset with each seed. Ctrl-C leaves fewer."""
+) -> list[PlayedEpisode]:
+    """Deterministically, in the order of their ends. Ctrl-C leaves fewer."""
     running.policies.assign(lambda: actor_for(snapshot.policy(), deterministic=True))
-    returns: list[float] = []
-    for seed in seeds:
-        running.loop.reset(seed)
-        running.policies.on_reset(running.loop.steps)
-        log = EpisodeLog(running.header.behavior, episodes, sink, max_steps=max_episode_steps)
-        played = log.play(running.loop, running.policies.act, [running.policies])
-        returns += [total for total, _ in played]
-    return returns
+    running.env.plan_episodes(seed, episodes)
+    running.loop.reset(seed)
+    running.policies.on_reset(running.loop.steps)
+    log = EpisodeLog(running.header.behavior, episodes, sink, max_steps=max_episode_steps)
+    return list(log.play(running.loop, running.policies.act, [running.policies]))

@@ -1,5 +1,6 @@
 """Recording on several workers. They send whole episodes, which join in one file."""
 
+import itertools
 import tempfile
 from collections import deque
 from collections.abc import Iterable
@@ -12,8 +13,8 @@ from typing import NamedTuple
 from demotools.errors import Stopped
 from demotools.format.writer import Counts
 from demotools.interrupts import stop_event
-from demotools.rollout.episode_runner import EpisodeRunner
-from demotools.rollout.episodes import EpisodeResults
+from demotools.rollout.episode_runner import EpisodeRunner, recording_to
+from demotools.rollout.episodes import EpisodeResults, PlayedEpisode
 from demotools.rollout.recording.output import DemoHeader, Output
 from demotools.rollout.workers.pool import RestartLimits, open_pool, worker_seed
 
@@ -23,8 +24,7 @@ _STEPS_PER_MESSAGE = 500
 class _Episode(NamedTuple):
     records: bytes
     counts: Counts
-    total: float
-    length: int
+    played: PlayedEpisode
 
 
 class _Shard:
@@ -34,11 +34,13 @@ class _Shard:
 
     def record(self, episodes_left: int) -> tuple[DemoHeader, list[_Episode]]:
         """What is recorded, and the next few episodes."""
-        self._results = self._results or self._play(episodes_left, open_writer=self._open_writer)
+        self._results = self._results or self._play(
+            episodes_left, sink_for=recording_to(self._open_writer)
+        )
         recorded: list[_Episode] = []
-        for total, length in islice(self._results, episodes_left):
-            recorded.append(_Episode(*self._writer.newest, total, length))
-            if sum(episode.length for episode in recorded) >= _STEPS_PER_MESSAGE:
+        for played in islice(self._results, episodes_left):
+            recorded.append(_Episode(*self._writer.newest, played))
+            if sum(episode.played.length for episode in recorded) >= _STEPS_PER_MESSAGE:
                 break
         return self._header, recorded
 
@@ -66,7 +68,7 @@ class _MemoryWriter:
 def record_shards(
     runner: EpisodeRunner, episodes: int, seed: int, output: Output, workers: int, ray: str | None
 ) -> EpisodeResults:
-    """Yield each episode's return and length, once it is in the file."""
+    """Yield each episode once it is in the file."""
     runner.factory.require_repeatable()
     workers = min(workers, max(episodes, 1))
     left = [len(range(index, episodes, workers)) for index in range(workers)]
@@ -75,7 +77,7 @@ def record_shards(
         pool = exits.enter_context(open_pool(make_shard, workers, ray, RestartLimits()))
         # In turn and not as they come, so that a seed gives the same file each time.
         pending = deque((i, pool.submit(i, "record", count)) for i, count in enumerate(left))
-        writer = None
+        writer, numbers = None, itertools.count()
         while pending:
             index, result = pending.popleft()
             header, recorded = result()
@@ -88,4 +90,4 @@ def record_shards(
                 writer = exits.enter_context(closing(output.open(header)))
             for episode in recorded:
                 writer.append([episode.records], episode.counts)
-                yield episode.total, episode.length
+                yield episode.played._replace(number=next(numbers))

@@ -9,6 +9,7 @@ from demotools.config.loading import ConfigSource, config_label, dump_config, lo
 from demotools.config.run import RunConfig
 from demotools.config.support import warn_of_remarks
 from demotools.data.loading import Recordings
+from demotools.data.validation import warn_unless_ready
 from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath
@@ -19,6 +20,7 @@ from demotools.training.callbacks.progress import ProgressCallback
 from demotools.training.check import check_run, device_for_check
 from demotools.training.demo_cache import DemoCache
 from demotools.training.environments import configured
+from demotools.training.overlap import thread_where_it_pays
 from demotools.training.recipe import Reward, recipe_for
 from demotools.training.run import Run
 from demotools.training.run_files import saved_config
@@ -100,12 +102,16 @@ def train(
                 "editor` for Unity, or use `demotools clone`, which needs none."
             )
         path = cache.add(demos)
+        cache.get(path)  # What cannot be read at all is refused first.
+        warn_unless_ready(demos, None)
         settings = load_config(
             recipe_for(cache.get(path), path, reward, max_steps, factory.copies > 1)
         )
     label = config_label(config or {})
     _override(settings, max_steps, encoder, num_envs, device)
     settings.checkpoint_settings.inference |= inference
+    if factory and not (check or settings.checkpoint_settings.inference):
+        thread_where_it_pays(settings, factory)
     warn_of_remarks(settings, label, in_unity=factory.unity is not None if factory else check)
     folder = choose_folder(settings, label, run_id, results_dir, resume, force, initialize_from)
     resolved = dump_config(settings) if check else ""

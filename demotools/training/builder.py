@@ -58,6 +58,7 @@ def starting_context(
         elif isinstance(behavior.resumed, Checkpoint):
             _require_same_trainer(start, settings)
             policy = _continued(start, settings, spec, kind)
+            policy.evidence = start.policy.evidence
         else:
             fitted = replace(start, policy=grown(start.policy, spec, str(start.path)))
             policy = _continued(fitted, settings, spec, kind)

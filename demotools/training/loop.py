@@ -6,10 +6,10 @@ from typing import Any
 
 from demotools.fitting import require_fit
 from demotools.interrupts import stop_event
+from demotools.policy.onnx.acting import samples_in_graph
 from demotools.policy.snapshot import Snapshot
 from demotools.progress import progress_bar
 from demotools.rl.interfaces import OnlineTrainer
-from demotools.rollout.policy_actor import samples_in_graph
 from demotools.rollout.rollout_worker import BehaviorInfo, Rollout, RolloutRequest
 from demotools.rollout.workers.pool import Pool
 from demotools.spec import split_team

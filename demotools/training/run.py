@@ -17,7 +17,8 @@ from demotools.config.run import RunConfig
 from demotools.envs.factory import EnvFactory
 from demotools.errors import DemotoolsError, Stopped
 from demotools.interrupts import stop_requests
-from demotools.policy.paths import CLONE_FOLDER, folder_name
+from demotools.policy.io import load_policy_file
+from demotools.policy.paths import CLONE_FOLDER, SHIPPED_NAME, folder_name
 from demotools.policy.precision import mixed_precision
 from demotools.policy.runtime import seeded_torch
 from demotools.rl.interfaces import OnlineTrainer, Trainer
@@ -33,7 +34,7 @@ from demotools.training.behavior import (
 from demotools.training.callbacks.checkpoints import Checkpoints
 from demotools.training.callbacks.curves import Curves, draw_charts
 from demotools.training.callbacks.evaluation import Evaluation
-from demotools.training.callbacks.goal_evaluation import GoalEvaluation
+from demotools.training.callbacks.measures import ArrivalMeasure, Measure
 from demotools.training.callbacks.progress import ProgressCallback, ProgressReports
 from demotools.training.callbacks.summaries import Summaries, TensorBoard
 from demotools.training.demo_cache import DemoCache
@@ -137,6 +138,8 @@ class Run:
         asked = {_ASKED_NETWORK: settings.network_settings.model_dump(mode="json")}
         if resumed := self.checkpoints.get(folder):
             behavior = resumed_behavior(name, settings, info, resumed)
+            if self.options.inference and (shipped := folder / SHIPPED_NAME).is_file():
+                behavior = replace(behavior, start=load_policy_file(shipped))
             first_asked = self._first_asked_network(behavior)
             if behavior.start and not self.options.inference:
                 require_same_network(behavior.start, settings, first_asked)
@@ -181,8 +184,11 @@ class Run:
         if isinstance(trainer, OnlineTrainer):
             seed = self.config.env_settings.seed
             resumed = behavior.extras if behavior.resumed else None
-            kind = GoalEvaluation if trainer.goal_signal else Evaluation
-            first.append(kind(settings, evaluation_env, seed, folder, self.may_save, resumed))
+            goal = trainer.goal_signal
+            measure = ArrivalMeasure(goal, trainer.policy.cameras) if goal else Measure()
+            first.append(
+                Evaluation(settings, measure, evaluation_env, seed, folder, self.may_save, resumed)
+            )
         limits = settings.checkpoint_interval, settings.keep_checkpoints
         last = [reports, Checkpoints(folder, *limits, self.may_save, shared_state)]
         return self._open(behavior, trainer, folder, first, last)

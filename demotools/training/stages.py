@@ -132,7 +132,7 @@ def export(training: Training, report: Report, folder: Path) -> Report:
     """Write the model for Unity beside the training's folder, and its report inside."""
     if training.is_exportable:
         label, policy = f"'{training.name}'", training.policy
-        if "arrivals" in report:
+        if (folder / SHIPPED_NAME).is_file():
             policy = load_policy_file(folder / SHIPPED_NAME).policy
             policy.unity_runtime = training.policy.unity_runtime
         report = report | write_models(policy, training.name, label, model_path(folder))

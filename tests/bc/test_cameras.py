@@ -15,6 +15,7 @@ import demotools
 from bc import camera_cnn
 from bc.palette import find_palette
 from demotools import DemotoolsError
+from demotools.data import validation
 from demotools.data.assessment import goals, states
 from demotools.policy.encoders.color_moments import ColorMoments
 from demotools.rl import demonstrations
@@ -171,7 +172,7 @@ def test_frozen_cameras_need_recordings_and_images():
 
 def test_a_clone_knows_its_episodes_although_it_saw_only_their_features():
     run = demotools.clone(recorded(Drifter, 10), "c", updates=20)
-    assert demotools.judge("e.demo", run["folder"])["scored_on"] == "training"
+    assert demotools.judge(demotools.load("e.demo")[:5], run["folder"])["scored_on"] == "training"
     settings = yaml.safe_load(Path("results/c/configuration.yaml").read_text())
     assert settings["behaviors"]["Drifter"]["policy"]["frozen_cameras"][0]["colors"] == 2
 
@@ -199,6 +200,7 @@ def test_a_set_larger_than_memory_trains(kind, monkeypatch):
         (states, "_VALUES_AT_ONCE"),
         (states, "_MAX_STATE_VALUES"),
         (goals, "_VALUES_AT_ONCE"),
+        (validation, "_MAX_BYTES_CHECKED_UNASKED"),
     ]:
         monkeypatch.setattr(module, name, 2**17)
     tracemalloc.start()

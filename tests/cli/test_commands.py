@@ -49,7 +49,7 @@ def test_the_whole_job_on_a_users_own_module():
     cloned = run_cli(
         "clone", "d.demo", "d.demo", "--run-id", "c", "--results-dir", "out", "--updates", 300
     )
-    assert "Verdict: unknown. The scored steps are too few" in cloned.stdout
+    assert "Verdict: unknown. The scored actions never change" in cloned.stdout
     result = json.loads(run_cli("eval", "out/c", "--env", *env, "--episodes", 3, "--json").stdout)
     assert result["mean_return"] == pytest.approx(35, abs=0.2)
     assert (result["std_return"], result["mean_length"]) == (0, 1)

@@ -87,6 +87,18 @@ def test_the_steps_of_a_reaction_time_get_the_teachers_first_action():
     assert (100 * demos.continuous[demos.steps, 0]).round().tolist() == [4, 4, 4, 5, 9, 9]
 
 
+def test_only_a_choice_that_the_teacher_overruled_is_replaced():
+    choices = np.array([[1, 0], [0, 0], [0, 0], [2, 0]])
+    demos = Demonstrations.from_arrays(np.arange(4.0)[:, None], choices)
+    spec = replace(demos.spec, action_spec=demotools.ActionSpec(0, (3, 2)))
+    like = recording("aaaC", reaction=3)
+    masks = np.ones((4, 5), bool)
+    demos = replace(
+        demos, spec=spec, action_masks=masks, acted_by=like.acted_by, provenance=like.provenance
+    )
+    assert dataset(demos).discrete.tolist() == [[-1, -1], [2, -1], [2, -1], [2, 0]]
+
+
 def test_a_reaction_time_survives_joining_with_other_recordings():
     plain = replace(recording("dd"), provenance={})
     assert dataset(demotools.load([plain, recording("aaC", reaction=1)])).steps.tolist() == [

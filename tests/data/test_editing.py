@@ -47,7 +47,7 @@ def test_trimming_idle_steps_makes_no_false_transition(layout, episode, max_idle
     asleep = ([7, 8], [0], [0], "truncated")
     demotools.convert(write_steps("plain.demo", [asleep, episode]), "in.demo", to=layout)
     result = demotools.edit("in.demo", "out.demo", trim_idle=True, max_idle=max_idle)
-    assert steps_of("out.demo") == [asleep] * max_idle + [trimmed]
+    assert steps_of("out.demo") == [asleep, trimmed]
     assert result["steps"] == len(trimmed[1]) + max_idle
     assert demotools.validate("out.demo")["errors"] == 0
 

@@ -78,10 +78,10 @@ def test_edit_changes_only_the_marks_that_are_named(marked):
         assert message in run_cli("edit", marked, "-o", "c.demo", *flags).stderr
 
 
-def test_episodes_are_marked_by_their_place_in_the_input_when_idle_ones_are_trimmed_away():
+def test_episodes_are_marked_by_their_place_in_the_input_when_one_is_cut_away():
     actions = np.float32([0, 0, 1, 1, 1, 1])
     demos = Demonstrations.from_arrays(np.arange(6.0), actions, episode_ends=[2, 4, 6])
-    demotools.edit(demos, "m.demo", trim_idle=True, good="1", bad="2")
+    demotools.edit(demos, "m.demo", cut="0:1-", good="1", bad="2")
     assert marks_of("m.demo") == (1, -1)
 
 

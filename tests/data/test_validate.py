@@ -65,11 +65,11 @@ def test_constant_actions_dead_sensors_and_idling():
     for index, record in enumerate(records):
         record.agent_info.observations[1].CopyFrom(sensor([5]))
         record.action_info.discrete_actions[0] = 0
-        record.action_info.continuous_actions[0] *= not 20 < index <= 120
+        record.action_info.continuous_actions[0] *= index > 100
     assert found(records) == [
         ("warning", "constant-action", 1),
         ("warning", "dead-sensor", 0),
-        ("warning", "idle", 20),
+        ("warning", "idle", 0),
     ]
 
 

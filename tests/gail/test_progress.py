@@ -18,7 +18,7 @@ from demotools.policy.config import PolicyConfig
 from demotools.policy.policy import Policy
 from demotools.rl.demonstrations import DemoDataset
 from demotools.rl.interfaces import TrainingContext
-from demotools.training.arrivals import Outcome, recorded_outcomes, score_of
+from demotools.rollout.arrivals import Outcome, recorded_outcomes, score_of
 from demotools.training.recipe import recipe_for
 from gail import progress_model
 from gail.progress import ProgressReward
@@ -84,7 +84,7 @@ def test_docking_soon_pays_more_than_any_way_to_farm_the_reward(ending):
 def test_a_score_counts_arriving_before_speed_and_speed_before_nearness():
     ranked = [[Outcome(9, 9)] * 2, [Outcome(900, 900)] * 2, [Outcome(1, 1), Outcome(9, None, 1)]]
     ranked += [[Outcome(9, None, 0.9)], [Outcome(9, None, 0.1)]]
-    scores = [score_of(each, 50) for each in ranked]
+    scores = [np.mean([score_of(one, 50) for one in each]) for each in ranked]
     assert scores == sorted(scores, reverse=True)
 
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -67,3 +68,41 @@ def test_the_command_and_the_page_set_two_players_side_by_side(browser):
 def test_another_agents_recordings_are_refused():
     with pytest.raises(DemotoolsError, match="Compare recordings of the same agent"):
         demotools.compare(as_demos(*walks(0)), as_demos(*walks(0), True))
+
+
+def test_a_failed_take_covers_nothing():
+    reached = as_demos(*walks(1, strays=[3, 7]))
+    shown = as_demos(*walks(0, strays=[0, 1]))
+    assert demotools.compare(shown, reached)["unseen"]["share"] < 0.01
+    paid = (np.arange(600) % 30 == 29) & (np.arange(600) > 60)
+    for failed in (
+        replace(shown, rewards=np.float32(paid)),
+        replace(shown, marks=(-1, -1, *[0] * 18)),
+    ):
+        unseen = demotools.compare(failed, reached)["unseen"]
+        assert unseen["episodes"] == [3, 7] and unseen["failed_takes"] == [0, 1]
+
+
+def test_fewer_takes_never_cover_more():
+    def lanes(seed, episodes):
+        """Each take runs along a lane of its own."""
+        heights = np.random.default_rng(seed).uniform(-1, 1, (episodes, 1, 2)).repeat(60, axis=1)
+        points = np.dstack([np.tile(np.linspace(-1, 1, 60), (episodes, 1)), heights])
+        return as_demos(points.reshape(-1, 3), np.arange(1, episodes + 1) * 60)
+
+    shown, reached = lanes(0, 80), lanes(1, 40)
+    shares = [demotools.compare(shown[:n], reached)["unseen"]["share"] for n in (80, 20, 6, 3)]
+    assert shares == sorted(shares) and shares[0] < 0.2 and shares[-1] > 0.8
+
+
+def test_a_place_can_be_looked_at_without_a_camera(browser):
+    shown, reached = as_demos(*walks(0)), as_demos(*walks(1, 10, strays=[2]))
+    place = demotools.write_report(shown, "r.html", against=reached)["against"]["unseen"]["places"][
+        0
+    ]
+    with opened(browser) as page:
+        page.locator(".place").first.locator("button").last.click()
+        assert page.inner_text("#playing") == "Episode 2 of the second set"
+        assert page.inner_text("#step") == f"step {place['step']} of 30"
+        across, down = page.evaluate("document.getElementById('traces').data.at(-1).z")
+        assert across[-1] > 240 and down[-1] < 15

@@ -12,8 +12,8 @@ from pages import opened, serious_violations
 from support import REAL_DEMOS, config, needs_shared, pair, run_cli, sensor, write_pairs
 
 import demotools
+from demotools.data.commands import _powershell_word
 from demotools.report import overview, playback
-from demotools.report.api import _powershell_word
 
 TAG = "</script><img src=x onerror=alert(1)>"
 

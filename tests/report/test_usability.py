@@ -44,7 +44,8 @@ def test_the_keyboard_alone_opens_steps_ticks_and_copies(browser, report):
             page.keyboard.press(key)
         page.get_by_text("Copied").wait_for()
         copied = page.evaluate("navigator.clipboard.readText()")
-        assert copied == "demotools select a.demo -o a-selected.demo --episodes 2-3"
+        assert copied.startswith("demotools select a.demo -o a-selected.demo --fingerprint ")
+        assert copied.endswith(" --episodes 2-3")
 
 
 @pytest.mark.parametrize("sorts", [0, 1, 2])

@@ -1,5 +1,7 @@
 """Training evaluates as it goes, and keeps the best policy beside the last."""
 
+import itertools
+import re
 from pathlib import Path
 
 import pytest
@@ -29,7 +31,14 @@ def test_the_best_policy_is_kept_beside_the_last_also_when_resumed(episodes):
     run, report = train(episodes, resume=True)
     assert [each["steps"] for each in report["evaluations"]] == [512, 1024, 1536, 2048]
     assert report["best"]["steps"] == 512
-    assert score(report["best"]["policy"]) > score(run["folder"]) + 0.05
+    assert score(report["best"]["policy"]) > score("results/r/Task/policy.pt") + 0.05
+    # The folder, its model and its export all mean the best one.
+    demotools.export(run["folder"], "exported.onnx")
+    for model in (run["folder"], report["model"], "exported.onnx"):
+        assert score(model) == pytest.approx(score(report["best"]["policy"]))
+    assert report["shipped"]["steps"] == 512
+    if episodes:
+        assert report["shipped"]["mean_return"] == pytest.approx(score(run["folder"]), abs=0.02)
     assert score(report["best"]["model"]) == pytest.approx(score(report["best"]["policy"]))
     assert ("Evaluation/Cumulative Reward" in scalars(run)) == bool(episodes)
 
@@ -79,4 +88,33 @@ def test_a_new_lesson_has_its_own_best():
 def test_the_command_names_the_best_model():
     Path("c.yaml").write_text(str(config(**WORSENING, evaluation={"interval": 512})))
     result = run_cli("train", "c.yaml", "--env", "toys:Echo", "--run-id", "r", "--seed", 0)
-    assert f"came at step 512: {Path('results/r/Task/best_policy.onnx')}" in result.stdout
+    assert "The model is the policy of step 512" in result.stdout
+    printed = re.search(r"The model's mean return is (\S+)", result.stdout)[1]
+    assert float(printed) == pytest.approx(score("results/r/Task.onnx"), abs=0.02)
+
+
+@pytest.mark.parametrize("episodes", [0, 2])
+def test_a_lucky_score_does_not_choose_the_model(episodes):
+    """Play improves, but the first evaluation's episodes are paid a windfall."""
+    resets = itertools.count()
+
+    class Lucky(Echo):
+        def reset(self, **options):
+            self.is_lucky = bool(episodes) and options.get("seed") == 0 and next(resets) == 1
+            self.is_lucky |= not episodes and next(resets) == 0
+            return super().reset(**options)
+
+        def outcome(self, action):
+            return super().outcome(action)[0] + 6 * self.is_lucky, False
+
+    settings = config(max_steps=2048, evaluation={"interval": 512, "episodes": episodes})
+    report = demotools.train(settings, Lucky, "r", seed=0)["behaviors"]["Task"]
+    assert (report["best"]["steps"], report["shipped"]["steps"]) == (512, 2048)
+    assert score("results/r") == score("results/r/Task/policy.pt")
+
+
+def test_a_resumed_run_that_passes_its_best_ships_the_new_one():
+    earlier = score(train(5)[0]["folder"])
+    settings = config(max_steps=8192, evaluation={"interval": 512, "episodes": 5})
+    report = demotools.train(settings, Echo, "r", resume=True)["behaviors"]["Task"]
+    assert report["shipped"]["steps"] > 2048 and score(report["model"]) > earlier + 0.02

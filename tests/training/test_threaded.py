@@ -1,6 +1,7 @@
 """Acting while the trainer updates."""
 
 import threading
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -8,13 +9,17 @@ import pytest
 import standin
 import torch
 from gymnasium.envs.classic_control import CartPoleEnv
-from support import config, flat_tensors, free_port, saved_state
+from support import config, flat_tensors, free_port, run_cli, saved_state
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import demotools
 from demotools import DemotoolsError
+from demotools.config.loading import load_config
+from demotools.envs.factory import EnvFactory
 from demotools.rl.ppo import PPO
 from demotools.rl.sac import SAC
+from demotools.rollout.workers import process
+from demotools.training.overlap import thread_where_it_pays
 
 
 def lags(monkeypatch, env="Goal1DHybrid-v0", options=None, **settings):
@@ -87,7 +92,8 @@ def test_a_seed_repeats_exactly(trainer, env, network):
 def test_only_a_named_environment_moves_to_a_subprocess(env, kwargs, is_here, monkeypatch):
     stepped, step = [], CartPoleEnv.step
     monkeypatch.setattr(CartPoleEnv, "step", lambda *given: (stepped.append(1), step(*given))[1])
-    run = demotools.train(config(max_steps=600, threaded=True), env, "r", env_kwargs=kwargs)
+    settings = config(max_steps=600, threaded=True, evaluation={"episodes": 0})
+    run = demotools.train(settings, env, "r", env_kwargs=kwargs)
     assert run["behaviors"]["Task"]["steps"] >= 600 and bool(stepped) == is_here
 
 
@@ -121,3 +127,29 @@ def test_numpy_has_one_thread_while_training(monkeypatch):
         callbacks = [lambda _: seen.append(most_threads())]
         demotools.train(config(max_steps=600), "CartPole-v1", "r", callbacks=callbacks)
         assert (set(seen), most_threads()) == ({1}, 2)
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "threaded"),
+    [
+        ("CartPole-v1", {}, True),
+        ("CartPole-v1", {"threaded": False}, False),
+        ("CartPole-v1", {"max_steps": 1000}, None),
+        ("CartPole-v1", {"self_play": {}}, None),
+        (lambda: gym.make("CartPole-v1"), {}, None),
+    ],
+)
+def test_a_long_run_of_a_named_environment_is_threaded_by_default(env, settings, threaded):
+    resolved = load_config(config(**settings))
+    thread_where_it_pays(resolved, EnvFactory.of(env))
+    assert resolved.behaviors["Task"].threaded is threaded
+
+
+@pytest.mark.long
+def test_the_command_and_the_function_train_the_same_policy_from_a_seed():
+    """The command starts its worker before it loads torch."""
+    Path("c.yaml").write_text(str(settings := config(max_steps=20_000)))
+    words = "train", "c.yaml", "--env", "CartPole-v1", "--run-id", "a", "--seed", 1
+    assert run_cli(*words).exit_code == 0 and not process._ready
+    runs = {"folder": "results/a"}, demotools.train(settings, "CartPole-v1", "b", seed=1)
+    torch.testing.assert_close(*(flat_tensors(saved_state(run)) for run in runs), rtol=0, atol=0)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from demotools.data.assessment.failures import failed_takes
 from demotools.data.assessment.flaws import place_of
 from demotools.data.assessment.states import (
     Standardizer,
@@ -17,6 +18,7 @@ from demotools.data.assessment.states import (
 from demotools.data.demonstrations import Demonstrations
 from demotools.data.loading import Recordings, load
 from demotools.data.summary import summarize
+from demotools.episode import ActedBy
 from demotools.errors import DemotoolsError
 from demotools.fitting import sensor_order
 from demotools.format.demo_file import ActionLayout
@@ -25,7 +27,10 @@ from demotools.spec import Array, SensorKind, differing_bounds
 logger = logging.getLogger(__name__)
 
 _MAX_SHOWN_STATES, _MAX_REACHED_STATES = 20_000, 4000
-_USUAL_PERCENTILE, _MARGIN, _MIN_DISTANCE = 99, 1.25, 0.05
+# A state is unseen beyond this many standard deviations, and this many usual steps, from all
+# shown ones. Neither depends on how many takes there are, so thin recordings never cover more.
+_MIN_DISTANCE, _USUAL_STEPS = 0.2, 1.25
+_FAILED_WEIGHT = 4  # Of a state in an episode that the agent lost.
 _RANGE_MARGIN = 0.25  # Of the range that a value was shown in.
 _MIN_GROUPS = 5
 _MAX_PLACES, _MAX_VALUES = 6, 3
@@ -64,12 +69,19 @@ def compare_loaded(shown: Demonstrations, reached: Demonstrations) -> dict[str, 
 class _Coverage:
     def __init__(self, shown: Demonstrations, reached: Demonstrations) -> None:
         self._shown, self._reached, spec = shown, reached, shown.spec
-        self._shown_steps = sampled_steps(spec, shown.steps, _MAX_SHOWN_STATES)
+        self._is_failed = failed_takes(shown)
+        # A failed take shows how to get into trouble, and an agent's own steps show nothing.
+        is_lesson = ~self._is_failed[shown.episode_of_step] & (shown.acted_by != ActedBy.AGENT)
+        self._lessons = np.flatnonzero(is_lesson if is_lesson.any() else ~is_lesson)
+        self._shown_steps = self._lessons[
+            sampled_steps(spec, len(self._lessons), _MAX_SHOWN_STATES)
+        ]
         self._steps = sampled_steps(spec, reached.steps, _MAX_REACHED_STATES)
         known, self._states = states_at(shown, self._shown_steps), states_at(reached, self._steps)
         self._known_states = known
         standardize = Standardizer.fitted(spec, known, beside=self._states)
         self._known, self._points = standardize(known), standardize(self._states)
+        self._standardize = standardize
         self._scale = np.full(known.shape[1], np.inf)
         self._scale[standardize.columns] = standardize.scale
         sizes = state_sizes(spec)
@@ -85,28 +97,45 @@ class _Coverage:
         low, high = np.full(width, -np.inf), np.full(width, np.inf)
         for index in self._shown.spec.sensors_of(SensorKind.VECTOR):
             column = self._shown.observations[index]
-            values = np.nan_to_num(np.asarray(column)).reshape(len(column), -1)
+            rows = self._shown.observation_rows[self._lessons]
+            values = np.nan_to_num(np.asarray(column)).reshape(len(column), -1)[
+                np.union1d(rows, rows + 1)
+            ]
             is_of_sensor = self._sensors == index
             low[is_of_sensor], high[is_of_sensor] = values.min(axis=0), values.max(axis=0)
         return low, high
 
-    def _usual_distance(self) -> float:
-        """How far the shown episodes lie from each other."""
+    def _allowed_distance(self) -> float:
+        rows = sampled_steps(self._shown.spec, len(self._shown_steps), _MAX_REACHED_STATES)
+        following = self._standardize(states_at(self._shown, self._shown_steps[rows], after=True))
+        changes = np.square(following - self._known[rows]).sum(axis=1) / max(following.shape[1], 1)
+        return max(_USUAL_STEPS * float(np.sqrt(np.median(changes))), _MIN_DISTANCE)
+
+    def _share_among_shown(self, limit: float) -> float:
+        """The share of the shown steps that no other take covers."""
         groups = self._shown.episode_of_step[self._shown_steps]
         if len(self._shown) < _MIN_GROUPS:
             groups = self._shown_steps * _MIN_GROUPS // self._shown.steps
         rows = sampled_steps(self._shown.spec, len(groups), _MAX_REACHED_STATES)
         _, distances = nearest(self._known[rows], self._known, groups=(groups[rows], groups))
-        finite = distances[np.isfinite(distances)]
-        usual = float(np.percentile(finite, _USUAL_PERCENTILE)) if finite.size else 0
-        return max(_MARGIN * usual, _MIN_DISTANCE)
+        return float((distances > limit).mean())
+
+    def _weights(self, rows: Array) -> Array:
+        """Where the agent did well, it needs no more recordings, however new the states are."""
+        shown, reached = self._shown, self._reached
+        is_lost = failed_takes(reached)
+        if shown.total_rewards.any() and len(good := shown.returns[~self._is_failed]):
+            is_lost |= reached.returns < np.nanmin(good, initial=np.inf) - np.ptp(good)
+        return np.where(is_lost[reached.episode_of_step[self._steps[rows]]], _FAILED_WEIGHT, 1)
 
     def unseen(self) -> dict[str, Any]:
-        limit = self._usual_distance()
+        limit = self._allowed_distance()
         twins, distances = (each[:, 0] for each in nearest(self._points, self._known))
         rows = np.flatnonzero((distances > limit) | self._is_outside.any(axis=1))
         return {
             "share": len(rows) / len(self._steps),
+            "share_among_shown": self._share_among_shown(limit),
+            "failed_takes": np.flatnonzero(self._is_failed).tolist(),
             "episodes": np.unique(self._reached.episode_of_step[self._steps[rows]]).tolist(),
             "places": [
                 self._place(row, twins[row], count) for row, count in self._clusters(rows, limit)
@@ -120,12 +149,12 @@ class _Coverage:
         squares = (norms[:, None] + norms - 2 * points @ points.T) / max(points.shape[1], 1)
         radius = max(2 * limit, 0.5 * np.sqrt(points.var(axis=0).mean()) if points.size else 0)
         is_near = (squares <= radius**2) | np.eye(len(rows), dtype=bool)
-        is_left = np.ones(len(rows), bool)
+        is_left, weights = np.ones(len(rows), bool), self._weights(rows)
         for _ in range(_MAX_PLACES):
             if not is_left.any():
                 return
-            counts = is_near[:, is_left].sum(axis=1) * is_left
-            yield rows[centre := counts.argmax()], int(counts[centre])
+            centre = ((is_near[:, is_left] @ weights[is_left]) * is_left).argmax()
+            yield rows[centre], int(is_near[centre, is_left].sum())
             is_left &= ~is_near[centre]
 
     def _place(self, row: int, twin: int, count: int) -> dict[str, Any]:

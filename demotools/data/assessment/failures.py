@@ -1,28 +1,46 @@
-"""Finds the episodes that went much worse than the others."""
+"""Finds the episodes that went much worse than the others, and those that are copies."""
 
 import numpy as np
 
 from demotools.data.demonstrations import Demonstrations
-from demotools.episode import Ending
+from demotools.episode import Ending, Mark
 from demotools.spec import Array
 
 _MIN_EPISODES = 3
 _OUTLIER_SPREADS = 4
 _MAX_ODD_SHARE = 0.25
+# Fewer than a quarter count as the only good ones if the gap below is so many times their range.
+_CLEAR_GAP, _MIN_GOOD_SHARE = 3, 0.08
 
 
-def low_returns(demos: Demonstrations) -> Array:
+def failed_takes(demos: Demonstrations) -> Array:
+    """Per episode, whether it is marked bad, or unmarked and went much worse than the others."""
+    marks, is_failed = np.array(demos.marks), np.zeros(len(demos), bool)
+    if not demos.total_rewards.any():
+        is_failed[odd_endings(demos)[0]] = True
+    # Once the worst are left out, others may stand out. They are named now, and not next time.
+    while demos.total_rewards.any() and len(low := _low_returns(demos, ~is_failed)):
+        is_failed[low] = True
+    return np.asarray((is_failed & (marks == Mark.NONE) & ~demos.is_assisted) | (marks == Mark.BAD))
+
+
+def _low_returns(demos: Demonstrations, is_left: Array) -> Array:
     """Episodes beyond a gap wider than the range of all better ones, and far outliers."""
-    episodes = np.flatnonzero(demos.is_whole & np.isfinite(demos.returns))
-    returns = demos.returns[episodes]
+    returns = demos.returns
+    episodes = np.flatnonzero(is_left & demos.is_whole & np.isfinite(returns) & ~demos.is_assisted)
+    returns = returns[episodes]
     if len(returns) < _MIN_EPISODES:
         return episodes[:0]
     ranked = np.sort(returns)[::-1]
     gaps, counts = -np.diff(ranked), np.arange(1, len(ranked))
-    is_split = (
-        (counts >= max(len(ranked) / 4, 2))
-        & (gaps > ranked[0] - ranked[:-1])
-        & (gaps > _least_loss(ranked[counts // 2]))
+    better_range = ranked[0] - ranked[:-1]
+    # A lone best has no range, so the others must be alike.
+    clear_range = np.where(counts == 1, ranked[1] - ranked[-1], better_range)
+    # A cost often depends on the start, so a few cheap takes set no standard for the rest.
+    typical = np.where(ranked[counts // 2] > 0, ranked[counts // 2], np.median(returns).clip(max=0))
+    is_split = (gaps > _least_loss(typical)) & (
+        ((counts >= max(len(ranked) / 4, 2)) & (gaps > better_range))
+        | ((counts >= _MIN_GOOD_SHARE * len(ranked)) & (gaps > _CLEAR_GAP * clear_range))
     )
     median, high = np.percentile(returns, [50, 84])
     spread = max(high - median, (ranked[0] - median) / 2)
@@ -31,7 +49,9 @@ def low_returns(demos: Demonstrations) -> Array:
         least = max(least, ranked[np.where(is_split, gaps, 0).argmax()])
     endings = np.array(demos.endings)[episodes]
     is_usual = endings == endings[returns.argmax()]
-    if is_usual.mean() >= 0.5 and returns[~is_usual].max(initial=-np.inf) < returns[is_usual].min():
+    # A few takes that the game ends well stand against any number that run out of time.
+    is_telling = is_usual.mean() >= 0.5 or endings[returns.argmax()] == Ending.TERMINATED
+    if is_telling and returns[~is_usual].max(initial=-np.inf) < returns[is_usual].min():
         least = max(least, returns[is_usual].min())  # Those that end otherwise are the worst.
     return episodes[returns < least]
 
@@ -53,3 +73,9 @@ def odd_endings(demos: Demonstrations) -> tuple[Array, Ending]:
 
 def _count(group: tuple[Array, Ending]) -> int:
     return len(group[0])
+
+
+def originals(checksums: Array) -> Array:
+    """For each episode, the first one that has its checksum."""
+    _, firsts, groups = np.unique(checksums, return_index=True, return_inverse=True)
+    return firsts[groups]

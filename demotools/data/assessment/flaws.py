@@ -1,24 +1,27 @@
 """The flaws of a set of recordings, in words. docs/checking.md states each rule."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from demotools.data.assessment.conflicts import find_conflicts
 from demotools.data.assessment.digest import Digest
-from demotools.data.assessment.failures import low_returns, odd_endings
+from demotools.data.assessment.failures import failed_takes, odd_endings, originals
+from demotools.data.commands import SHELL, editing_command
 from demotools.data.demonstrations import Demonstrations
 from demotools.data.idle import long_idle_stretches
 from demotools.data.keys import levels_of, nearest_level
 from demotools.data.text import counted, index_ranges, number
-from demotools.episode import ActedBy, Ending
+from demotools.episode import ActedBy, Ending, Mark
 from demotools.spec import Array
 
 _ENOUGH = ((20, 60), (5, 500), (1, 5000))  # Episodes and steps. Any one pair will do.
 _RARE_USES, _RARE_SHARE = 10, 0.02
 _MAX_NAMED, _MAX_PLACES = 5, 3
+_MIN_COPIED_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,24 @@ class Flaw:
     places: list[dict[str, int]] = field(default_factory=list)  # Examples. Steps count from 1.
 
 
-def assess(digest: Digest, errors: int) -> dict[str, Any]:
-    """`errors` are those that `validate` found in the set's files."""
-    demos = digest.demos
+Command = Callable[..., str]  # From a command's name, its output's suffix and its flags.
+
+
+def assess(digest: Digest, errors: int, given: Sequence[Path], flags: list[str]) -> dict[str, Any]:
+    """`errors` are those that `validate` found in the set's files.
+
+    The advice's commands read the paths `given`, with `flags`.
+    """
+    demos, is_copy = digest.demos, originals(digest.checksums) != np.arange(len(digest.demos))
+
+    def command(name: str, suffix: str, *own: str) -> str:
+        return f"`{editing_command(name, suffix, given, demos.files, [*flags, *own])[SHELL]}`"
+
     flaws = [
-        *_too_little(demos),
-        *_failed_takes(demos),
-        *_idle(digest),
+        *_too_little(demos[~is_copy]),
+        *_copies(digest, command),
+        *_failed_takes(demos, command),
+        *_idle(digest, command),
         *_rare_actions(demos),
         *_inconsistent(digest),
     ]
@@ -67,35 +81,48 @@ def _too_little(demos: Demonstrations) -> Iterator[Flaw]:
         )
 
 
-def _failed_takes(demos: Demonstrations) -> Iterator[Flaw]:
+def _copies(digest: Digest, command: Command) -> Iterator[Flaw]:
+    demos, firsts = digest.demos, originals(digest.checksums)
+    is_telling = demos.lengths >= _MIN_COPIED_STEPS  # In a small game, short takes repeat anyway.
+    is_copy = firsts != np.arange(len(demos))
+    if len(copies := np.flatnonzero(is_copy & (is_telling | (is_copy.mean() >= 0.5)))):
+        yield Flaw(
+            "duplicates",
+            f"Duplicates: {_episodes(copies)} of {len(demos):,} "
+            f"repeat{'s' * (len(copies) == 1)} {_episodes(np.unique(firsts[copies]))} exactly.",
+            "A copy teaches nothing new. Leave the copies out with "
+            f"{command('select', 'selected', '--drop', index_ranges(copies, ','))}.",
+            copies.tolist(),
+            _places(demos, demos.first_steps[[copies[0], firsts[copies[0]]]]),
+        )
+
+
+def _failed_takes(demos: Demonstrations, command: Command) -> Iterator[Flaw]:
+    """Those that are marked bad are dealt with."""
+    is_failed = failed_takes(demos)
+    if not len(failed := np.flatnonzero(is_failed & (np.array(demos.marks) == Mark.NONE))):
+        return
     if demos.total_rewards.any():
-        failed = low_returns(demos)
-        failed = failed[~demos.is_assisted[failed]]
-        if not len(failed):
-            return
-        others = np.nanmedian(np.delete(demos.returns, failed))
         sign = (
             f"earned at most {number(demos.returns[failed].max())}, where the others typically "
-            f"earn {number(others)}"
+            f"earn {number(np.nanmedian(demos.returns[~is_failed]))}"
         )
     else:
-        failed, ending = odd_endings(demos)
-        failed = failed[~demos.is_assisted[failed]]
-        sign = "ran out of time" if ending is Ending.TRUNCATED else "ended before the time limit"
-        sign += ", unlike the others"
-    if len(failed):
-        yield Flaw(
-            "failed-takes",
-            f"Failed takes: {_episodes(failed)} of {len(demos):,} {sign}.",
-            f"Look at {'it' if len(failed) == 1 else 'them'}, and leave out what failed"
-            + f" with `demotools select --drop {index_ranges(failed, ',')}`" * (len(failed) <= 40)
-            + ".",
-            failed.tolist(),
-            _places(demos, demos.first_steps[failed[:_MAX_PLACES]]),
+        is_late = odd_endings(demos)[1] is Ending.TRUNCATED
+        sign = (
+            f"{'ran out of time' if is_late else 'ended before the time limit'}, unlike the others"
         )
+    yield Flaw(
+        "failed-takes",
+        f"Failed takes: {_episodes(failed)} of {len(demos):,} {sign}.",
+        f"Look at {'it' if len(failed) == 1 else 'them'}, and leave out what failed with "
+        f"{command('select', 'selected', '--drop', index_ranges(failed, ','))}.",
+        failed.tolist(),
+        _places(demos, demos.first_steps[failed[:_MAX_PLACES]]),
+    )
 
 
-def _idle(digest: Digest) -> Iterator[Flaw]:
+def _idle(digest: Digest, command: Command) -> Iterator[Flaw]:
     demos = digest.demos
     firsts, lengths = long_idle_stretches(demos, digest.is_frozen)
     if len(firsts):
@@ -104,7 +131,8 @@ def _idle(digest: Digest) -> Iterator[Flaw]:
             "idle",
             f"Long idle stretches: nothing is pressed for up to {lengths.max():,} steps on end in "
             f"{_episodes(episodes)}, which is {lengths.sum() / demos.steps:.0%} of all steps.",
-            "A clone may learn to stand still. Remove them with `demotools edit --trim-idle`.",
+            "A clone may learn to stand still. Remove them with "
+            f"{command('edit', 'trimmed', '--trim-idle')}.",
             episodes.tolist(),
             _places(demos, firsts[np.argsort(-lengths, kind="stable")[:_MAX_PLACES]]),
         )

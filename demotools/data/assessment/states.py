@@ -33,9 +33,12 @@ def _state_size(sensor: ObservationSpec) -> int:
     return sensor.shape[1] if sensor.kind is SensorKind.BUFFER and sensor.size else sensor.size
 
 
-def states_at(demos: Demonstrations, steps: Array) -> Array:
-    """[N, values]: vectors as they are, pictures shrunk, and the sum of a buffer's entities."""
-    rows = demos.observation_rows[steps]
+def states_at(demos: Demonstrations, steps: Array, after: bool = False) -> Array:
+    """[N, values]: vectors as they are, pictures shrunk, and the sum of a buffer's entities.
+
+    With `after`, the states that these steps led to.
+    """
+    rows = demos.observation_rows[steps] + after
     parts = [
         _reduced(sensor, column, rows)
         for sensor, column in zip(demos.spec.observation_specs, demos.observations, strict=True)

@@ -6,6 +6,7 @@ from typing import Any
 from demotools.data.text import counted, number, printable
 
 _FEW = 0.01  # Of the steps. Any two sets differ by about so much.
+_THIN = 0.1
 
 
 def render_assessment(assessment: dict[str, Any]) -> str:
@@ -46,13 +47,17 @@ def comparison_rows(first: dict[str, Any], second: dict[str, Any]) -> Iterator[t
 
 def unseen_headline(first: dict[str, Any], second: dict[str, Any]) -> str:
     shown, reached, unseen = set_name(first), set_name(second), second["unseen"]
+    if failed := len(unseen["failed_takes"]):
+        shown += f", without its {counted(failed, 'failed take')},"
     if not unseen["places"]:
         return f"Every state that {reached} reaches is like one that {shown} shows."
+    own = unseen["share_among_shown"]
+    thin = f"Its own takes differ from each other as much on {own:.0%} of their steps. "
     advice = "Record more play from these:" if unseen["share"] >= _FEW else "That is few:"
     return (
         f"{unseen['share']:.1%} of the steps of {reached}, in "
         f"{counted(len(unseen['episodes']), 'episode')}, are in states that {shown} never shows. "
-        f"{advice}"
+        f"{thin * (own >= _THIN)}{advice}"
     )
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from demotools.data.demonstrations import Demonstrations
+from demotools.data.demonstrations import Demonstrations, fingerprint_of
 from demotools.data.loading import (
     Recordings,
     as_records,
@@ -99,6 +99,7 @@ class Catalog:
         require_free(outputs, files, force)
         self.entries: list[Entry] = []
         self.input_lengths: list[int] = []
+        self._input_returns: list[float] = []
         self.has_agent_steps = False
         self.sources: list[Source] = []
         orders = ImageOrders(files, image_order)
@@ -148,6 +149,23 @@ class Catalog:
                 kept = records[steps], rewards[steps]
                 self.entries.append(Entry(source, records[first], *kept, ending, mark, index))
         self.input_lengths += demos.lengths.tolist()
+        self._input_returns += demos.returns.tolist()
+
+    def require_fingerprint(self, fingerprint: str | None) -> None:
+        """A command from a report names episodes by their numbers at that time."""
+        if fingerprint and fingerprint != fingerprint_of(self.input_lengths, self._input_returns):
+            raise DemotoolsError(
+                f"The episodes of {self.label} have changed since this command was made, so its "
+                "numbers may mean others. Write the report again with `demotools inspect --html`."
+            )
+
+    def checksums(self) -> Array:
+        """One for each of the input's episodes."""
+        parts = (
+            read_steps(each.open(), each.layout)[0].with_sensors(each.order)
+            for each in self.sources
+        )
+        return np.concatenate([part.checksums for part in parts])
 
     def _reconcile(self, file: DemoFile) -> list[int]:
         """Returns the file's index of each of the catalog's sensors."""

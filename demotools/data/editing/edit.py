@@ -48,6 +48,7 @@ def edit(
     sensor_values: Mapping[Sensor, Layout] | None = None,
     continuous: Layout | None = None,
     branches: Layout | None = None,
+    fingerprint: str | None = None,
     actions: ActionLayout | None = None,
     image_order: ImageOrder | None = None,
     force: bool = False,
@@ -73,6 +74,7 @@ def edit(
         sensor_values: By sensor, its new values as old indices, such as "2,0-1,pad:3".
         continuous: The new continuous actions as old indices, such as "1,0,pad".
         branches: The same for the branches. ":N" gives a branch its size.
+        fingerprint: From a report. Recordings that have changed since are refused.
         actions: Which record holds an observation's action: "next" or "same". None detects it.
         image_order: How the input stores uncompressed images: "chw" or "hwc".
         force: Replace an existing output.
@@ -92,6 +94,7 @@ def edit(
     catalog = Catalog(
         path, [Path(output)], force, actions, kept_steps if trims else None, image_order
     )
+    catalog.require_fingerprint(fingerprint)
     if trims and all(are_all_idle):
         raise DemotoolsError(
             f"Every step in {catalog.label} is idle (all its actions are 0), so nothing was "

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from demotools.data.assessment.failures import originals
 from demotools.data.editing.catalog import Catalog, Entry
 from demotools.data.loading import Recordings
 from demotools.episode import Ending, Mark
@@ -55,6 +56,7 @@ def select(
     ending: str | Iterable[str] | None = None,
     mark: str | Iterable[str] | None = None,
     best: int | None = None,
+    fingerprint: str | None = None,
     actions: ActionLayout | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
@@ -72,6 +74,7 @@ def select(
         ending: "terminated", "truncated" or "unfinished".
         mark: "good", "bad" or "none".
         best: Of those that remain, keep this many with the highest returns.
+        fingerprint: From a report. Recordings that have changed since are refused.
         actions: Which record holds an observation's action: "next" or "same". None detects it.
         force: Replace an existing output.
 
@@ -82,6 +85,7 @@ def select(
     if best is not None and best < 1:
         raise DemotoolsError(f"best must be at least 1, not {best}.")
     catalog = Catalog(path, [Path(output)], force, actions)
+    catalog.require_fingerprint(fingerprint)
     returns = np.array([entry.total_reward for entry in catalog.entries])
     lengths = np.array([len(entry.records) for entry in catalog.entries])
     keep = np.array([entry.ending in endings for entry in catalog.entries])
@@ -166,7 +170,7 @@ def split(
     actions: ActionLayout | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
-    """Deal whole episodes at random to several files.
+    """Deal whole episodes at random to several files. An episode's copies go where it goes.
 
     Args:
         path: A .demo file, a folder of them, `Demonstrations`, or a list of these.
@@ -183,16 +187,18 @@ def split(
     targets = as_paths(outputs)
     shares = _shares(fractions, len(targets))
     catalog = Catalog(path, targets, force, actions)
-    if len(catalog.entries) < len(targets):
+    groups = originals(catalog.checksums())
+    if len(distinct := np.unique(groups)) < len(targets):
         raise DemotoolsError(
-            f"The {len(catalog.entries)} episodes in {catalog.label} are too few for "
+            f"The {len(distinct)} {'distinct ' * (len(distinct) < len(groups))}episodes in "
+            f"{catalog.label} are too few for "
             f"{len(targets)} files. Record more, or name fewer outputs."
         )
     seed = secrets.randbelow(10**6) if seed is None or seed < 0 else seed
-    order = np.random.default_rng(seed).permutation(len(catalog.entries))
+    order = np.random.default_rng(seed).permutation(distinct)
     parts = np.split(order, np.cumsum(_sizes(shares, len(order)))[:-1])
     written = [
-        catalog.write(target, _entries(catalog, np.sort(part)))
+        catalog.write(target, _entries(catalog, np.flatnonzero(np.isin(groups, part))))
         for target, part in zip(targets, parts, strict=True)
     ]
     return {"seed": seed, "outputs": written}

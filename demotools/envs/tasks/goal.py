@@ -73,7 +73,7 @@ class Goal1D(gym.Env[Any, Any]):
         self._steps += 1
         arrived = abs(self._position) == 1
         reward = self._position * self._goal * (1.0 if key_fits else 0.5) if arrived else 0.0
-        return self._observe(), reward, arrived, False, {}
+        return self._observe(), reward, arrived, False, {"is_success": reward == 1}
 
     def _velocity(self, action: Any) -> float:
         if self._actions == "discrete":

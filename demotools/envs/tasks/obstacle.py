@@ -40,7 +40,7 @@ class Obstacle(gym.Env[Array, Array]):
         has_crashed = bool(np.hypot(forward - _PILLAR_AT, sideways) < _PILLAR_RADIUS)
         has_finished = forward >= _FINISH
         reward = float(has_finished and abs(sideways) < _GATE)
-        return self._place, reward, has_crashed or has_finished, False, {}
+        return self._place, reward, has_crashed or has_finished, False, {"is_success": reward == 1}
 
     def expert_action(self, observation: Array) -> Array:
         forward, sideways = observation

@@ -60,7 +60,7 @@ class Salvage(gym.Env[Array, Any]):
         (steer, thrust), (tool,) = action
         if tool == RELEASE and self._carrying:
             docked = abs(self._dock - self._ship) < _DOCK_RADIUS
-            return self._observe(), float(docked), True, False, self._info()
+            return self._observe(), float(docked), True, False, self._info(docked)
         self._carrying |= bool(tool == GRAB and self._can_grab())
         self._header *= cmath.rect(1, -_TURN_RATE * _clip(steer))  # Positive is to the right.
         self._velocity += _THRUST * _clip(thrust) * self._header - _DRAG * self._velocity
@@ -74,8 +74,9 @@ class Salvage(gym.Env[Array, Any]):
     def _can_grab(self) -> bool:
         return not self._carrying and abs(self._crate - self._ship) < _GRAB_RADIUS
 
-    def _info(self) -> dict[str, Any]:
-        return {"action_mask": np.array([True, self._can_grab(), self._carrying], np.int8)}
+    def _info(self, is_success: bool = False) -> dict[str, Any]:
+        mask = np.array([True, self._can_grab(), self._carrying], np.int8)
+        return {"action_mask": mask, "is_success": is_success}
 
     def _observe(self) -> Array:
         values = []

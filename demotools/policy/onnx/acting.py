@@ -16,6 +16,12 @@ from demotools.spec import Array
 _MAX_SEED = 2**24  # ONNX stores a seed as a float.
 
 
+def samples_in_graph(policy: Policy) -> bool:
+    """A plugin may have no graph, or one that no test compares with torch, so it acts in torch."""
+    packages = {type(part).__module__.partition(".")[0] for part in policy.modules()}
+    return policy.device.type == "cpu" and packages <= {"demotools", "torch"}
+
+
 class _WeightTrace(OnnxGraph):
     """Collects the tensors that a graph would hold, at a fraction of the cost of building it."""
 

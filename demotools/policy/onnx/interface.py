@@ -55,6 +55,8 @@ def policy_graph(policy: Policy, runtime: Runtime | None = None) -> OnnxGraph:
         "samples": json.dumps(default is not deterministic and graph.samples),
         "action_bounds": json.dumps(policy.action_bounds),
     }
+    if policy.evidence:
+        graph.metadata["evidence"] = json.dumps(policy.evidence, default=str)
     graph.constant_output("version_number", MODEL_VERSION)
     graph.constant_output("memory_size", state_size)
     if size := spec.continuous_size:

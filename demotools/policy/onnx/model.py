@@ -3,7 +3,9 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -77,6 +79,13 @@ class OnnxModel:
         if content.startswith(b"version https://git-lfs"):
             raise DemotoolsError(f"{path} is a Git LFS pointer. Run `git lfs pull` to fetch it.")
         return OnnxModel(content, str(path), seed)
+
+    @property
+    def evidence(self) -> Any:
+        """What a clone's verdict rests on, if the model has that."""
+        with suppress(ValueError, RecursionError):
+            return json.loads(self._session.get_modelmeta().custom_metadata_map.get("evidence", ""))
+        return None
 
     def _read_interface(self) -> None:
         """As Unity does, from one run on zeros."""

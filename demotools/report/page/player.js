@@ -1,7 +1,9 @@
 // A "place" is an index into the steps that the page holds, which may be a sample.
 const STEPS_A_SECOND = 15;
 const scrubber = byId("scrubber");
+const ACTORS = ["the demonstrator", "the agent", "a correction", "a label"];
 let episode = null;
+let episodeKey = null;
 let timer = null;
 
 function showFrames(step) {
@@ -27,8 +29,10 @@ function showPlace(wanted) {
     const [recorded, model] = Object.values(episode.actions).map((own) => own[index][place] ?? "NaN");
     return `${action.title}: ${recorded}${model === undefined ? "" : ` (model ${model})`}`;
   });
+  if (episode.acted_by) parts.unshift(`Acted by: ${ACTORS[episode.acted_by[place]]}`);
   parts.push(`Reward: ${precise(episode.reward[place])}`, `Total so far: ${precise(episode.earned[place])}`);
   byId("now").textContent = parts.join("  \u00b7  ");
+  saveSoon();
 }
 
 function showNearestStep(step) {
@@ -41,6 +45,7 @@ function setPlaying(isPlaying) {
   const next = () => (scrubber.value === scrubber.max ? setPlaying(false) : showPlace(Number(scrubber.value) + 1));
   timer = isPlaying ? setInterval(next, 1000 / STEPS_A_SECOND / byId("speed").value) : null;
   byId("play").textContent = isPlaying ? "Pause" : "Play";
+  if (isPlaying) byId("screen").scrollIntoView({ block: "nearest" });
 }
 
 function stepBy(count) {
@@ -48,13 +53,19 @@ function stepBy(count) {
   showPlace(Number(scrubber.value) + count);
 }
 
+// An episode of the second set has the key "against N".
 function showEpisode(index) {
-  if (!(index in data.playable)) return;
-  episode = data.playable[index];
+  const key = String(index);
+  if (!(key in data.playable) || key === episodeKey) return;
+  [episode, episodeKey] = [data.playable[key], key];
   setPlaying(false);
-  byId("playing").textContent = `Episode ${index}`;
+  const isAgainst = key.startsWith("against");
+  const file = data.episodes.file?.[data.episodes.index.indexOf(Number(key))];
+  byId("playing").textContent = isAgainst ? `Episode ${key.split(" ")[1]} of the second set` : `Episode ${key}${file ? ` of ${file}` : ""}`;
+  byId("cutting").style.display = isAgainst ? "none" : "";
+  beginCut(null);
   scrubber.max = episode.steps.length - 1;
-  for (const row of byId("rows").children) row.classList.toggle("playing", Number(row.dataset.episode) === index);
+  for (const row of byId("rows").children) row.classList.toggle("playing", row.dataset.episode === key);
   drawTimeline(episode);
   showPlace(0);
 }
@@ -63,16 +74,26 @@ scrubber.addEventListener("input", () => showPlace(Number(scrubber.value)));
 byId("back").addEventListener("click", () => stepBy(-1));
 byId("forward").addEventListener("click", () => stepBy(1));
 byId("speed").addEventListener("change", () => setPlaying(Boolean(timer)));
-byId("play").addEventListener("click", () => {
+function togglePlaying() {
   if (scrubber.value === scrubber.max) showPlace(0);
   setPlaying(!timer);
-});
+}
+byId("play").addEventListener("click", togglePlaying);
+// Space would otherwise press an episode's button again, or scroll the player away.
+for (const type of ["keydown", "keyup"]) {
+  document.addEventListener(type, (event) => {
+    const isOwn = event.target.matches("body, #scrubber, #rows button, #back, #forward");
+    if (event.key !== " " || !isOwn) return;
+    event.preventDefault();
+    if (type === "keydown" && !event.repeat) togglePlaying();
+  });
+}
 byId("timeline").addEventListener("click", (event) => showNearestStep(stepUnder(episode, event)));
 for (const button of document.querySelectorAll("[data-show]")) {
   button.addEventListener("click", () => {
-    showEpisode(Number(button.dataset.show));
+    showEpisode(button.dataset.show);
     showNearestStep(Number(button.dataset.step));
-    byId("player").scrollIntoView();
+    byId("screen").scrollIntoView();
     scrubber.focus();
   });
 }

@@ -5,6 +5,7 @@ const CELLS = {
   ending: String,
   mark: String,
   disagreement: (share) => `${(100 * share).toFixed(1)}%`,
+  file: String,
 };
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 let sorting = table.disagreement ? ["disagreement", -1] : ["index", 1];
@@ -51,11 +52,16 @@ function badEpisodes(shell) {
 
 function showCommand() {
   const [kept, shell] = [keptEpisodes(), byId("shell").value];
-  const quoted = shell === "PowerShell" ? `'${kept}'` : kept;
-  const command = byId("purpose").value === "keep"
-    ? `${data.commands[shell]} --episodes ${quoted}`
-    : `${data.mark_commands[shell]} --good ${quoted}${badEpisodes(shell)}`;
-  byId("command").textContent = kept ? command : "# No episode is ticked.";
+  const quoted = (list) => (shell === "PowerShell" ? `'${list}'` : list);
+  const purpose = byId("purpose").value;
+  const flags = {
+    keep: kept && `--episodes ${quoted(kept)}`,
+    mark: kept && `--good ${quoted(kept)}${badEpisodes(shell)}`,
+    cut: cuts.length && `--cut ${quoted(cuts.join(","))}`,
+  }[purpose];
+  const nothing = purpose === "cut" ? "# No steps are chosen." : "# No episode is ticked.";
+  byId("command").textContent = flags ? `${data.commands[purpose][shell]} ${flags}` : nothing;
+  showCuts();
   byId("copied").textContent = "";
   saveState();
 }
@@ -64,16 +70,31 @@ function showCommand() {
 function saveState() {
   const ticked = rows.filter(({ tick }) => tick.checked).map(({ index }) => index);
   const state = { ticked, sorting, shell: byId("shell").value, purpose: byId("purpose").value, unlisted: byId("unlisted")?.checked };
-  history.replaceState({ ...state, recording: data.checksum }, "");
+  const playing = { episode: episodeKey, place: Number(scrubber.value), cuts };
+  history.replaceState({ ...state, ...playing, recording: data.checksum }, "");
+}
+
+// Browsers limit how often the history may change, and playing changes the step many times a second.
+let savedAt = 0;
+let saveTimer = null;
+function saveSoon() {
+  clearTimeout(saveTimer);
+  if (timer && Date.now() - savedAt < 500) {
+    saveTimer = setTimeout(saveState, 500);
+  } else {
+    savedAt = Date.now();
+    saveState();
+  }
 }
 
 function restoreState(state) {
-  if (state?.recording !== data.checksum) return;  // The page may have been written anew.
+  if (!state) return;
   const ticked = new Set(state.ticked);
   for (const { tick, index } of rows) tick.checked = ticked.has(index);
   if (table[state.sorting[0]]) sorting = state.sorting;
   byId("shell").value = state.shell;
   byId("purpose").value = state.purpose;
+  cuts = state.cuts;
   if (byId("unlisted")) byId("unlisted").checked = state.unlisted;
 }
 
@@ -120,6 +141,11 @@ for (const [id, becomes] of Object.entries(TICKINGS)) {
     showCommand();
   });
 }
+byId("tick-good").addEventListener("click", () => {
+  for (const { tick, place } of rows) tick.checked = !table.failed[place];
+  if (byId("unlisted")) byId("unlisted").checked = true;
+  showCommand();
+});
 byId("purpose").addEventListener("change", showCommand);
 byId("shell").addEventListener("change", showCommand);
 byId("unlisted")?.addEventListener("change", showCommand);
@@ -133,6 +159,10 @@ byId("copy").addEventListener("click", async () => {
   }
 });
 
-restoreState(history.state);
-showEpisode(sortRows().find((each) => each.index in data.playable).index);
+// The page may have been written anew, for other recordings.
+const earlier = history.state?.recording === data.checksum ? history.state : null;
+restoreState(earlier);
+const firstPlayable = sortRows().find((each) => each.index in data.playable).index;
+showEpisode(earlier?.episode in data.playable ? earlier.episode : firstPlayable);
+showPlace(earlier?.place ?? 0);
 showCommand();

@@ -2,11 +2,11 @@ const MARGIN = { l: 118, r: 10, t: 26, b: 36 };
 const ROW_PIXELS = 64;
 
 function sensorTrace(episode) {
-  const shades = Array.from(atob(episode.values), (letter) => letter.charCodeAt(0));
+  const shades = Array.from(atob(episode.values), (letter) => (letter === "\xff" ? null : letter.charCodeAt(0)));
   const count = episode.value_steps.length;
   const z = data.value_labels.map((_, row) => shades.slice(row * count, (row + 1) * count));
   const colorscale = [[0, "#dfe6f3"], [1, "#1e3a8a"]];
-  const style = { zmin: 0, zmax: 255, colorscale, showscale: false, hovertemplate: "%{y}<extra></extra>" };
+  const style = { zmin: 0, zmax: 254, colorscale, showscale: false, hovertemplate: "%{y}<extra></extra>" };
   return { type: "heatmap", x: episode.value_steps, y: data.value_labels, z, ...style };
 }
 
@@ -16,11 +16,17 @@ function timelineRows(episode) {
   );
   const rows = data.actions.map((action, index) => ({
     title: action.title,
+    height: data.actions.length > 12 ? 0.5 : 1,
     axis: action.choices
       ? { range: [-0.4, action.choices - 0.6], ...(action.choices <= 4 ? { dtick: 1 } : { nticks: 4 }) }
       : { range: [1.15 * action.places[0], 1.15 * action.places.at(-1)], nticks: 3 },
     traces: Object.entries(episode.actions).map(([name, own]) => line(own[index], name, COLORS[name], !index)),
   }));
+  if (episode.acted_by) {
+    const isAgent = episode.acted_by.map((who) => Number(who !== 1));
+    const own = { range: [-0.4, 1.4], tickvals: [0, 1], ticktext: ["agent", "teacher"] };
+    rows.unshift({ title: "Who acts", axis: own, traces: [line(isAgent, "who acts", COLORS.against, false)] });
+  }
   const rewards = [line(episode.reward, "reward", COLORS.reward, true), line(episode.earned, "total so far", COLORS.faint, true)];
   rows.push({ title: "Reward", axis: { nticks: 3 }, traces: rewards });
   if (episode.progress) {
@@ -30,7 +36,7 @@ function timelineRows(episode) {
   if (data.value_labels.length) {
     const own = { showticklabels: false, autorange: "reversed", ticks: "" };
     const height = Math.min(2 + Math.floor(data.value_labels.length / 64), 6);
-    rows.push({ title: "Sensor values<br>(dark is high)", axis: own, traces: [sensorTrace(episode)], height });
+    rows.push({ title: "Sensor values<br>(dark is high,<br>blank is NaN)", axis: own, traces: [sensorTrace(episode)], height });
   }
   return rows;
 }

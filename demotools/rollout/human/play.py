@@ -116,6 +116,6 @@ def record_person(
             mask = steps[seat.agent[0]].decisions.action_masks[row]
             return seat.with_action(actions, row, console.take_action(mask))
 
-        for total, length in log.play(running.loop, ask_person, [policies]):
-            last_return, wait = f"{total:.4g}", LATER_WAIT
-            yield total, length
+        for episode in log.play(running.loop, ask_person, [policies]):
+            last_return, wait = f"{episode.total:.4g}", LATER_WAIT
+            yield episode

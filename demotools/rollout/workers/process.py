@@ -10,8 +10,9 @@ import os
 import pickle
 import subprocess
 import sys
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from queue import SimpleQueue
 from threading import Thread, Timer
 from typing import IO
@@ -21,7 +22,8 @@ from demotools.interrupts import apart_from_ctrl_c, stop_event
 from demotools.rollout.workers.host import WorkerHost
 
 _CLOSE_TIMEOUT_S = 10
-_WORKER_COMMAND = f"import sys; sys.path += sys.argv[1:]; from {__name__} import serve; serve()"
+_WORKER_COMMAND = f"import sys; sys.path += sys.argv[1:]; {{}}from {__name__} import serve; serve()"
+_ready: list["subprocess.Popen[bytes]"] = []
 
 
 def _send(pipe: IO[bytes], message: bytes) -> None:
@@ -29,17 +31,34 @@ def _send(pipe: IO[bytes], message: bytes) -> None:
     pipe.flush()
 
 
+def _start(*preloaded: str) -> "subprocess.Popen[bytes]":
+    imports = "".join(f"import {module}; " for module in preloaded)
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", _WORKER_COMMAND.format(imports), *sys.path],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={"OMP_NUM_THREADS": "1"} | dict(os.environ),
+        **apart_from_ctrl_c(),
+    )
+
+
+@contextmanager
+def one_worker_ready(module: str) -> Iterator[None]:
+    """Starts a process that imports `module` while this one does, for the next worker to take."""
+    _ready.append(_start(module))
+    try:
+        yield
+    finally:
+        while _ready:
+            with _ready.pop() as unused:
+                unused.kill()
+
+
 class SubprocessHandle:
     """The parent's side. A thread does the blocking I/O, so that `call` returns at once."""
 
     def __init__(self, packed: bytes) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _WORKER_COMMAND, *sys.path],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={"OMP_NUM_THREADS": "1"} | dict(os.environ),
-            **apart_from_ctrl_c(),
-        )
+        self._process = _ready.pop() if _ready else _start()
         assert self._process.stdin and self._process.stdout
         self._requests, self._responses = self._process.stdin, self._process.stdout
         self._io_thread = ThreadPoolExecutor(1)

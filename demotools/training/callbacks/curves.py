@@ -9,7 +9,7 @@ from typing import Any
 
 from demotools.files import atomic_output
 from demotools.rl.interfaces import OnlineTrainer
-from demotools.training.arrivals import recorded_outcomes, summary_of
+from demotools.rollout.arrivals import recorded_outcomes, summary_of
 from demotools.training.training import (
     ARRIVAL_RATE,
     EVALUATION_RETURN,

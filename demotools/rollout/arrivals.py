@@ -9,11 +9,11 @@ import torch
 from demotools.episode import ActedBy, Ending
 from demotools.policy.cameras import FrozenCameras
 from demotools.rl.batch import Transitions
-from demotools.rl.interfaces import GoalSignal
+from demotools.rl.interfaces import ArrivalJudge, GoalSignal
 from demotools.spec import Array
 
-# Parts of an episode's score. Arriving counts most, then how soon, and last how near it came.
-_SPEED_WEIGHT, _NEARNESS_WEIGHT = 0.5, 0.1
+# Parts of an episode's score. Arriving counts most, then how soon and how near it came.
+_SPEED_WEIGHT, _NEARNESS_WEIGHT = 0.5, 0.5
 _STEPS_AT_ONCE = 256
 
 
@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
 class ArrivalLog:
     """Follows episodes through their steps, which come in order, with encoded sensors."""
 
-    def __init__(self, signal: GoalSignal) -> None:
+    def __init__(self, signal: ArrivalJudge) -> None:
         self._signal, self._device = signal, next(signal.buffers()).device
         self._open: dict[Hashable, Outcome] = {}
         self.finished: list[Outcome] = []
@@ -71,7 +71,7 @@ def recorded_outcomes(signal: GoalSignal) -> list[Outcome]:
 class PlayedArrivals:
     """Takes the place of a recorder, to follow the episodes of an evaluation."""
 
-    def __init__(self, signal: GoalSignal, cameras: FrozenCameras) -> None:
+    def __init__(self, signal: ArrivalJudge, cameras: FrozenCameras) -> None:
         self.log, self._cameras = ArrivalLog(signal), cameras
         self._seen: dict[Hashable, list[Sequence[Array]]] = {}
         self._episodes: dict[Hashable, object] = {}
@@ -125,12 +125,9 @@ def summary_of(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
-def score_of(outcomes: Sequence[Outcome], usual_steps: float) -> float:
+def score_of(outcome: Outcome, usual_steps: float) -> float:
     """Higher is better. `usual_steps` is the length of a good take."""
-
-    def of_one(outcome: Outcome) -> float:
-        if not outcome.arrival:
-            return _NEARNESS_WEIGHT * outcome.peak
-        return 1 + _SPEED_WEIGHT * usual_steps / (usual_steps + outcome.arrival)
-
-    return float(np.mean(list(map(of_one, outcomes))))
+    nearness = _NEARNESS_WEIGHT * outcome.peak
+    if not outcome.arrival:
+        return nearness
+    return 1 + nearness + _SPEED_WEIGHT * usual_steps / (usual_steps + outcome.arrival)
