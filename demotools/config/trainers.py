@@ -106,8 +106,8 @@ class ResidualSettings(Settings):
     actor_tau: Fraction = 0.01
     target_noise: NonNegative = 0.2
     anchor_strength: NonNegative = 0.05
-    final_anchor_strength: NonNegative = 0.002
-    anchor_steps: PositiveCount = 60_000
+    final_anchor_strength: NonNegative = 0.005
+    anchor_steps: PositiveCount = 150_000
     choice_weight: NonNegative = 1.0
     max_hold_steps: Annotated[PositiveCount, Field(le=256)] = 4
     update_interval: PositiveCount = 96

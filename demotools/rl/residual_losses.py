@@ -35,7 +35,9 @@ def actor_loss(
     anchor_weight: float,
     choice_weight: float,
 ) -> tuple[Tensor, Metrics]:
-    distribution, start = actor(batch.inputs, batch.masks), anchor(batch.inputs, batch.masks)
+    is_untrained = not (anchor.output.weight.any() or anchor.output.bias.any())
+    start = (anchor.uncorrected if is_untrained else anchor)(batch.inputs, batch.masks)
+    distribution = actor(batch.inputs, batch.masks)
     corrections, choices = actor.correction(distribution.mean), distribution.choices
     q = (critic(batch.inputs, corrections, choices.log_probs.exp()) @ signal_shares).mean()
     # Each of many actions has less effect on Q, and would otherwise be held more tightly.

@@ -32,9 +32,9 @@ def _gail_on_ppo(source: dict[str, Any], prefers_better_episodes: bool) -> dict[
 
 
 def _steps_per_update(max_steps: int | None) -> float:
-    """A shorter run updates up to twice as often, so as to get more from its few steps."""
+    """A shorter run updates up to a third more often, so as to get more from its few steps."""
     share = (max_steps or _MAX_STEPS) / _MAX_STEPS
-    return ResidualSettings().steps_per_update * min(max(share, 0.5), 1)
+    return ResidualSettings().steps_per_update * min(max(share, 0.75), 1)
 
 
 def _chosen_reward(demos: DemoDataset) -> Reward:
@@ -77,6 +77,8 @@ def recipe_for(
         logger.info("%s", demos.goals.describe())
         demos.require_sure_goals()
         section |= {"reward_signals": {"progress": source}, "demo_replay": source}
+        # This reward is smooth, so its critic can be trusted sooner than a task's.
+        section["hyperparameters"] = {"anchor_steps": 60_000, "final_anchor_strength": 0.002}
     else:
         section["hyperparameters"] = {"steps_per_update": _steps_per_update(max_steps)}
         if demos.has_rewards:
