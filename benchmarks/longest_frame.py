@@ -41,7 +41,10 @@ def main() -> None:
             demotools.dagger(GAME, "human", 10**6, "run", seed=0, updates=600, **options)
     times, are_learning = map(np.array, zip(*shown, strict=True))
     gaps, are_learning = 1000 * np.diff(times), are_learning[:-1]
-    for label, part in {"learning": gaps[are_learning], "not learning": gaps[~are_learning]}.items():
+    for label, part in {
+        "learning": gaps[are_learning],
+        "not learning": gaps[~are_learning],
+    }.items():
         figures = "median {:.1f} ms, 99% within {:.1f}, longest {:.1f}"
         print(f"{label}, {len(part)} frames:", figures.format(*np.percentile(part, [50, 99, 100])))
 

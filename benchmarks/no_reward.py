@@ -14,6 +14,7 @@ import gymnasium as gym
 import numpy as np
 from cases import DATA
 from people import ENVIRONMENTS, mean_return, named_environments
+from player_speed import standin_player
 
 import demotools
 from demotools.data.assessment.goals import find_goals
@@ -28,7 +29,7 @@ ROWS = {
     "pusht_px": ("pusht_px", None, 100_000),
     "so100_cube": ("so100_cube", None, 100_000),
 }
-METHODS = ("default", "gail", "task", "shuffled")
+METHODS = ("default", "gail", "task", "shuffled", "player")
 
 
 def unpaid(name: str) -> gym.Env[Any, Any]:
@@ -44,17 +45,15 @@ def trial(row: str, method: str, seed: int, data: Path, env: str) -> dict[str, A
         if method == "shuffled":
             marks = np.random.default_rng(seed).permutation(find_goals(demos).marks)
             demos = replace(demos, marks=tuple(marks.tolist()))
-        reward: Any = {"default": None, "shuffled": "progress"}.get(method, method)
+        reward: Any = {"default": None, "player": None, "shuffled": "progress"}.get(method, method)
+        where: Any = {"env": "no_reward:unpaid", "env_kwargs": {"name": env}}
+        if method == "task":
+            where = {"env": env}
+        elif method == "player":
+            where = {"env": standin_player("--gym", env, "--unpaid", "--agents", 16)}
         began = time.perf_counter()
         run = demotools.train(
-            None,
-            env if method == "task" else "no_reward:unpaid",
-            "run",
-            env_kwargs=None if method == "task" else {"name": env},
-            demos=demos,
-            reward=reward,
-            max_steps=steps,
-            seed=seed,
+            run_id="run", demos=demos, reward=reward, max_steps=steps, seed=seed, **where
         )
         seconds, (report,) = time.perf_counter() - began, run["behaviors"].values()
         return {
@@ -75,7 +74,7 @@ def trial(row: str, method: str, seed: int, data: Path, env: str) -> dict[str, A
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help="each a row's name, or NAME=ENV")
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS[:-1])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--data", type=Path, default=DATA, help="what fetch_data.py wrote")
     args = parser.parse_args()

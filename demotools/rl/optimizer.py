@@ -1,7 +1,6 @@
 """torch's AdamW, as a module, so that its state is saved with whichever module holds it."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -93,11 +92,12 @@ class MovingAverage:
     """Polyak averaging: the weights of `average` follow those of `latest`."""
 
     def __init__(self, average: nn.Module, latest: nn.Module) -> None:
-        self._weights: Any = list(average.parameters()), list(latest.parameters())
+        self._weights = list(zip(average.parameters(), latest.parameters(), strict=True))
         self._buffers = list(zip(average.buffers(), latest.buffers(), strict=True))
 
     @torch.no_grad()
     def update(self, rate: float) -> None:
-        torch._foreach_lerp_(self._weights[0], self._weights[1], rate)
+        for average, latest in self._weights:
+            average.lerp_(latest, rate)
         for copy, original in self._buffers:
             copy.copy_(original)

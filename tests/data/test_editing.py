@@ -48,7 +48,7 @@ def test_trimming_idle_steps_makes_no_false_transition(layout, episode, max_idle
     demotools.convert(write_steps("plain.demo", [asleep, episode]), "in.demo", to=layout)
     result = demotools.edit("in.demo", "out.demo", trim_idle=True, max_idle=max_idle)
     assert steps_of("out.demo") == [asleep, trimmed]
-    assert result["steps"] == len(trimmed[1]) + max_idle
+    assert result["steps"] == len(asleep[1]) + len(trimmed[1])
     assert demotools.validate("out.demo")["errors"] == 0
 
 

@@ -76,7 +76,8 @@ def test_disagreement_finds_the_bad_takes(browser):
         assert page.locator("#traces .legendtext").all_text_contents()[:2] == ["recorded", "model"]
         assert "how far the model's actions are" in page.inner_text("#disagreement")
         verdict = demotools.judge("all.demo", "results/c")
-        assert all(verdict[key] in page.inner_text("#verdict") for key in ("rating", "advice"))
+        assert verdict["rating"] in page.inner_text("#verdict")
+        assert verdict["advice"].replace("`", "") in page.inner_text("#verdict")
         assert "Failed takes: episodes 12-14" in page.inner_text("#assessment")
         assert serious_violations(page) == []
 
