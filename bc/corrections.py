@@ -33,7 +33,7 @@ from demotools.rl.interfaces import Trainer, TrainingContext
 from demotools.rl.optimizer import Optimizer
 from demotools.spec import Array
 
-_BATCH_SIZE, _WARM_UP = 64, 50
+_BATCH_SIZE, _WARM_UP, _CLONE_UNITS = 64, 50, 128
 _PASSED_WEIGHT, _RECORDED_WEIGHT, _IMAGINED_WEIGHT = 0.5, 1.0, 0.1
 _DOUBTED_REACTIONS = 4  # A person watches a mistake for so many reaction times before acting.
 _NEAR = 0.25  # In standard deviations: a state this near to a corrected one is the same.
@@ -56,7 +56,9 @@ class Corrections(Trainer):
         require_labels(demos)
         given_rate = cast(CorrectionSettings, settings.hyperparameters).learning_rate
         policy.evidence = None
-        self._rate = given_rate or default_learning_rate(policy, 0)
+        # A network narrower than any clone's needs a higher rate, or a correction spreads too far.
+        narrowness = max(_CLONE_UNITS / policy.config.network.hidden_units, 1)
+        self._rate = given_rate or default_learning_rate(policy, 0) * narrowness
         self.anchor_policy = deepcopy(policy).requires_grad_(False).eval()
         self.optimizer = Optimizer({"policy": policy})
         everything = demos.as_stored()

@@ -12,7 +12,7 @@ from demotools.rl.batch import Transitions
 from demotools.rl.interfaces import ArrivalJudge, GoalSignal
 from demotools.spec import Array
 
-# Parts of an episode's score. Arriving counts most, then how soon and how near it came.
+# Parts of an episode's score. Arriving counts most, then how soon, or else how near it came.
 _SPEED_WEIGHT, _NEARNESS_WEIGHT = 0.5, 0.5
 _STEPS_AT_ONCE = 256
 
@@ -127,7 +127,7 @@ def summary_of(outcomes: Sequence[Outcome]) -> dict[str, Any]:
 
 def score_of(outcome: Outcome, usual_steps: float) -> float:
     """Higher is better. `usual_steps` is the length of a good take."""
-    nearness = _NEARNESS_WEIGHT * outcome.peak
     if not outcome.arrival:
-        return nearness
-    return 1 + nearness + _SPEED_WEIGHT * usual_steps / (usual_steps + outcome.arrival)
+        return _NEARNESS_WEIGHT * outcome.peak
+    # The peak would count against speed: a fast agent's last step begins further from the goal.
+    return 1 + _NEARNESS_WEIGHT + _SPEED_WEIGHT * usual_steps / (usual_steps + outcome.arrival)

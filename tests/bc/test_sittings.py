@@ -11,6 +11,7 @@ from toys import Aim, Echo
 import demotools
 from bc.dagger_collector import StudentActor
 from demotools import ActedBy, DemotoolsError
+from demotools.config.trainers import DEFAULT_CLONING_UPDATES
 from demotools.envs.agent_env import DecisionSteps
 from demotools.policy.config import PolicyConfig
 from demotools.policy.policy import Policy
@@ -75,7 +76,8 @@ def test_a_corner_is_corrected_and_the_rest_is_kept(cloned, start, demo):
     elsewhere, corner = np.r_[-0.9:-0.15:9j, 0.15:0.4:3j], [0.85, 0.9, 0.95]
     before = actions_of("results/c", elsewhere)
     assert (actions_of("results/c", corner) > [0.3, 0]).all()  # The control.
-    run = correct(20, initialize_from="c", demo=demo, updates=600)
+    updates = DEFAULT_CLONING_UPDATES if start in ("ppo", "lstm") else 600  # Those have 32 units.
+    run = correct(20, initialize_from="c", demo=demo, updates=updates)
     for model in (run["folder"], run["behaviors"]["Aim"]["model"]):
         assert (actions_of(model, corner) < [0, 1]).all()
         np.testing.assert_allclose(actions_of(model, elsewhere), before, atol=0.15)

@@ -86,6 +86,7 @@ def test_a_score_counts_arriving_before_speed_and_speed_before_nearness():
     ranked += [[Outcome(9, None, 0.9)], [Outcome(9, None, 0.1)]]
     scores = [np.mean([score_of(one, 50) for one in each]) for each in ranked]
     assert scores == sorted(scores, reverse=True)
+    assert score_of(Outcome(45, 45, 0.5), 50) > score_of(Outcome(50, 50, 1), 50)
 
 
 def test_gail_does_not_punish_finishing_where_takes_are_stored_as_unfinished():

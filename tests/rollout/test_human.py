@@ -172,7 +172,8 @@ def test_the_student_learns_while_the_game_goes_on(monkeypatch):
         )
 
     pressing(monkeypatch, keys, seen)
-    demotools.dagger(make(), "human", 99, "r", initialize_from="c", bindings="k.yaml", updates=300)
+    options = {"initialize_from": "c", "bindings": "k.yaml", "updates": 300, "seed": 0}
+    demotools.dagger(make(), "human", 99, "r", **options)
     learning = [index for index, each in enumerate(seen) if each["learning"] == "now"]
     assert len(learning) > 20  # Frames that were shown meanwhile.
     assert [seen[each]["banner"] for each in (1, 10, 35)] == [
