@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from bc.batches import require_labels
-from bc.choosing import ClonePlan, ClonePlanner
+from bc.choosing import ClonePlanner
 from demotools.config.behavior import BehaviorSettings
 from demotools.data.loading import Recording
-from demotools.policy.cameras import FrozenCameras
 from demotools.policy.io import SavedPolicy
 from demotools.policy.runtime import choose_device, seeded_torch
 from demotools.policy.snapshot import Snapshot
@@ -41,15 +40,15 @@ class Student:
         require_labels(dataset)
         info = BehaviorInfo(self.spec, dataset.demos.action_bounds, dataset.demos.unity_runtime)
         if self.start:
-            plan = self._fine_tuning(self.start, path, updates)
-            return cache, Behavior(self.name, plan.settings, info, self.start), plan.reasons
+            settings = self._fine_tuning(self.start, path, updates)
+            return cache, Behavior(self.name, settings, info, self.start), []
         # A teacher that is a script needs none of the cures for a person's recordings.
         plain: dict[str, Any] = {"action_head": {"type": "gaussian"}, "frozen_cameras": []}
         given = {"policy": {} if self.is_taught_by_person else plain, "max_steps": updates}
         plan = ClonePlanner(dataset, path, None, given, self.seed).plan()
         return cache, Behavior(self.name, plan.settings, info, cameras=plan.cameras), plan.reasons
 
-    def _fine_tuning(self, start: SavedPolicy, path: Any, updates: int) -> ClonePlan:
+    def _fine_tuning(self, start: SavedPolicy, path: Any, updates: int) -> BehaviorSettings:
         config = start.policy.config
         section = {
             "trainer_type": "corrections",
@@ -60,8 +59,7 @@ class Student:
             "max_steps": updates,
             "summary_freq": 250,
         }
-        settings = BehaviorSettings.model_validate(section)
-        return ClonePlan(settings, [], FrozenCameras(self.spec, []))
+        return BehaviorSettings.model_validate(section)
 
     def learn(self, labels: Path | None, updates: int) -> Snapshot:
         with seeded_torch(self.seed):

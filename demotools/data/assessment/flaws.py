@@ -41,14 +41,15 @@ def assess(digest: Digest, errors: int, given: Sequence[Path], flags: list[str])
 
     The advice's commands read the paths `given`, with `flags`.
     """
-    demos, is_copy = digest.demos, originals(digest.checksums) != np.arange(len(digest.demos))
+    demos, firsts = digest.demos, originals(digest.checksums)
+    is_copy = firsts != np.arange(len(demos))
 
     def command(name: str, suffix: str, *own: str) -> str:
         return f"`{editing_command(name, suffix, given, demos.files, [*flags, *own])[SHELL]}`"
 
     flaws = [
         *_too_little(demos[~is_copy]),
-        *_copies(digest, command),
+        *_copies(demos, firsts, is_copy, command),
         *_failed_takes(demos, command),
         *_idle(digest, command),
         *_rare_actions(demos),
@@ -81,10 +82,10 @@ def _too_little(demos: Demonstrations) -> Iterator[Flaw]:
         )
 
 
-def _copies(digest: Digest, command: Command) -> Iterator[Flaw]:
-    demos, firsts = digest.demos, originals(digest.checksums)
+def _copies(
+    demos: Demonstrations, firsts: Array, is_copy: Array, command: Command
+) -> Iterator[Flaw]:
     is_telling = demos.lengths >= _MIN_COPIED_STEPS  # In a small game, short takes repeat anyway.
-    is_copy = firsts != np.arange(len(demos))
     if len(copies := np.flatnonzero(is_copy & (is_telling | (is_copy.mean() >= 0.5)))):
         yield Flaw(
             "duplicates",
