@@ -72,7 +72,7 @@ class CnnTrial:
 
     def train(self, max_updates: float, deadline: float) -> float:
         """Returns the lowest held-out error, and keeps the weights that had it."""
-        with mixed_precision(True):
+        with mixed_precision():
             return self._fit(self._cnns, max_updates, deadline, "Trying a CNN")
 
     def cameras(self) -> FrozenCameras:

@@ -28,6 +28,7 @@ from demotools.errors import DemotoolsError, Stopped
 from demotools.files import StrPath
 from demotools.format.demo_file import ActionLayout
 from demotools.interrupts import stop_requests
+from demotools.policy.precision import mixed_precision
 from demotools.policy.registry import EncoderChoice, chosen_encoder
 from demotools.policy.runtime import choose_device
 from demotools.rollout.api import chosen_seed
@@ -125,7 +126,8 @@ def clone(
         given, budget = merged(given, flags), TimeBudget(minutes, began)
         if minutes:
             given.pop("max_steps", None)
-        with ExitStack() as at_end:
+        may_use_bfloat16 = not user_config or user_config.torch_settings.bfloat16
+        with ExitStack() as at_end, mixed_precision(may_use_bfloat16):
             arena = None
             if env is not None:
                 factory = EnvFactory.of(env, None, env_kwargs).with_flags(unity)
@@ -148,6 +150,7 @@ def clone(
                 return {"folder": str(folder.path), **nothing}
             settings = clone_config(name, plan.settings, results_dir, run_id, seed)
             settings.torch_settings.device = device
+            settings.torch_settings.bfloat16 = may_use_bfloat16
             selectors = [CheckpointSelector(arena, seed, table)] if arena else []
             run = Run(settings, label, folder, cache, callbacks, selectors)
             return clone_in_stages(run, plan.cameras) | {"choices": plan.reasons}

@@ -20,7 +20,7 @@ def trial_trainer(
     plan: ClonePlan, spec: BehaviorSpec, encoded: DemoDataset, seed: int
 ) -> Iterator[OfflineCloning]:
     """`spec` is the agent's, and `encoded` has the recordings as the plan's cameras encode them."""
-    with seeded_torch(seed), mixed_precision(True), flushing_denormals():
+    with seeded_torch(seed), mixed_precision(), flushing_denormals():
         policy = new_policy(plan.settings, spec, plan.cameras).to(encoded.device)
         rng = np.random.default_rng(seed)
         yield OfflineCloning(TrainingContext(plan.settings, policy, rng, lambda _: encoded))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from demotools.data.assessment.goals import Goals
 from demotools.episode import Ending, Mark
 from demotools.policy.layers import MLP, linear
+from demotools.rl.batch import flattened
 from demotools.rl.demonstrations import DemoDataset
 from demotools.rl.optimizer import Optimizer
 from demotools.training.training import offline_updates
@@ -60,7 +61,7 @@ class ProgressModel(nn.Module):
 
     def states(self, sensors: list[Tensor]) -> Tensor:
         """All sensors as one standardized vector."""
-        return ((_joined(sensors) - self.mean) * self.scale).nan_to_num().clamp(-_LIMIT, _LIMIT)
+        return ((flattened(sensors) - self.mean) * self.scale).nan_to_num().clamp(-_LIMIT, _LIMIT)
 
     def progress(self, states: Tensor) -> Tensor:
         """From 0 to 1. It fades to 0 far from all recordings, where the network only guesses."""
@@ -97,7 +98,7 @@ class ProgressModel(nn.Module):
     def fit(self, demos: DemoDataset, goals: Goals) -> None:
         """The label falls geometrically with a good take's steps left, and is 0 in a bad take."""
         recorded, steps = demos.demos, demos.steps[:: -(-len(demos.steps) // _MAX_STEPS)]
-        values = _joined(self._sensors(demos, steps))
+        values = flattened(self._sensors(demos, steps))
         spread = values.std(dim=0, correction=0)
         self.mean, self.scale = values.mean(dim=0), torch.where(spread > 1e-6, 1 / spread, 1)
         states, takes = self.states([values]), demos.episode_of_step[steps]
@@ -166,11 +167,6 @@ class ProgressModel(nn.Module):
         self.goal_weights = weights / (2 * (offsets @ weights).median().clamp_min(_MIN_GOAL_GAP))
         # One or two endings agree by chance.
         self.goal_share = _GOAL_SHARE * agreement.max() * (len(endings) >= _MIN_AGREEING)
-
-
-def _joined(sensors: list[Tensor]) -> Tensor:
-    parts = (each / 255 if each.dtype == torch.uint8 else each for each in sensors)
-    return torch.cat([each.flatten(1) for each in parts], dim=1)
 
 
 def _gaps(points: Tensor, others: Tensor) -> Tensor:

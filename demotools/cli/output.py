@@ -76,7 +76,7 @@ def _shipped_lines(report: dict[str, Any]) -> Iterator[str]:
     """Which policy the model is, and its own score."""
     shipped, mean = report.get("shipped", {"steps": report["steps"]}), report["mean_return"]
     if shipped["steps"] < report["steps"] and not shipped["steps"]:
-        yield "Training did not improve on the policy that it started from, so that is the model."
+        yield "Training did not clearly improve on the starting policy, so that is the model."
     elif shipped["steps"] < report["steps"]:
         yield f"The model is the policy of step {shipped['steps']:,}, which beat the last one."
     if arrivals := report.get("arrivals"):
@@ -84,6 +84,9 @@ def _shipped_lines(report: dict[str, Any]) -> Iterator[str]:
         yield from (
             f"  {who:<8}{describe_arrivals(each)}" for who, each in arrivals.items() if each
         )
+    elif likeness := report.get("likeness"):
+        yield "No episode earned a reward. The likeness to the recorded states, from 0 to 1:"
+        yield from (f"  {who:<8}{each:.2f}" for who, each in likeness.items() if each is not None)
     elif shipped.get("scored_on") == "evaluation":
         error = f" ± {shipped['standard_error']:.3f}" if shipped.get("standard_error") else ""
         episodes = counted(shipped["episodes"], "episode")

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 import torch
 from torch import Tensor
 
-_is_on = ContextVar("bfloat16", default=False)
+_is_on = ContextVar[bool | None]("bfloat16", default=None)
 
 
 def cpu_has_bfloat16() -> bool:
@@ -18,9 +18,9 @@ def cpu_has_bfloat16() -> bool:
 
 
 @contextmanager
-def mixed_precision(is_wanted: bool) -> Iterator[None]:
-    """Only where the CPU has such instructions. Elsewhere they are emulated, which is slower."""
-    token = _is_on.set(is_wanted and cpu_has_bfloat16())
+def mixed_precision(is_wanted: bool = True) -> Iterator[None]:
+    """Only where the CPU has such instructions, and no enclosing block has turned them off."""
+    token = _is_on.set(is_wanted and _is_on.get() is not False and cpu_has_bfloat16())
     try:
         yield
     finally:
@@ -42,7 +42,7 @@ def flushing_denormals() -> Iterator[None]:
 
 
 def may_use_bfloat16(inputs: Tensor) -> bool:
-    return _is_on.get() and inputs.is_cpu
+    return bool(_is_on.get()) and inputs.is_cpu
 
 
 def bfloat16() -> torch.autocast:

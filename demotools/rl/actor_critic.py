@@ -12,6 +12,7 @@ from demotools import plugins
 from demotools.policy.agent_states import AgentStates
 from demotools.policy.backbone import Backbone
 from demotools.policy.layers import evaluating
+from demotools.policy.policy import Policy
 from demotools.policy.recurrent import RecurrentState
 from demotools.rl.batch import Batch, Transitions, in_episode_order
 from demotools.rl.interfaces import AuxiliaryUpdate, OnlineTrainer, TrainingContext
@@ -53,6 +54,10 @@ class ActorCritic(OnlineTrainer):
 
     def add_transitions(self, transitions: Transitions) -> None:
         raise NotImplementedError
+
+    @property
+    def starting_policy(self) -> Policy:
+        return self.anchor_policy
 
     @property
     def policy_version(self) -> int:

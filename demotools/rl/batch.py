@@ -149,6 +149,12 @@ def to_batch(transitions: Transitions, device: torch.device, lengths: Array | No
     return batch
 
 
+def flattened(sensors: list[Tensor]) -> Tensor:
+    """All sensors as one row of floats a step."""
+    parts = (each / 255 if each.dtype == torch.uint8 else each for each in sensors)
+    return torch.cat([each.flatten(1) for each in parts], dim=1)
+
+
 def split(batch: Batch, size: int) -> list[Batch]:
     pieces = {name: column.split(size) for name, column in batch.to_dict().items()}
     rows = zip(*pieces.values(), strict=True)

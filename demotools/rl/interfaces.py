@@ -160,6 +160,11 @@ class Trainer(Stateful):
 
 class OnlineTrainer(Trainer):
     @property
+    def starting_policy(self) -> Policy | None:
+        """The trained policy as RL found it, if the trainer keeps a copy."""
+        return None
+
+    @property
     def steps_until_update(self) -> int | None:
         """How many steps it can wait for. None: it learns all the time."""
         return None

@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
     steps: int = 0
     arrival: int | None = None  # The number of steps that it took to arrive.
     peak: float = 0.0  # Its highest progress.
+    total_progress: float = 0.0
 
 
 class ArrivalLog:
@@ -39,13 +40,13 @@ class ArrivalLog:
         flags, *seen = (torch.from_numpy(each).to(self._device) for each in (terminated, *sensors))
         arrived, progress = (each.tolist() for each in self._signal.arrivals(seen, flags))
         for row, episode in enumerate(episodes):
-            steps, arrival, peak = self._open.pop(episode, Outcome())
+            steps, arrival, peak, total = self._open.pop(episode, Outcome())
             # To arrive and then to fail is to fail.
             if terminated[row] and not arrived[row]:
                 arrival = None
             elif arrived[row]:
                 arrival = arrival or steps + 1
-            outcome = Outcome(steps + 1, arrival, max(peak, progress[row]))
+            outcome = Outcome(steps + 1, arrival, max(peak, progress[row]), total + progress[row])
             if ended[row]:
                 self.finished.append(outcome)
             else:

@@ -34,7 +34,7 @@ from demotools.training.behavior import (
 from demotools.training.callbacks.checkpoints import Checkpoints
 from demotools.training.callbacks.curves import Curves, draw_charts
 from demotools.training.callbacks.evaluation import Evaluation
-from demotools.training.callbacks.measures import ArrivalMeasure, Measure
+from demotools.training.callbacks.measures import measure_for
 from demotools.training.callbacks.progress import ProgressCallback, ProgressReports
 from demotools.training.callbacks.summaries import Summaries, TensorBoard
 from demotools.training.demo_cache import DemoCache
@@ -184,8 +184,7 @@ class Run:
         if isinstance(trainer, OnlineTrainer):
             seed = self.config.env_settings.seed
             resumed = behavior.extras if behavior.resumed else None
-            goal = trainer.goal_signal
-            measure = ArrivalMeasure(goal, trainer.policy.cameras) if goal else Measure()
+            measure = measure_for(trainer)
             first.append(
                 Evaluation(settings, measure, evaluation_env, seed, folder, self.may_save, resumed)
             )

@@ -11,6 +11,9 @@ from toys import Dock, PaidDock, record_docking
 import demotools
 from demotools import Demonstrations, DemotoolsError, Ending, Mark
 from demotools.data.assessment.goals import find_goals
+from demotools.data.converters import csv_writer
+from demotools.data.dataset import Dataset
+from demotools.episode import Description
 
 MARKS = (1, 0, -1, 1)
 
@@ -39,6 +42,20 @@ def test_marks_survive_each_format(marked, name, to):
     demotools.convert(marked, name, to=to)
     demotools.convert(name, "back.demo")
     assert marks_of("back.demo") == MARKS
+
+
+def test_csv_is_written_an_episode_at_a_time(marked):
+    episodes, sizes = demotools.load(marked), []
+
+    def growing():
+        for _ in range(20):
+            yield from episodes
+            sizes.append(Path("x.csv").stat().st_size)
+
+    about = Description(episodes.spec, "Dock", {})
+    Path("x.csv").touch()
+    csv_writer.write(Dataset(about, growing()), Path("x.csv"), Path("x.csv"))
+    assert 0 < sizes[10] < sizes[-1]
 
 
 def test_marks_survive_each_tool(marked):

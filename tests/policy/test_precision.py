@@ -3,9 +3,11 @@
 import pytest
 import torch
 
+import demotools
 from demotools.policy import precision
 from demotools.policy.encoders.vision import MIN_SIDES, image_encoder
 from demotools.policy.layers import Dropout, ResidualMLP
+from demotools.rl.optimizer import Optimizer
 
 
 @pytest.fixture(autouse=True)
@@ -38,6 +40,17 @@ def test_large_residual_blocks_and_only_in_training():
     exact = module.eval()(inputs)
     with precision.mixed_precision(True):
         assert torch.equal(module(inputs), exact)
+
+
+def test_a_config_turns_it_off_for_the_trials_too(monkeypatch):
+    demotools.record("Goal1DHybrid-v0", "a.demo", "expert", 6, seed=0)
+    seen = []
+    monkeypatch.setattr(Optimizer, "minimize", lambda *_: seen.append(precision._is_on.get()))
+    for is_allowed in (True, False):
+        config = {"torch_settings": {"bfloat16": is_allowed}, "default_settings": {"max_steps": 9}}
+        demotools.clone("a.demo", "run", config=config, minutes=0.01, seed=0, force=True)
+        assert seen and set(seen) == {is_allowed}
+        seen.clear()
 
 
 def test_dropout_keeps_its_share_and_the_mean():

@@ -23,7 +23,7 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
                 "Write .npz or .hdf5, choose others with --sensors, or first run `demotools edit "
                 f"--drop-sensor {index}`."
             )
-    episodes, titles = list(dataset.episodes), ["episode", "step"]
+    titles = ["episode", "step"]
     titles += [title for pair in enumerate(sensors) for title in csv_columns.sensor_titles(*pair)]
     titles += [
         *csv_columns.action_titles(spec),
@@ -31,8 +31,7 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
         "group_reward",
         *csv_columns.mask_titles(spec),
     ]
-    titles += ["episode_mark"] * (is_marked := any(episode.mark for episode in episodes))
-    titles += ["ending", "behavior", "sensor_names"]
+    titles += ["episode_mark", "ending", "behavior", "sensor_names"]
     names = [
         csv_columns.as_text(dataset.description.behavior),
         "/".join(csv_columns.as_text(sensor.name) for sensor in sensors),
@@ -49,11 +48,11 @@ def write(dataset: Dataset, scratch: Path, path: Path) -> None:
             file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",", lineterminator="\n"
         )
         writer.writerow(titles)
-        for number, episode in enumerate(episodes):
+        for number, episode in enumerate(dataset.episodes):
             for first in range(0, len(episode), size):
                 rows = slice(first, min(first + size, len(episode)))
                 cells = _text(_observed(number, episode, rows) + _acted(episode, rows))
-                cells = [[*row, *[str(episode.mark)] * is_marked] for row in cells]
+                cells = [[*row, str(episode.mark)] for row in cells]
                 writer.writerows([*row, "", *(names if row[1] == "0" else blanks)] for row in cells)
             (final,) = _text(_observed(number, episode, slice(len(episode), len(episode) + 1)))
             writer.writerow(

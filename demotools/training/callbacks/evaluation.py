@@ -1,4 +1,4 @@
-"""Evaluation during training, which keeps the policy that scored best, and picks what ships."""
+"""Evaluation during training, which keeps the policy that scored best."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -8,8 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from demotools.config.behavior import BehaviorSettings
 from demotools.envs.factory import EnvFactory
 from demotools.errors import Stopped
@@ -17,17 +15,18 @@ from demotools.interrupts import stop_event
 from demotools.policy.archive import read_archive, write_archive
 from demotools.policy.io import load_policy_file, policy_content
 from demotools.policy.paths import SHIPPED_NAME
+from demotools.policy.policy import Policy
 from demotools.policy.snapshot import Snapshot
 from demotools.rollout.episode_runner import EpisodeRunner, RunningEnv
 from demotools.rollout.scoring import play_snapshot
-from demotools.training.callbacks.measures import Measure, Row, Score
+from demotools.training.callbacks.measures import Measure, Row, Score, value_of
+from demotools.training.callbacks.shipping import Candidate, Shipping
 from demotools.training.export import export
 from demotools.training.run_files import BEST_MODEL_NAME, BEST_POLICY_NAME
 from demotools.training.training import Report, Training, TrainingCallback
 
 _MIN_INTERVAL, _EVALUATIONS, _EPISODES = 20_000, 10, 10
-_PLAYOFF_ROUND, _PLAYOFF_EPISODES = 16, 96
-_CLEAR = 2.5  # Standard errors.
+_PLAYOFF_ROUND, _START_EPISODES = 16, 48
 
 
 class Evaluation(TrainingCallback):
@@ -66,6 +65,7 @@ class Evaluation(TrainingCallback):
         state = (resumed or {}).get("evaluation", {})
         self._scores: list[Score] = list(state.get("scores", []))
         self._best: Score | None = state.get("best")
+        self._start: Score | None = state.get("start")  # That of a policy that came trained.
         if resumed is not None and self._best_path.is_file():
             # A run that was killed may have found this policy after its last checkpoint.
             score = read_archive(self._best_path).get("score")
@@ -75,7 +75,7 @@ class Evaluation(TrainingCallback):
         self._unscored_start: dict[str, Any] | None = None
 
     def extras(self) -> dict[str, Any]:
-        return {"evaluation": {"scores": self._scores, "best": self._best}}
+        return {"evaluation": {"scores": self._scores, "best": self._best, "start": self._start}}
 
     def on_start(self, training: Training) -> None:
         self._measure.introduce(training.name)
@@ -84,7 +84,10 @@ class Evaluation(TrainingCallback):
             self.evaluate(training)
 
     def on_steps(self, training: Training, before: int) -> None:
-        if self._unscored_start and self._measure.training_episodes >= _EPISODES:
+        # The first episodes to end are the shortest, such as crashes, so it waits for more.
+        is_late = 2 * training.steps >= min(self.interval, training.settings.max_steps)
+        enough = _EPISODES if is_late else _START_EPISODES
+        if self._unscored_start and self._measure.training_episodes >= enough:
             score = self._measure.score_of(self._measure.take_training_rows())
             self._rank({"steps": 0} | score, lambda: self._unscored_start or {})
             self._unscored_start = None
@@ -104,7 +107,7 @@ class Evaluation(TrainingCallback):
         """Scores of an easier task must not keep a later policy from being the best."""
         if self._best and self._best not in self._scores:
             self._scores.append(self._best)
-        self._best = self._unscored_start = None
+        self._best = self._start = self._unscored_start = None
         self._measure.take_training_rows()
 
     def evaluate(self, training: Training) -> None:
@@ -127,7 +130,8 @@ class Evaluation(TrainingCallback):
 
     def _rank(self, score: Score, content: Callable[[], dict[str, Any]]) -> None:
         self._scores.append(score)
-        if self._best is None or _value(score) >= _value(self._best):
+        self._start = self._start if score["steps"] else score
+        if self._best is None or value_of(score) >= value_of(self._best):
             self._best, self._unsaved = score, content() | {"score": score}
             self._save_best(may_replace=False)
 
@@ -140,9 +144,8 @@ class Evaluation(TrainingCallback):
         self._save_best(may_replace=False)
 
     def _play(self, snapshot: Snapshot, episodes: int, seed: int) -> list[Row]:
-        """In the order of their seeds. None at all after Ctrl-C."""
-        assert self._runner is not None
-        if stop_event().is_set():
+        """In the order of their seeds. None at all after Ctrl-C, or without a runner."""
+        if not self._runner or stop_event().is_set():
             return []
         try:
             self._running = self._running or self._exits.enter_context(self._runner.open(seed))
@@ -154,17 +157,23 @@ class Evaluation(TrainingCallback):
 
     def on_end(self, training: Training) -> Report:
         with self._exits:
+            if not self._runner and self._start:
+                self.evaluate(training)  # After a stop, the last policy still needs a score.
             self._save_best(may_replace=True)  # The last checkpoint comes next.
             shipped_path = self._best_path.with_name(SHIPPED_NAME)
             if self._unsaved or not (self._best and self._best_path.is_file()):
                 if self._may_save(False):
                     shipped_path.unlink(missing_ok=True)
                 return {}
-            ships_best, shipped = self._choose(training, self._best)
-        if ships_best:
-            write_archive(shipped_path, read_archive(self._best_path))
-        else:  # The folder then means its last policy.
+            chosen = self._choose(training, self._best)
+        shipped: Score = {"steps": chosen.steps}
+        if chosen.is_scored:
+            shipped = chosen.score | {"scored_on": "evaluation" if self._runner else "training"}
+        if chosen.policy is training.policy:  # The folder then means its last policy.
             shipped_path.unlink(missing_ok=True)
+        else:
+            content = policy_content(chosen.policy, training.name, training.settings.trainer_type)
+            write_archive(shipped_path, content | {"score": chosen.score})
         models = {"model": None}
         if training.is_exportable:
             models = export(self._best_path, self._best_path.with_name(BEST_MODEL_NAME), force=True)
@@ -173,46 +182,15 @@ class Evaluation(TrainingCallback):
         report = {"evaluations": self._scores, "best": best, "shipped": shipped}
         return report | self._measure.report(self._scores, shipped)
 
-    def _choose(self, training: Training, best: Score) -> tuple[bool, Score]:
-        """Whether the best policy ships in place of the last, and the score of the one that does.
+    def _choose(self, training: Training, best_score: Score) -> Candidate:
+        best = Candidate(load_policy_file(self._best_path).policy, best_score["steps"], best_score)
+        last = Candidate(training.policy, training.steps, self._scores[-1])
+        start = None if best.steps else best
+        if best.steps and self._start and (policy := training.online.starting_policy):
+            start = Candidate(policy, 0, self._start)
 
-        The best of many scores is partly luck, so those two play again on new seeds. If they
-        cannot, the last one ships unless it is clearly worse.
-        """
-        latest, source = (
-            self._scores[-1],
-            {"scored_on": "evaluation" if self._runner else "training"},
-        )
-        if best["steps"] == training.steps:
-            return False, best | source
-        if self._runner and (rows := self._playoff(training)):
-            of_best, of_last = map(self._measure.score_of, rows)
-            if of_best["score"] > of_last["score"]:
-                return True, {"steps": best["steps"]} | of_best | source
-            return False, {"steps": training.steps} | of_last | source
-        error = math.hypot(*(each.get("standard_error") or 0 for each in (best, latest)))
-        # Training must prove itself against the policy that it started from.
-        if _value(best) - _value(latest) > _CLEAR * error * bool(best["steps"]):
-            return True, best | source
-        is_scored = latest["steps"] == training.steps
-        return False, latest | source if is_scored else {"steps": training.steps}
+        def play(policy: Policy, offset: int) -> list[Row]:
+            episodes = max(self._episodes, _PLAYOFF_ROUND)
+            return self._play(Snapshot.of(policy), episodes, self._seed + offset)
 
-    def _playoff(self, training: Training) -> tuple[list[Row], list[Row]] | None:
-        policies = load_policy_file(self._best_path).policy, training.policy
-        rows: tuple[list[Row], list[Row]] = [], []
-        size = max(self._episodes, _PLAYOFF_ROUND)
-        while len(rows[0]) < _PLAYOFF_EPISODES:
-            seed = self._seed + 1 + len(rows[0])
-            for own, policy in zip(rows, policies, strict=True):
-                if not (played := self._play(Snapshot.of(policy), size, seed)):
-                    return None
-                own += played
-            gaps = np.array([best.score - last.score for best, last in zip(*rows, strict=True)])
-            if abs(gaps.mean()) >= _CLEAR * gaps.std(ddof=1) / math.sqrt(len(gaps)):
-                break
-        return rows
-
-
-def _value(score: Score) -> float:
-    """A checkpoint of version 2 has only the return."""
-    return float(score["score" if "score" in score else "mean_return"])
+        return Shipping(self._measure, play).choose(start, best, last)

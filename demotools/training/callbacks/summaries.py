@@ -42,8 +42,13 @@ class Summaries(TrainingCallback):
 
     def on_metrics(self, training: Training, metrics: Mapping[str, float]) -> None:
         place = f"{training.name}: step {training.steps:,}"
-        if training.trainer.goal_signal and not metrics.get(RETURN):
-            return  # The task gives no reward, and `GoalEvaluation` says what there is to say.
+        signals = training.trainer.context.signals
+        is_paid = metrics.get(RETURN) or metrics.get(EVALUATION_RETURN)
+        if signals and not (signals.has_task_reward or is_paid):
+            # The evaluation's measure says what there is to say.
+            if RETURN in metrics and not signals.goal:
+                logger.info(f"{place}, {training.seconds:.0f} s, no reward from the task")
+            return
         if EVALUATION_RETURN in metrics:
             logger.info(f"{place}, evaluation: mean return {metrics[EVALUATION_RETURN]:.3f}")
         if RETURN in metrics:
