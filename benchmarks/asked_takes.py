@@ -17,46 +17,47 @@ _AGENT_EPISODES = 20
 
 
 class Saving(gym.Wrapper[Any, Any, Any, Any]):
-    """Keeps a copy of the task before each step."""
+    """Keeps each episode's seed and actions, from which any of its states can be reached again."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, seed: int) -> None:
         super().__init__(gym.make(name))
-        self.episodes: list[list[tuple[Any, Any, Any]]] = []
+        self._first_seed = seed
+        self.episodes: list[tuple[int, list[Any]]] = []
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(**options)
-        self.episodes.append([(deepcopy(self.unwrapped), observation, info)])
-        return observation, info
+        self.episodes.append((seed := self._first_seed + len(self.episodes), []))
+        return self.env.reset(seed=seed)
 
     def step(self, action: Any) -> Any:
-        outcome = self.env.step(action)
-        self.episodes[-1].append((deepcopy(self.unwrapped), outcome[0], outcome[4]))
-        return outcome
+        self.episodes[-1][1].append(deepcopy(action))
+        return self.env.step(action)
 
 
-def record_from(task: Task, saved: tuple[Any, Any, Any], path: str) -> str:
-    """One take by the script, which begins in a saved state."""
-    env, observation, info = saved
+def record_from(task: Task, seed: int, actions: list[Any], path: str) -> str:
+    """One take by the script, which begins where these actions lead."""
 
     class Restored(gym.Wrapper[Any, Any, Any, Any]):
         def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+            observation, info = self.env.reset(seed=seed)
+            for action in actions:
+                observation, *_, info = self.env.step(action)
             return observation, info
 
     limit = gym.spec(task.env).max_episode_steps
-    demotools.record(Restored(env), path, task.script, 1, max_episode_steps=limit)
+    env = Restored(gym.make(task.env, max_episode_steps=-1))
+    demotools.record(env, path, task.script, 1, max_episode_steps=limit)
     return path
 
 
 def trial(task: Task, seed: int, takes: int) -> dict[str, Any]:
     demotools.record(task.env, "all.demo", task.script, 2, seed=seed)
     demotools.clone(cut_to(task.first_steps, "first.demo"), "weak", seed=seed)
-    env = Saving(task.env)
-    demotools.record(env, "agent.demo", "results/weak", _AGENT_EPISODES, seed=seed + 1000)
-    places = demotools.compare("first.demo", "agent.demo")["unseen"]["places"][:takes]
-    asked = [
-        record_from(task, env.episodes[place["episode"]][place["step"] - 1], f"{index}.demo")
-        for index, place in enumerate(places)
-    ]
+    env, asked = Saving(task.env, seed * _AGENT_EPISODES + 1000), list[str]()
+    demotools.record(env, "agent.demo", "results/weak", _AGENT_EPISODES, seed=seed)
+    for place in demotools.compare("first.demo", "agent.demo")["unseen"]["places"][:takes]:
+        start, actions = env.episodes[place["episode"]]
+        lead_up = actions[: place["departure"]["step"] - 1]
+        asked.append(record_from(task, start, lead_up, f"{len(asked)}.demo"))
     demotools.record(task.env, "random.demo", task.script, len(asked), seed=seed + 2000)
     found: dict[str, Any] = {"weak": success(task, "results/weak", seed)}
     for name, more in {"asked": asked, "random": ["random.demo"]}.items():
@@ -68,8 +69,8 @@ def trial(task: Task, seed: int, takes: int) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", default=["salvage", "pendulum"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
+    parser.add_argument("tasks", nargs="*", default=list(TASKS))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[5, 6, 7, 8, 9])
     parser.add_argument("--takes", type=int, default=3)
     args = parser.parse_args()
     logging.disable(logging.WARNING)

@@ -18,8 +18,10 @@ logger = logging.getLogger(__name__)
 
 _MAX_RECORDED, _MAX_PLAYED, _MAX_VALUES = 5000, 2000, 256
 _NEAR = 2.0  # Times the median distance from a recorded step to another take's nearest.
-_MIN_STEPS, _MIN_ENDINGS, _MIN_PAID_SHARE = 200, 5, 0.05
+_MIN_STEPS, _MIN_ENDINGS, _MIN_PAID_SHARE = 100, 5, 0.05
 _MAX_RATIO, _MIN_CORRELATION, _MAX_SHIFT = 3.0, -0.2, 1.5
+_MAX_MATCHES = 8  # Of one recorded step, or a place where the agent rests would decide it all.
+_SLIGHT = 0.25  # Of a recorded step's usual reward. Less is noise, whatever its ratio.
 
 
 class _Steps(NamedTuple):
@@ -39,6 +41,8 @@ class RewardCheck:
         self._mean, self._spread = values.mean(axis=0), values.std(axis=0).clip(1e-6)
         self._recorded, self._takes = self._standardized(recorded), demos.episode_of_step[steps]
         self._played: list[_Steps] = []
+        sizes = np.abs(self._recorded.rewards[~self._recorded.terminated])
+        self._slight = _SLIGHT * float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
 
     def _standardized(self, steps: Transitions) -> _Steps:
         states = ((_values(steps) - self._mean) / self._spread).clip(-10, 10)
@@ -54,7 +58,7 @@ class RewardCheck:
         endings = np.flatnonzero(played.terminated)[-_MAX_PLAYED // 10 :]
         self._played = [_Steps(*(each[endings] for each in played))]
         for at_ending in (False, True):
-            if difference := _difference(*self._matched(played, at_ending), at_ending):
+            if difference := _difference(*self._matched(played, at_ending), at_ending, self._slight):
                 logger.warning(
                     f"{self._label}: the recorded rewards are not those that the environment gives "
                     f"now: {difference}. Training goes on without replaying the recordings."
@@ -71,8 +75,10 @@ class RewardCheck:
         states, sample = self._recorded.states[rows], slice(None, None, len(rows) // 200 + 1)
         usual = np.median(nearest(states[sample], states, groups=(takes[sample], takes))[1])
         matches, distances = (each[:, 0] for each in nearest(played.states[own], states))
-        is_near = distances <= _NEAR * usual + 1e-6
-        return self._recorded.rewards[rows[matches[is_near]]], played.rewards[own[is_near]]
+        order = np.lexsort([distances, matches])
+        ranks = np.arange(len(order)) - matches[order].searchsorted(matches[order])
+        kept = order[(ranks < _MAX_MATCHES) & (distances[order] <= _NEAR * usual + 1e-6)]
+        return self._recorded.rewards[rows[matches[kept]]], played.rewards[own[kept]]
 
 
 def _values(steps: Transitions) -> Array:
@@ -82,9 +88,11 @@ def _values(steps: Transitions) -> Array:
     return np.nan_to_num(np.hstack([*parts, steps.continuous, steps.discrete], dtype=np.float32))
 
 
-def _difference(recorded: Array, played: Array, at_ending: bool) -> str | None:
+def _difference(recorded: Array, played: Array, at_ending: bool, slight: float) -> str | None:
     """Words for how two sides' rewards for like steps differ, if that is beyond doubt."""
     if len(recorded) < (_MIN_ENDINGS if at_ending else _MIN_STEPS):
+        return None
+    if np.abs(recorded - played).mean() <= slight:
         return None
     was, now = float(np.median(recorded)), float(np.median(played))
     spread = max(float(each.std()) for each in (recorded, played))
@@ -94,7 +102,7 @@ def _difference(recorded: Array, played: Array, at_ending: bool) -> str | None:
     if at_ending or min(np.mean(each != 0) for each in (recorded, played)) < _MIN_PAID_SHARE:
         return None
     sizes = [float(np.median(np.abs(each[each != 0]))) for each in (recorded, played)]
-    if max(sizes) > _MAX_RATIO * min(sizes):
+    if max(sizes) > max(_MAX_RATIO * min(sizes), min(sizes) + slight):
         return f"like steps earn {sizes[1] / sizes[0]:.2g} times as much"
     if recorded.std() and played.std() and np.corrcoef(recorded, played)[0, 1] < _MIN_CORRELATION:
         return "the steps that earned more now earn less"

@@ -38,6 +38,18 @@ def test_a_changed_reward_is_found_whether_it_is_dense_or_comes_at_the_end(chang
         assert finds_stale(recorded, played) == (change != "the same")
 
 
+@pytest.mark.parametrize("resting", [1e-5, 0.02, -0.004])
+def test_an_agent_that_rests_where_little_is_paid_says_nothing_of_the_scale(resting):
+    demos = demotools.load(record_docking("e.demo", 90, 0, PaidDock))
+    is_near = demos.observations[0][demos.observation_rows, 0] > 0.6
+    noise = np.random.default_rng(0).uniform(0.5, 1.5, demos.steps).astype(np.float32)
+    recorded = replace(demos, rewards=np.where(is_near, 0.002 * noise, noise))
+    played = DemoDataset(replace(demos, rewards=resting * noise), "p", torch.device("cpu"))
+    steps = np.resize(np.flatnonzero(is_near), reward_check._MAX_PLAYED)
+    check = RewardCheck(DemoDataset(recorded, "e.demo", torch.device("cpu")))
+    assert not check.finds_stale(played.transitions(steps, with_next=False))
+
+
 def test_an_agent_that_only_fails_says_nothing_of_the_reward_for_success():
     recorded = demotools.load(record_docking("good.demo", 12, 0, PaidDock))
     assert not finds_stale(recorded, demotools.load(record_docking("bad.demo", 0, 90, PaidDock)))

@@ -138,9 +138,15 @@ class _Coverage:
             "failed_takes": np.flatnonzero(self._is_failed).tolist(),
             "episodes": np.unique(self._reached.episode_of_step[self._steps[rows]]).tolist(),
             "places": [
-                self._place(row, twins[row], count) for row, count in self._clusters(rows, limit)
+                self._place(row, twins[row], count) | {"departure": self._departure(row, rows)}
+                for row, count in self._clusters(rows, limit)
             ],
         }
+
+    def _departure(self, row: int, unseen_rows: Array) -> dict[str, Any]:
+        """Where the episode of `row` first left what was shown. Later, it may be past saving."""
+        steps, owners = self._steps[unseen_rows], self._reached.episode_of_step
+        return place_of(self._reached, int(steps[owners[steps] == owners[self._steps[row]]].min()))
 
     def _clusters(self, rows: Array, limit: float) -> Iterator[tuple[int, int]]:
         """The most crowded of these states, then of those that are far from it, and so on."""
