@@ -76,6 +76,8 @@ class TwinQ(nn.Module):
     So its expectation over the discrete branches is exact, and needs no sampling.
     """
 
+    no_affine: Tensor
+
     def __init__(
         self, input_size: int, spec: ActionSpec, hidden: list[int], signals: int, layer_norm: bool
     ) -> None:
@@ -89,18 +91,22 @@ class TwinQ(nn.Module):
         weights[-1] *= 0.1
         self.weights = nn.ParameterList(weights)
         self.biases = nn.ParameterList(torch.zeros(2, 1, size) for size in sizes[1:])
+        # torch's layer norm is quicker with a scale of 1 and a shift of 0 than without any.
+        no_affine = torch.stack([torch.ones(sizes[1]), torch.zeros(sizes[1])])
+        self.register_buffer("no_affine", no_affine, persistent=False)
 
     def forward(self, features: Tensor, continuous: Tensor, choice_weights: Tensor) -> Tensor:
         """[2, N, signals]. `choice_weights` is one-hot for Q, or probabilities for its mean."""
         hidden = torch.cat([features, continuous], dim=1).expand(2, -1, -1)
         for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             if index and self.has_layer_norm:
-                hidden = nn.functional.layer_norm(hidden, hidden.shape[2:])
-            hidden = hidden.relu() if index else hidden
-            if index < len(self.weights) - 1:
-                hidden = torch.baddbmm(bias, hidden, weight)
-            else:  # With a row per step, this narrow product costs as much as a wide one.
-                hidden = torch.baddbmm(bias.mT, weight.mT.contiguous(), hidden.mT).mT
+                hidden = nn.functional.layer_norm(hidden, hidden.shape[2:], *self.no_affine)
+            hidden = hidden.relu_() if index else hidden
+            if index == len(self.biases) - 1:  # This narrow product is quickest by columns.
+                weight = weight.mT.contiguous().mT
+            hidden = torch.baddbmm(bias, hidden, weight)
+        if not choice_weights.shape[1]:
+            return hidden
         weights = nn.functional.pad(choice_weights, (1, 0), value=1.0)
         return (hidden.unflatten(2, self.output_shape) * weights[:, None]).sum(dim=3)
 

@@ -1,7 +1,6 @@
 """`trainer_type: residual`: off-policy fine-tuning of a frozen policy, through a residual actor."""
 
 from copy import deepcopy
-from itertools import starmap
 from typing import cast
 
 import numpy as np
@@ -91,18 +90,16 @@ class ResidualTD3(ActorCritic):
         if len(self.replay) < min(settings.batch_size, settings.buffer_size):
             return
         self._updates_due += len(transitions) / settings.steps_per_update
-        batches: list[NStepBatch] = []
-        while self._updates_due >= 1:
-            self._updates_due -= 1
-            is_filled = len(self.replay) >= min(settings.buffer_init_steps, settings.buffer_size)
-            if not is_filled or self.updates % settings.reward_signal_interval == 0:
-                self._update_signals()
-            if is_filled:
-                if not self.return_std and self.updates % _RETURN_INTERVAL == 0:
+        is_filled = len(self.replay) >= min(settings.buffer_init_steps, settings.buffer_size)
+        while (count := min(int(self._updates_due), _BATCHES_AT_ONCE)) > 0:
+            self._updates_due -= count
+            for update in range(self.updates, self.updates + count):
+                if not is_filled or update % settings.reward_signal_interval == 0:
+                    self._update_signals()
+                if is_filled and not self.return_std and update % _RETURN_INTERVAL == 0:
                     self.return_std = self._measure_return_std()
-                batches = batches or self._sample(min(int(self._updates_due) + 1, _BATCHES_AT_ONCE))
-                batch = batches.pop()
-                self.update(batch._replace(returns=batch.returns / (self.return_std or 1)))
+            if is_filled:
+                self.update(self._sample(count), count)
 
     @property
     def _replays(self) -> list[NStepBuffer]:
@@ -131,8 +128,8 @@ class ResidualTD3(ActorCritic):
         std = float(torch.maximum(joined.std(), 0.1 * joined.abs().mean()))
         return std if std > _MIN_RETURN_STD else 0.0
 
-    def _sample(self, count: int) -> list[NStepBatch]:
-        """Gathering costs about the same for several batches as for one."""
+    def _sample(self, count: int) -> NStepBatch:
+        """`count` minibatches, end to end. Each has its share of recorded steps."""
         settings, replayed = self.settings, self.context.settings.demo_replay
         window = -(-settings.n_steps // self._hold) * self._hold, self._hold, self.context.rng
         demo_rows = (
@@ -145,27 +142,31 @@ class ResidualTD3(ActorCritic):
             torch.cat([each.unflatten(0, (count, len(each) // count)) for each in column], dim=1)
             for column in zip(*parts, strict=True)
         )
-        return list(starmap(NStepBatch, zip(*columns, strict=True)))
+        rows = NStepBatch(*(column.flatten(0, 1) for column in columns))
+        return rows._replace(returns=rows.returns / (self.return_std or 1))
 
-    def update(self, batch: NStepBatch) -> None:
+    def update(self, rows: NStepBatch, count: int = 1) -> None:
+        """Makes `count` updates. The target networks move slowly, so one pass serves them all."""
         settings, metrics = self.settings, self.context.metrics
         targets = residual_losses.td_targets(
-            self.policy.residual, self.target_critic, batch, settings.target_noise
+            self.policy.residual, self.target_critic, rows, settings.target_noise
         )
-        one_hot = self.actor.branches.one_hot(batch.discrete)
-        loss, q, logged = sac_losses.critic_loss(
-            self.critic, batch.inputs, batch.corrections, one_hot, targets
-        )
-        self.critic_optimizer.minimize(loss, settings.critic_learning_rate)
-        self._critic_average.update(settings.tau)
+        columns = targets, self.actor.branches.one_hot(rows.discrete), *rows
+        actor_updates = 0
+        for target, one_hot, *parts in zip(*(each.chunk(count) for each in columns), strict=True):
+            batch = NStepBatch(*parts)
+            loss, q, logged = sac_losses.critic_loss(
+                self.critic, batch.inputs, batch.corrections, one_hot, target
+            )
+            self.critic_optimizer.minimize(loss, settings.critic_learning_rate)
+            self.updates += 1
+            is_warm = self.updates > settings.critic_warmup_updates and self.return_std
+            if is_warm and self.updates % settings.policy_delay == 0:
+                self._update_actor(batch)
+                actor_updates += 1
+        self._critic_average.update(1 - (1 - settings.tau) ** count)
+        self._actor_average.update(1 - (1 - settings.actor_tau) ** actor_updates)
         metrics.add({**logged, **self.signals.tagged("Value", q * self.return_std)})
-        self.updates += 1
-        is_due = (
-            self.updates > settings.critic_warmup_updates
-            and self.updates % settings.policy_delay == 0
-        )
-        if is_due and self.return_std:
-            self._update_actor(batch)
 
     def _update_actor(self, batch: NStepBatch) -> None:
         settings, anchor = self.settings, self.anchor_policy.residual
@@ -182,5 +183,4 @@ class ResidualTD3(ActorCritic):
             settings.choice_weight,
         )
         self.actor_optimizer.minimize(loss, rate := self.learning_rate(self.steps))
-        self._actor_average.update(settings.actor_tau)
         self.context.metrics.add({**logged, "Policy/Learning Rate": rate})

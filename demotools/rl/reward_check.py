@@ -58,7 +58,9 @@ class RewardCheck:
         endings = np.flatnonzero(played.terminated)[-_MAX_PLAYED // 10 :]
         self._played = [_Steps(*(each[endings] for each in played))]
         for at_ending in (False, True):
-            if difference := _difference(*self._matched(played, at_ending), at_ending, self._slight):
+            if difference := _difference(
+                *self._matched(played, at_ending), at_ending, self._slight
+            ):
                 logger.warning(
                     f"{self._label}: the recorded rewards are not those that the environment gives "
                     f"now: {difference}. Training goes on without replaying the recordings."
@@ -94,16 +96,19 @@ def _difference(recorded: Array, played: Array, at_ending: bool, slight: float) 
         return None
     if np.abs(recorded - played).mean() <= slight:
         return None
-    was, now = float(np.median(recorded)), float(np.median(played))
+    # Pair by pair: a side's own median jumps between the levels of a reward that has bonuses.
+    middle = np.argsort(played - recorded)[len(played) // 2]
+    was, now = float(recorded[middle]), float(played[middle])
     spread = max(float(each.std()) for each in (recorded, played))
     where = "an ending" if at_ending else "a step"
     if abs(was - now) > _MAX_SHIFT * spread + 0.05 * max(abs(was), abs(now)):
         return f"{where} that earned {was:.3g} earns {now:.3g}"
-    if at_ending or min(np.mean(each != 0) for each in (recorded, played)) < _MIN_PAID_SHARE:
+    sizes = np.abs([recorded, played])
+    sizes = sizes[:, (sizes.min(axis=0) > 0) & (sizes.max(axis=0) > slight)]
+    if at_ending or sizes.shape[1] < max(_MIN_PAID_SHARE * len(played), _MIN_STEPS / 2):
         return None
-    sizes = [float(np.median(np.abs(each[each != 0]))) for each in (recorded, played)]
-    if max(sizes) > max(_MAX_RATIO * min(sizes), min(sizes) + slight):
-        return f"like steps earn {sizes[1] / sizes[0]:.2g} times as much"
+    if not 1 / _MAX_RATIO <= (ratio := np.median(sizes[1] / sizes[0])) <= _MAX_RATIO:
+        return f"like steps earn {ratio:.2g} times as much"
     if recorded.std() and played.std() and np.corrcoef(recorded, played)[0, 1] < _MIN_CORRELATION:
         return "the steps that earned more now earn less"
     return None

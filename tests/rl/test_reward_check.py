@@ -50,6 +50,16 @@ def test_an_agent_that_rests_where_little_is_paid_says_nothing_of_the_scale(rest
     assert not check.finds_stale(played.transitions(steps, with_next=False))
 
 
+def test_a_bonus_that_the_agent_earns_a_little_more_often_is_no_change():
+    demos = demotools.load(record_docking("e.demo", 90, 0, PaidDock))
+    places = demos.observations[0][demos.observation_rows, 0]
+    recorded, played = (
+        replace(demos, rewards=np.where(places > np.quantile(places, share), 2, -0.2).astype("f4"))
+        for share in (0.55, 0.45)
+    )
+    assert not finds_stale(recorded, played)
+
+
 def test_an_agent_that_only_fails_says_nothing_of_the_reward_for_success():
     recorded = demotools.load(record_docking("good.demo", 12, 0, PaidDock))
     assert not finds_stale(recorded, demotools.load(record_docking("bad.demo", 0, 90, PaidDock)))

@@ -53,7 +53,9 @@ def unseen_headline(first: dict[str, Any], second: dict[str, Any]) -> str:
         return f"Every state that {reached} reaches is like one that {shown} shows."
     own = unseen["share_among_shown"]
     thin = f"Its own takes differ from each other as much on {own:.0%} of their steps. "
-    advice = "Record more play that leads through these:" if unseen["share"] >= _FEW else "That is few:"
+    advice = (
+        "Record more play that leads through these:" if unseen["share"] >= _FEW else "That is few:"
+    )
     return (
         f"{unseen['share']:.1%} of the steps of {reached}, in "
         f"{counted(len(unseen['episodes']), 'episode')}, are in states that {shown} never shows. "
