@@ -22,7 +22,7 @@ from demotools.data.assessment.states import nearest
 from demotools.data.corrections import reaction_steps, steps_to_takeover
 from demotools.episode import ActedBy, Mark
 from demotools.policy.heads.base import ActionHead, ActionTargets
-from demotools.policy.normalizer import EncoderInputs
+from demotools.policy.normalizer import NORMALIZED_LIMIT, EncoderInputs
 from demotools.policy.policy import Policy
 from demotools.policy.recurrent import RecurrentState
 from demotools.policy.residual import ResidualPolicy
@@ -68,6 +68,10 @@ class Corrections(Trainer):
 
         is_taught, is_passed, is_rehearsed = _uses_of_steps(demos, self._is_cloned(demos))
         self.taught_steps = int(is_taught[demos.steps].sum())
+        # Corrections are often in states far from all that it knows, which it must tell apart.
+        if self.taught_steps and not isinstance(policy, ResidualPolicy):
+            taught = torch.from_numpy(demos.vectors(demos.steps[is_taught[demos.steps]]))
+            policy.normalizer.widen_for(taught.to(self.device))
         self._taught = self._sampler(demos, is_taught, demos.episode_weights(0))
         self._passed = self._sampler(everything, is_passed)
         self._recorded = self._sampler(everything, is_rehearsed)
@@ -128,7 +132,12 @@ class Corrections(Trainer):
 
     @torch.no_grad()
     def _rehearsed(self, rows: _Rows) -> _Rows:
-        head, features = _head_and_features(self.anchor_policy, rows)
+        widening = self.anchor_policy.normalizer.scale / self.policy.normalizer.scale
+        vector, widened = rows.inputs.vector.clone(), (widening > 1).nonzero()[:, 0]
+        as_before = vector[:, widened] * widening[widened]
+        vector[:, widened] = as_before.clamp(-NORMALIZED_LIMIT, NORMALIZED_LIMIT)
+        seen = rows._replace(inputs=rows.inputs._replace(vector=vector))
+        head, features = _head_and_features(self.anchor_policy, seen)
         return rows._replace(targets=head.own_targets(features, rows.targets.masks))
 
     def _imagined(self, rows: _Rows) -> _Rows:

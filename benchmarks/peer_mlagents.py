@@ -73,6 +73,7 @@ class Copies:
         self.steps += len(self._envs)
         if self._returns and self.steps >= CURVE_INTERVAL * (len(self.curve) + 1):
             self.curve.append([self.steps, time.perf_counter() - self.began, self.recent_return()])
+            print(f"step {self.steps}, recent: mean return {self.curve[-1][2]}", flush=True)
 
     def recent_return(self) -> float:
         return float(np.mean(self._returns[-RECENT_EPISODES:]))

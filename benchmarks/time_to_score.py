@@ -4,66 +4,76 @@ import argparse
 import json
 import logging
 import os
-import subprocess
+import re
 import sys
 import tempfile
 import time
 from contextlib import chdir
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
+from subprocess import PIPE, STDOUT, Popen
+from threading import Timer
 from typing import Any, NamedTuple
 
-from cases import DATA, DEMO, SPEED_CONFIGS, Task, only_behavior
+from cases import CONFIGS, DATA, DEMO, SPEED_CONFIGS, Task, only_behavior
 from peers import AGENTS, last_object, write_config
 from people import ENVIRONMENTS, mean_return
 
 import demotools
 
 HERE = Path(__file__).resolve().parent
+PEERS = ("ML-Agents", "SB3")
+CONTENDERS, _OUR_LIMIT = ("this", "0.1.0", *PEERS), 1200
 
 
 class Row(NamedTuple):
     recordings: str
-    steps: int  # 0: only cloning.
+    steps: int | None = None  # None: only cloning.
     score: float | None = None  # The time at which an evaluation first has it is reported too.
     is_paid: bool = True
+    stops_at_score: bool = False
 
 
 ROWS = {
     "lander": Row("lander_study", 100_000, 250),
-    "lander_unpaid": Row("lander_study", 100_000, 250, is_paid=False),
-    "door": Row("adroit_door", 100_000, 2200),
-    "pusht": Row("pusht", 0),
+    "lander_unpaid": Row("lander_study", 100_000, is_paid=False),
+    "door": Row("adroit_door", 300_000, 2200, stops_at_score=True),
+    "pusht": Row("pusht"),
+    "pusht_px": Row("pusht_px"),
 }
-CONFIGS = ("ppo", "ppo_gail_bc", "sac_gail")
+SPEED_ROWS = ("ppo", "ppo_gail_bc", "sac_gail")
+_SCORED = re.compile(r"(?:evaluation|recent): mean return (\S+)")
 
 
-def timed(words: list[Any], source: Path | None) -> float:
-    """The seconds of one command, of this checkout or of the one at `source`."""
+def watched(command: list[Any], row: Row, source: Path | None, limit: float) -> dict[str, Any]:
+    """Times a process, which is killed after `limit` seconds. `source` is another checkout."""
     paths = [*([str(source)] if source else []), str(HERE), os.environ.get("PYTHONPATH", "")]
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
-    command = [sys.executable, "-m", "demotools", *map(str, words), "--run-id", "run", "--force"]
-    began = time.perf_counter()
-    subprocess.run(command, env=variables, check=True, capture_output=True)
-    return time.perf_counter() - began
+    found: dict[str, Any] = {"to_score": None, "scores": []}
+    began, words = time.perf_counter(), list(map(str, command))
+    with Popen(words, env=variables, stdout=PIPE, stderr=STDOUT, text=True) as process:
+        (timer := Timer(limit, process.kill)).start()
+        output = ""
+        for line in process.stdout or ():
+            output += line
+            if row.score and (match := _SCORED.search(line)):
+                found["scores"].append(round(score := float(match[1])))
+                if score >= row.score and not found["to_score"]:
+                    found["to_score"] = round(time.perf_counter() - began, 1)
+                if found["to_score"] and row.stops_at_score:
+                    process.kill()
+        timer.cancel()
+    if process.returncode > 0:
+        raise RuntimeError(f"{words} failed:\n{output}")
+    return found | {"seconds": round(time.perf_counter() - began, 2)}
 
 
-def first_reached(report: dict[str, Any], score: float | None, seconds: float) -> float | None:
-    """The whole time, less what training took after the first evaluation with that score."""
-    curve, evaluations = report.get("curve") or [], report.get("evaluations", [])
-    steps = next(
-        (each["steps"] for each in evaluations if score and each["mean_return"] >= score), None
-    )
-    if steps is None or not curve:
-        return None
-    return seconds - (
-        curve[-1][1] - next((at for step, at, _ in curve if step >= steps), curve[-1][1])
-    )
+def ours(words: list[Any], seed: int) -> list[Any]:
+    return [sys.executable, "-m", "demotools", *words, "--seed", seed, "--run-id", "run"]
 
 
-def from_recordings(row: Row, data: Path, seed: int, source: Path | None) -> dict[str, Any]:
-    env = ENVIRONMENTS[row.recordings]
-    demotools.convert(data / "human" / f"{row.recordings}.npz", DEMO, env=env, force=True)
+def from_recordings(row: Row, env: str, seed: int, source: Path | None) -> dict[str, Any]:
     words: list[Any] = ["clone", DEMO]
     if row.steps:
         words = ["train", "--demos", DEMO, "--max-steps", row.steps, "--env", env]
@@ -71,16 +81,21 @@ def from_recordings(row: Row, data: Path, seed: int, source: Path | None) -> dic
         demos = demotools.load(DEMO)
         replace(demos, rewards=0 * demos.rewards).save(DEMO, force=True)
         words[-1:] = ["no_reward:unpaid", "--env-kwargs", json.dumps({"name": env})]
-    seconds = timed([*words, "--seed", seed], source)
-    (path,) = Path("results/run").glob("*/report.json")
-    reached = first_reached(json.loads(path.read_text()), row.score, seconds)
+    found = watched(ours(words, seed), row, source, _OUR_LIMIT)
+    if row.stops_at_score:
+        return found
     (model,) = Path("results/run").glob("*.onnx")
-    return {"seconds": seconds, "to_score": reached, "return": mean_return(str(model), env, seed)}
+    return found | {"return": mean_return(str(model), env, seed)}
 
 
-def from_config(name: str, seed: int, source: Path | None) -> dict[str, Any]:
-    config = SPEED_CONFIGS / f"{name}.yaml"
-    return {"seconds": timed(["train", config, "--env", "CartPole-v1", "--seed", seed], source)}
+def peer(name: str, row: Row, env: str, seed: int, args: argparse.Namespace) -> dict[str, Any]:
+    command = [sys.executable, HERE / "peer_sb3_sac.py", DEMO, env, AGENTS, seed]
+    if name == "ML-Agents":
+        demotools.convert(Path(DEMO).rename("ours.demo"), DEMO, to="mlagents")
+        section = only_behavior(CONFIGS / "imperfect_demos.yaml") | {"max_steps": 10**7}
+        runner = HERE / "peer_mlagents.py", write_config(section, "peer.yaml")
+        command = [args.mlagents, *runner, env, AGENTS, seed, 1]
+    return watched(command, row._replace(stops_at_score=True), None, args.limit)
 
 
 def mlagents_loop(name: str, seed: int, python: Path) -> dict[str, Any]:
@@ -91,30 +106,44 @@ def mlagents_loop(name: str, seed: int, python: Path) -> dict[str, Any]:
     return {"seconds": settings["max_steps"] / result["steps_per_second"]}
 
 
+def trial(name: str, who: str, seed: int, args: argparse.Namespace) -> dict[str, Any] | None:
+    """None if that contender cannot take this row."""
+    source, row = args.old if who == "0.1.0" else None, ROWS.get(name)
+    if row is None:
+        Task("CartPole-v1").record(Path(DEMO), args.data, seed=0)
+        if who in PEERS:
+            return mlagents_loop(name, seed, args.mlagents) if who == "ML-Agents" else None
+        words = ["train", SPEED_CONFIGS / f"{name}.yaml", "--env", "CartPole-v1"]
+        return watched(ours(words, seed), Row(name), source, _OUR_LIMIT)
+    env = args.pixels_env if name == "pusht_px" else ENVIRONMENTS[row.recordings]
+    if not env or (who in PEERS and not row.score):
+        return None
+    demotools.convert(args.data / "human" / f"{row.recordings}.npz", DEMO, env=env)
+    if who in PEERS:
+        return peer(who, row, env, seed, args)
+    return from_recordings(row, env, seed, source)
+
+
 def main() -> None:
+    def absolute(path: str) -> Path:
+        return Path(path).absolute()
+
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", default=[*ROWS, *CONFIGS])
+    parser.add_argument("rows", nargs="*", default=[*ROWS, *SPEED_ROWS])
+    parser.add_argument("--who", nargs="+", choices=CONTENDERS, default=CONTENDERS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--old", type=Path, help="a checkout of version 0.1.0")
-    parser.add_argument("--mlagents", type=Path, help="its Python, for the configs")
-    parser.add_argument("--data", type=Path, default=DATA, help="what fetch_data.py wrote")
+    parser.add_argument("--old", type=absolute, help="a checkout of version 0.1.0")
+    parser.add_argument("--mlagents", type=absolute, help="its Python")
+    parser.add_argument("--limit", type=float, default=240, help="a peer's seconds")
+    parser.add_argument("--pixels-env", help="Push-T with a camera, for human/pusht_px.npz")
+    parser.add_argument("--data", type=absolute, default=str(DATA), help="what fetch_data.py wrote")
     args = parser.parse_args()
     logging.disable(logging.WARNING)
-    sources = {"this": None} | ({"0.1.0": args.old.absolute()} if args.old else {})
-    data = args.data.absolute()
-    for name in args.rows:
-        for seed in args.seeds:
-            found = {}
-            for who, source in sources.items():
-                with tempfile.TemporaryDirectory() as folder, chdir(folder):
-                    if name in ROWS:
-                        found[who] = from_recordings(ROWS[name], data, seed, source)
-                        continue
-                    Task("CartPole-v1").record(Path(DEMO), data, seed=0)
-                    found[who] = from_config(name, seed, source)
-                    if args.mlagents and not source:
-                        found["ML-Agents"] = mlagents_loop(name, seed, args.mlagents)
-            print(json.dumps({"row": name, "seed": seed} | found), flush=True)
+    is_given = {"0.1.0": args.old, "ML-Agents": args.mlagents}
+    for name, seed, who in product(args.rows, args.seeds, args.who):
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            if is_given.get(who, True) and (found := trial(name, who, seed, args)):
+                print(json.dumps({"row": name, "seed": seed, "who": who} | found), flush=True)
 
 
 if __name__ == "__main__":

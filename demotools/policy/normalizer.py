@@ -12,6 +12,7 @@ from demotools.spec import BehaviorSpec, SensorKind
 
 NORMALIZED_LIMIT = 5.0
 _CONSTANT_STD = 1e-6
+_COVERED_SHARE, _WIDENED_PEAK = 0.8, 3.0
 
 Value = TypeVar("Value", Tensor, str)  # A tensor, or its name in an ONNX graph.
 
@@ -97,6 +98,14 @@ class Normalizer(nn.Module):
         return graph.concat(
             [name if rank == 1 else graph.reshape(name, size) for name, rank, size in sized if size]
         )
+
+    def widen_for(self, vectors: Tensor) -> None:
+        """Scale down each value that these rows often push past the limit."""
+        sizes = ((vectors - self.shift) * self.scale).abs().nan_to_num(posinf=0)
+        usual_peak = sizes.kthvalue(math.ceil(_COVERED_SHARE * len(sizes)), dim=0).values
+        is_clipped = (usual_peak > NORMALIZED_LIMIT) & self.normalize
+        self.scale /= torch.where(is_clipped, usual_peak / _WIDENED_PEAK, 1)
+        self.variance.copy_(torch.where(is_clipped, self.scale.double() ** -2, self.variance))
 
     @torch.no_grad()
     def update(

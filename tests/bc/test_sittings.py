@@ -83,6 +83,27 @@ def test_a_corner_is_corrected_and_the_rest_is_kept(cloned, start, demo):
         np.testing.assert_allclose(actions_of(model, elsewhere), before, atol=0.15)
 
 
+@pytest.mark.parametrize(("center", "demo"), [(0, "a.demo"), (0, None), (-0.9, "a.demo")])
+def test_a_clone_is_corrected_in_states_far_beyond_its_recordings(center, demo):
+    class Narrow(Aim):
+        def observe(self):
+            self.target = center + super().observe() / 100
+            return self.target
+
+    def teacher(observation, proposed):
+        return (np.cos(3 * observation), 0) if abs(observation[0] - center) > 0.2 else None
+
+    demotools.record(Narrow, "a.demo", lambda _: ([0.5], 1), 10, seed=0)
+    demotools.clone("a.demo", "c", seed=0, updates=99, behavior="Aim", head="gaussian")
+    correct(20, teacher, initialize_from="c", demo=demo, updates=600)
+    taught = demotools.load(LABELS)
+    places = taught.observations[0][taught.observation_rows[taught.acted_by != ActedBy.AGENT], 0]
+    # A clone that clips these states can only play one action for each side of its recordings.
+    errors = actions_of("results/r", places)[:, 0] - np.cos(3 * places)
+    assert errors.std() < 0.4 * np.cos(3 * places).std()
+    np.testing.assert_allclose(actions_of("results/r", [center]), [[0.5, 1]], atol=0.15)
+
+
 def test_a_later_sitting_adds_to_the_labels_and_needs_no_other_flag(cloned):
     first = correct(10, initialize_from="c", demo="a.demo")
     earlier = demotools.load(LABELS)

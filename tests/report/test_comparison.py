@@ -36,6 +36,7 @@ def test_only_states_that_were_never_shown_are_unseen(has_camera):
     assert unseen["share"] == pytest.approx(20 / 600 + alike["share"], abs=0.004)
     first = unseen["places"][0]  # Each value alone is within its range.
     assert first["episode"] in (3, 7) and first["step"] > 20
+    assert first["departure"] == {"episode": first["episode"], "step": 21}
 
 
 def test_a_value_that_was_constant_is_named_among_many():
