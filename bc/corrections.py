@@ -132,9 +132,8 @@ class Corrections(Trainer):
 
     @torch.no_grad()
     def _rehearsed(self, rows: _Rows) -> _Rows:
-        widening = self.anchor_policy.normalizer.scale / self.policy.normalizer.scale
-        vector, widened = rows.inputs.vector.clone(), (widening > 1).nonzero()[:, 0]
-        as_before = vector[:, widened] * widening[widened]
+        vector, (widened, divisors) = rows.inputs.vector.clone(), self._widening
+        as_before = vector[:, widened] * divisors
         vector[:, widened] = as_before.clamp(-NORMALIZED_LIMIT, NORMALIZED_LIMIT)
         seen = rows._replace(inputs=rows.inputs._replace(vector=vector))
         head, features = _head_and_features(self.anchor_policy, seen)
@@ -147,7 +146,17 @@ class Corrections(Trainer):
         if isinstance(policy, ResidualPolicy):  # The frozen policy's action stays a valid one.
             spread[policy.residual.context_size :] = 0
         noise = torch.randn_like(vector) * torch.rand_like(vector[:, :1]) * spread
-        return rows._replace(inputs=rows.inputs._replace(vector=vector + noise))
+        vector, (widened, divisors) = vector + noise, self._widening
+        # Half of them stay in the narrow range that it knew, where no new state may lie.
+        vector[::2, widened] = torch.randn_like(vector[::2, widened]) / divisors
+        return rows._replace(inputs=rows.inputs._replace(vector=vector))
+
+    @property
+    def _widening(self) -> tuple[Tensor, Tensor]:
+        """The values that were scaled down for the corrections, and by how much."""
+        divisors = self.anchor_policy.normalizer.scale / self.policy.normalizer.scale
+        widened = (divisors > 1).nonzero()[:, 0]
+        return widened, divisors[widened]
 
     def report(self) -> dict[str, Any]:
         return {"taught_steps": self.taught_steps}

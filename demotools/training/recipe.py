@@ -32,9 +32,9 @@ def _gail_on_ppo(source: dict[str, Any], prefers_better_episodes: bool) -> dict[
 
 
 def _steps_per_update(max_steps: int | None) -> float:
-    """A shorter run updates up to a third more often, so as to get more from its few steps."""
+    """A shorter run updates up to twice as often, so as to get more from its few steps."""
     share = (max_steps or _MAX_STEPS) / _MAX_STEPS
-    return ResidualSettings().steps_per_update * min(max(share, 0.75), 1)
+    return ResidualSettings().steps_per_update * min(max(share, 0.5), 1)
 
 
 def _chosen_reward(demos: DemoDataset) -> Reward:

@@ -54,7 +54,7 @@ def test_the_reward_is_gails_if_asked_or_if_there_is_neither_a_reward_nor_a_goal
     assert "demo_replay" not in own
 
 
-@pytest.mark.parametrize(("steps", "every"), [(None, 8), (10**6, 8), (262_500, 7), (1000, 6)])
+@pytest.mark.parametrize(("steps", "every"), [(None, 8), (10**6, 8), (262_500, 7), (1000, 4)])
 def test_a_shorter_run_updates_more_often(steps, every):
     demotools.record(Aim, "e.demo", middling_aim, 2, seed=0)
     recipe = recipe_for(DemoCache("cpu").get("e.demo"), ["e.demo"], None, steps, True)
