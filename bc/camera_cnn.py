@@ -67,6 +67,10 @@ class CnnTrial:
         left -= (own @ torch.linalg.solve(own.T @ own + ridge, own.T @ left.double())).float()
         return known.to(demos.device), (left / left.std().clamp_min(1e-6)).to(demos.device)
 
+    @property
+    def scored_steps(self) -> int:
+        return len(self._scored)
+
     def error_without_cnn(self) -> float:
         return self._fit(nn.ModuleList(), math.inf, math.inf, "Reading the colors")
 

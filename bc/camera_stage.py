@@ -9,6 +9,7 @@ import torch
 from bc.camera_cnn import CnnTrial
 from bc.palette import find_palette
 from demotools.config.networks import FrozenCamera, VisualEncoder
+from demotools.data.text import counted
 from demotools.policy.cameras import FrozenCameras, cameras_of, pooled, pooled_shape
 from demotools.policy.encoders.vision import require_large_enough
 from demotools.policy.runtime import seeded_torch
@@ -42,7 +43,9 @@ def choose_cameras(
         trial = CnnTrial(demos, cameras, [cnn] * len(sensors), np.random.default_rng(seed))
         without, error = trial.error_without_cnn(), trial.train(max_updates, deadline)
     if error < _CNN_GAIN * without:
-        gain = f"cuts the error on held-out actions by {1 - error / without:.0%}"
+        gain = (
+            f"cuts the error by {1 - error / without:.0%} on {counted(trial.scored_steps, 'step')}"
+        )
         return trial.cameras(), f"{reason}, and the features of a CNN, which {gain}."
     return cameras, f"{reason}. A CNN predicted held-out actions no better, so it is left out."
 

@@ -178,7 +178,7 @@ def _doubt(evidence: Evidence) -> str:
     elif evidence.skill is None:
         reason = "it differs from the demonstrator, and the game could not be simulated from them"
     elif evidence.takes_means:
-        reason = "it plays the mean of actions that vary, which works in some games only"
+        reason = "where the recorded actions vary, it plays the usual one, which some games punish"
     else:
         reason = "in a game simulated from them, it gets only part of the way"
     return f"The recordings cannot tell how it plays: {reason}."

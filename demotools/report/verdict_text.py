@@ -38,7 +38,7 @@ def render_scores(verdict: dict[str, Any]) -> str:
         lines.append(
             f"  {name} = {each['value']:g}: on {each['clone_rate']:.1%} of steps (recorded: "
             f"{each['recorded_rate']:.1%}), and in time for {each['in_time']:.0%} of "
-            f"{each['presses']:,} presses"
+            f"{each['presses']:,} press{'es' * (each['presses'] != 1)}"
         )
     if verdict["more_data_helps"] is not None:
         lines.append(

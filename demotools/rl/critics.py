@@ -97,7 +97,9 @@ class TwinQ(nn.Module):
 
     def forward(self, features: Tensor, continuous: Tensor, choice_weights: Tensor) -> Tensor:
         """[2, N, signals]. `choice_weights` is one-hot for Q, or probabilities for its mean."""
-        hidden = torch.cat([features, continuous], dim=1).expand(2, -1, -1)
+        # An actor's gradient would pass back through every layer, even to no columns at all.
+        inputs = torch.cat([features, continuous], dim=1) if continuous.shape[1] else features
+        hidden = inputs.expand(2, -1, -1)
         for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             if index and self.has_layer_norm:
                 hidden = nn.functional.layer_norm(hidden, hidden.shape[2:], *self.no_affine)

@@ -24,7 +24,11 @@ class SoftAction(NamedTuple):
 
 
 def soft_action(distribution: HybridDistribution) -> SoftAction:
-    raw, choices = distribution.rsample(), distribution.choices
+    choices = distribution.choices
+    if not distribution.mean.shape[1]:  # It only saves time.
+        entropies = nn.functional.pad(choices.entropy(), (1, 0))
+        return SoftAction(distribution.mean, choices.log_probs.exp(), entropies)
+    raw = distribution.rsample()
     log_slope = 2 * (math.log(2) - raw - nn.functional.softplus(-2 * raw))  # Of tanh.
     log_prob = (distribution.continuous_log_prob(raw) - log_slope).sum(dim=1, keepdim=True)
     entropies = torch.cat([-log_prob, choices.entropy()], dim=1)
