@@ -16,6 +16,7 @@ _RANDOM_FEATURES, _FOLDS, _RIDGE = 256, 5, 0.01
 _MIN_STEPS_FOR_DELAY = 300
 _MIN_DELAY_GAIN = 0.01
 _COPY_CORRELATION = 0.99
+_POSITION_CONTROL = 0.5  # The share of the actions' variance that is explained linearly.
 _TAP_STEPS, _ERASED_VARIANCE, _TAPPED_AXES = 5, 0.3, 1 / 3
 _RESTING_SPREAD, _RESTING_SHARE = 0.25, 0.4  # Of Gaussian noise, half that share is so near.
 
@@ -78,10 +79,19 @@ class ActionAnalysis:
         errors = errors.reshape(_MAX_DELAY + 1, -1).sum(axis=1)
         return int(errors.argmin()) if errors.min() < (1 - _MIN_DELAY_GAIN) * errors[0] else 0
 
-    def linear_share(self) -> float:
-        """Of the smooth axes' variance, what a linear map of the observation explains, held out."""
-        vectors = self._vectors[:, :_MAX_VALUES]
-        return 1 - float(self._held_out_errors(self.steps, vectors, self.smooth(self.steps)).mean())
+    def are_position_targets(self, lag: int) -> bool:
+        """Whether the smooth axes tell, linearly, where the observations are `lag` steps later.
+
+        A force that is set by feedback is linear in them too, but most of all in the present ones.
+        """
+        now, later = (self._linear_share(each) for each in (0, lag))
+        return later > now > _POSITION_CONTROL
+
+    def _linear_share(self, lag: int) -> float:
+        """Of the smooth axes' variance, what a linear map of an observation explains, held out."""
+        seen = self.demos.vectors(np.minimum(self.steps + lag, self.lasts[self.steps]))
+        seen = ((seen - seen.mean(axis=0)) / seen.std(axis=0).clip(1e-6))[:, :_MAX_VALUES]
+        return 1 - float(self._held_out_errors(self.steps, seen, self.smooth(self.steps)).mean())
 
     def _held_out_errors(self, steps: Array, features: Array, targets: Array) -> Array:
         """Each target's mean squared error under cross-validated ridge regression."""

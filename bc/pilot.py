@@ -55,9 +55,12 @@ def run_pilot(
     steps = _blocks(demos.steps, _MAX_FRAMES if has_images else _MAX_STEPS)
     predicted = _predict(policy, BatchMaker(policy, demos), steps, rng)
     follows = (np.diff(steps) == 1) & (steps[1:] > analysis.firsts[steps[1:]])
-    smooth = analysis.smooth(steps), analysis.standardized(predicted.continuous)
-    keys = analysis.keys(steps), analysis.one_hot(predicted)
-    return Pilot(_residuals(*smooth, follows), _residuals(*keys, follows))
+    keys = _residuals(analysis.keys(steps), analysis.one_hot(predicted), follows)
+    # Smooth actions change so little in a step that one unusual take would pass for a person's.
+    is_seen = ~np.isin(steps, trainer.held_out.numpy())
+    smooth = analysis.smooth(steps[is_seen]), analysis.standardized(predicted.continuous[is_seen])
+    seen_follows = np.append(False, follows & is_seen[:-1])[is_seen][1:]
+    return Pilot(_residuals(*smooth, seen_follows), keys)
 
 
 def _blocks(steps: Array, most: int, length: int = 100) -> Array:

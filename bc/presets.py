@@ -14,7 +14,6 @@ from demotools.spec import SensorKind
 
 CHUNK_CORRELATION = 0.6  # A chunk is as long as the actions stay this correlated.
 _MAX_ACTION_STEPS = 8
-_POSITION_CONTROL = 0.5  # The share of the actions' variance that is explained linearly.
 _MANY_EPISODES = 100
 _STEPS_PER_EPISODE = 300  # A longer episode counts as several.
 _MIN_PAUSED_SHARE = 0.02
@@ -116,7 +115,7 @@ def chunks_preset(analysis: ActionAnalysis, caution: str | None) -> Preset:
             f"{caution}, so a small network is trained on noisy inputs."
         )
         # Under that noise, a clone of position targets asks for where it already is, and stalls.
-        if (delay := 3 * steps // 4) and analysis.linear_share() > _POSITION_CONTROL:
+        if (delay := 3 * steps // 4) and analysis.are_position_targets(-(-delay // 2)):
             training.action_delay = delay
             preset.reasons["action_delay"] = (
                 f"The actions look like position targets, so the agent aims {delay} steps ahead."
@@ -155,7 +154,7 @@ def _for_people(analysis: ActionAnalysis, return_weight: float, learning_rate: f
             "agent learns to go on at once."
         )
     if analysis.demos.has_mixed_returns:
-        returns, training.return_weight = demos.returns[np.isfinite(demos.returns)], return_weight
+        returns, training.return_weight = analysis.demos.comparable_returns, return_weight
         preset.reasons["return_weight"] = (
             f"Better episodes count for more: returns range from {returns.min():.4g} to "
             f"{returns.max():.4g}."

@@ -236,8 +236,14 @@ class DemoDataset:
         return bool(np.nan_to_num(self._rewards).any())
 
     @property
+    def comparable_returns(self) -> Array:
+        """Those of whole takes, which the demonstrator played alone."""
+        demos = self.demos
+        return demos.returns[np.isfinite(demos.returns) & demos.is_whole & ~demos.is_assisted]
+
+    @property
     def has_mixed_returns(self) -> bool:
-        returns = self.demos.returns[np.isfinite(self.demos.returns) & ~self.demos.is_assisted]
+        returns = self.comparable_returns
         return bool(len(returns) > 1 and returns.std() > _MIXED_SKILL * np.abs(returns).mean())
 
     @property

@@ -15,8 +15,10 @@ from toys import Toy
 
 import demotools
 from bc.analysis import ActionAnalysis
+from bc.choosing import ClonePlanner
 from demotools import DemotoolsError
 from demotools.data.keys import levels_of
+from demotools.rl.demonstrations import DemoDataset
 from demotools.training.demo_cache import DemoCache
 
 TASK = "Goal1DHybrid-v0"
@@ -93,6 +95,18 @@ def test_a_script_gets_a_plain_clone_and_a_good_verdict():
     assert "as for a script" in result["choices"][0]
     assert saved_policy(result).state_layout.size == 0
     assert report_of(result)["verdict"]["rating"] == "good"
+
+
+def test_a_smooth_script_is_no_person_because_of_one_unusual_take():
+    """Each take drifts round a circle of its own, and the outermost lies far from the rest."""
+    angles, radii = np.arange(200) / 20, np.array([0.2, 0.25, 0.3, 0.35, 0.4, 1])
+    seen = (radii[:, None, None] * np.c_[np.cos(angles), np.sin(angles)]).reshape(-1, 2)
+    actions, ends = np.sin(3 * seen), np.arange(200, 1201, 200)
+    demos = demotools.Demonstrations.from_arrays(seen, actions, episode_ends=ends)
+    recorded = DemoDataset(demos, "e.demo", torch.device("cpu"))
+    for seed in range(3):
+        planner = ClonePlanner(recorded, "e.demo", None, {"policy": {}}, seed)
+        assert "as for a script" in planner.preset.reasons["action_head"]
 
 
 @pytest.mark.parametrize("delay", [0, 2, 6])
