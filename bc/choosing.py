@@ -42,8 +42,7 @@ Section = dict[str, Any]  # Keys of a behavior's config that the user gave.
 MIN_PILOT_UPDATES = 100
 _PATIENCE = 3
 _MAX_LINEAR_INPUTS = 512
-# Of smooth axes and of keys, as shares of the error of repeating the last action.
-_SCRIPT_SMOOTH_ERROR, _SCRIPT_ERROR = 1 / 3, 0.25
+_SCRIPT_ERROR = 0.25  # As a share of the error of repeating the last action.
 _SCRIPT_KEY_ERROR = 0.1  # As a share of the keys' variance.
 _PERSISTENT = 0.3  # Autocorrelation of the pilot's errors.
 _NOISE_KURTOSIS = 4.0
@@ -213,7 +212,7 @@ def given_head(given: Section) -> str | None:
 
 def _choose_head(analysis: ActionAnalysis, pilot: Pilot) -> tuple[str, str]:
     smooth, keys = pilot.smooth, pilot.keys
-    if smooth and smooth.beside_repeating > _SCRIPT_SMOOTH_ERROR:
+    if smooth and smooth.beside_repeating > _SCRIPT_ERROR:
         is_erratic = not (analysis.has_taps or analysis.correlation_time(CHUNK_CORRELATION, 1))
         is_noise = is_erratic or smooth.kurtosis < _NOISE_KURTOSIS
         if smooth.autocorrelation > _PERSISTENT or not is_noise:

@@ -49,18 +49,25 @@ def run_pilot(
     policy = Policy(demos.demos.spec, PolicyConfig(network=network), demos.demos.action_bounds)
     updates = min(updates, _CAMERA_UPDATES if has_images else UPDATES)
     trainer = BCTrainer(policy.to(demos.device), demos, _SETTINGS, rng, updates)
+    steps, maker = (
+        _blocks(demos.steps, _MAX_FRAMES if has_images else _MAX_STEPS),
+        BatchMaker(policy, demos),
+    )
+    # Smooth actions change so little in a step that one unusual take would pass for a person's. So
+    # they are scored on the training takes, before the last phase brings the others in.
+    seen, smooth = np.setdiff1d(steps, trainer.held_out.numpy()), None
     for _ in offline_updates(updates, "Looking at the recordings"):
         trainer.update()
+        if trainer.updates == trainer.first_phase:
+            predicted = analysis.standardized(_predict(policy, maker, seen, rng).continuous)
+            smooth = _residuals(analysis.smooth(seen), predicted, _follow(seen, analysis))
+    keys = analysis.keys(steps), analysis.one_hot(_predict(policy, maker, steps, rng))
+    return Pilot(smooth, _residuals(*keys, _follow(steps, analysis)))
 
-    steps = _blocks(demos.steps, _MAX_FRAMES if has_images else _MAX_STEPS)
-    predicted = _predict(policy, BatchMaker(policy, demos), steps, rng)
-    follows = (np.diff(steps) == 1) & (steps[1:] > analysis.firsts[steps[1:]])
-    keys = _residuals(analysis.keys(steps), analysis.one_hot(predicted), follows)
-    # Smooth actions change so little in a step that one unusual take would pass for a person's.
-    is_seen = ~np.isin(steps, trainer.held_out.numpy())
-    smooth = analysis.smooth(steps[is_seen]), analysis.standardized(predicted.continuous[is_seen])
-    seen_follows = np.append(False, follows & is_seen[:-1])[is_seen][1:]
-    return Pilot(_residuals(*smooth, seen_follows), keys)
+
+def _follow(steps: Array, analysis: ActionAnalysis) -> Array:
+    """Whether each step but the first comes right after the one before it, in the same take."""
+    return np.asarray((np.diff(steps) == 1) & (steps[1:] > analysis.firsts[steps[1:]]))
 
 
 def _blocks(steps: Array, most: int, length: int = 100) -> Array:
