@@ -177,7 +177,7 @@ def test_in_unity_the_training_episodes_score_the_clone_and_the_agent():
     demotools.record(player, "a.demo", "random", 40, seed=0, unity=port)
     won = np.flatnonzero(demotools.load("a.demo").returns > 0).tolist()
     demotools.edit("a.demo", "e.demo", good=won, bad="rest", scale_rewards=0)
-    options = {"demos": "e.demo", "reward": "progress", "max_steps": 12_000, "unity": port}
+    options = {"demos": "e.demo", "reward": "progress", "max_steps": 20_000, "unity": port}
     (report,) = demotools.train(None, player, "r", seed=0, **options)["behaviors"].values()
     clone, agent = (report["arrivals"][who] for who in ("clone", "agent"))
     assert clone["steps"] == 0 and agent["score"] > clone["score"]

@@ -26,7 +26,8 @@ from demotools.training.run_files import BEST_MODEL_NAME, BEST_POLICY_NAME
 from demotools.training.training import Report, Training, TrainingCallback
 
 _MIN_INTERVAL, _EVALUATIONS, _EPISODES = 20_000, 10, 10
-_PLAYOFF_ROUND, _START_EPISODES = 16, 48
+_PLAYOFF_ROUND = 16
+_START_SHARE = 1 / 3  # Of the first interval, whose training episodes score the starting policy.
 
 
 class Evaluation(TrainingCallback):
@@ -84,9 +85,9 @@ class Evaluation(TrainingCallback):
             self.evaluate(training)
 
     def on_steps(self, training: Training, before: int) -> None:
-        # The first episodes to end are the shortest, such as crashes, so it waits for more.
-        is_late = 2 * training.steps >= min(self.interval, training.settings.max_steps)
-        enough = _EPISODES if is_late else _START_EPISODES
+        # The first episodes to end are the shortest, so it waits for more, while little changes.
+        share = training.steps / max(min(self.interval, training.settings.max_steps), 1)
+        enough = _EPISODES if share >= _START_SHARE else math.inf
         if self._unscored_start and self._measure.training_episodes >= enough:
             score = self._measure.score_of(self._measure.take_training_rows())
             self._rank({"steps": 0} | score, lambda: self._unscored_start or {})
