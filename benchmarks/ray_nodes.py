@@ -7,6 +7,7 @@ Linux, `ip`, and the right to `unshare`, as root has.
 import argparse
 import json
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -57,7 +58,8 @@ def start_node(number: int) -> "subprocess.Popen[bytes]":
 def trial(data: Path, seed: int) -> dict[str, object]:
     demotools.convert(data / "human" / "lander_study.npz", "paid.demo", env=ENV)
     demotools.edit("paid.demo", DEMO, scale_rewards=0)
-    os.environ["HOME"] = str(Path.cwd())
+    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    os.environ.update(token, HOME=str(Path.cwd()))
     os.environ["PYTHONPATH"] = f"{HERE}:{os.environ.get('PYTHONPATH', '')}"
     shell(f"""
         ip link set lo up; ip link add hub type bridge
