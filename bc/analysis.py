@@ -57,8 +57,10 @@ class ActionAnalysis:
 
     @cached_property
     def _vectors(self) -> Array:
-        """Standardized, for `self.steps`."""
-        vectors = self.demos.vectors(self.steps)
+        return self._standardized_vectors(self.steps)
+
+    def _standardized_vectors(self, steps: Array) -> Array:
+        vectors = self.demos.vectors(steps)
         return (vectors - vectors.mean(axis=0)) / vectors.std(axis=0).clip(1e-6)
 
     def reaction_delay(self, rng: np.random.Generator) -> int:
@@ -89,8 +91,8 @@ class ActionAnalysis:
 
     def _linear_share(self, lag: int) -> float:
         """Of the smooth axes' variance, what a linear map of an observation explains, held out."""
-        seen = self.demos.vectors(np.minimum(self.steps + lag, self.lasts[self.steps]))
-        seen = ((seen - seen.mean(axis=0)) / seen.std(axis=0).clip(1e-6))[:, :_MAX_VALUES]
+        later = np.minimum(self.steps + lag, self.lasts[self.steps])
+        seen = self._standardized_vectors(later)[:, :_MAX_VALUES]
         return 1 - float(self._held_out_errors(self.steps, seen, self.smooth(self.steps)).mean())
 
     def _held_out_errors(self, steps: Array, features: Array, targets: Array) -> Array:

@@ -49,10 +49,8 @@ def run_pilot(
     policy = Policy(demos.demos.spec, PolicyConfig(network=network), demos.demos.action_bounds)
     updates = min(updates, _CAMERA_UPDATES if has_images else UPDATES)
     trainer = BCTrainer(policy.to(demos.device), demos, _SETTINGS, rng, updates)
-    steps, maker = (
-        _blocks(demos.steps, _MAX_FRAMES if has_images else _MAX_STEPS),
-        BatchMaker(policy, demos),
-    )
+    steps = _blocks(demos.steps, _MAX_FRAMES if has_images else _MAX_STEPS)
+    maker = BatchMaker(policy, demos)
     # Smooth actions change so little in a step that one unusual take would pass for a person's. So
     # they are scored on the training takes, before the last phase brings the others in.
     seen, smooth = np.setdiff1d(steps, trainer.held_out.numpy()), None

@@ -87,8 +87,8 @@ class Evaluation(TrainingCallback):
     def on_steps(self, training: Training, before: int) -> None:
         # The first episodes to end are the shortest, so it waits for more, while little changes.
         share = training.steps / max(min(self.interval, training.settings.max_steps), 1)
-        enough = _EPISODES if share >= _START_SHARE else math.inf
-        if self._unscored_start and self._measure.training_episodes >= enough:
+        has_enough = share >= _START_SHARE and self._measure.training_episodes >= _EPISODES
+        if self._unscored_start and has_enough:
             score = self._measure.score_of(self._measure.take_training_rows())
             self._rank({"steps": 0} | score, lambda: self._unscored_start or {})
             self._unscored_start = None

@@ -202,9 +202,8 @@ def measure_for(trainer: OnlineTrainer) -> Measure:
     gail = context.settings.reward_signals.get("gail")
     if not (isinstance(gail, GailSettings) and context.signals) or context.signals.has_task_reward:
         return Measure()
-    if cameras_of(
-        policy.encoded_spec
-    ):  # Pixels that are near say little of the states behind them.
+    # Pixels that are near say little of the states behind them.
+    if cameras_of(policy.encoded_spec):
         return Measure()
     likeness = Likeness(context.demos(gail.demo_path).as_stored())
     return LikenessMeasure(likeness.to(policy.device), policy.cameras)
