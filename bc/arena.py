@@ -1,7 +1,7 @@
 """Trains and plays clones for `clone --env`, in a process for each core where that can be done."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -17,8 +17,8 @@ from demotools.policy.runtime import usable_cores
 from demotools.policy.snapshot import Snapshot
 from demotools.progress import progress_bar
 from demotools.rl.demonstrations import DemoDataset
-from demotools.rollout.episode_runner import EpisodeRunner, RunningEnv
-from demotools.rollout.scoring import play_snapshot
+from demotools.rollout.episode_runner import EpisodeRunner
+from demotools.rollout.scoring import Player
 from demotools.rollout.significance import standard_error
 from demotools.rollout.workers.host import pack
 from demotools.rollout.workers.pool import Pool, RestartLimits, open_pool
@@ -31,14 +31,7 @@ _MIN_STEP_LIMIT = 2000
 _MIN_UPDATES_FOR_PROCESSES = 1000
 
 
-class Player:
-    """One worker. It opens its environment when it first plays."""
-
-    def __init__(self, runner: EpisodeRunner, seed: int, index: int, restarts: int) -> None:
-        self._open, self._exits = partial(runner.open, seed, index), ExitStack()
-        self._is_unity = runner.factory.unity is not None
-        self._running: RunningEnv | None = None
-
+class _TrainingPlayer(Player):
     def train(
         self, plan: ClonePlan, spec: BehaviorSpec, encoded: DemoDataset, seed: int
     ) -> tuple[Snapshot, dict[str, Any]]:
@@ -50,20 +43,13 @@ class Player:
                 trainer.update_offline()
         return Snapshot.of(trainer.policy), trainer.report().get("verdict", {})
 
-    def play(self, snapshot: Snapshot, seeds: range, max_episode_steps: int) -> list[float]:
-        running = self._running = self._running or self._exits.enter_context(self._open())
-        spec, remedy = running.header.spec, "Correct --env."
+    def returns(self, snapshot: Snapshot, seeds: range, max_episode_steps: int) -> list[float]:
+        spec, remedy = self.running.header.spec, "Correct --env."
         require_fit(snapshot.spec, "the clone", spec, "the environment", remedy)
         # Unity takes a seed only when it starts, and its scenes play many episodes at once.
-        episodes, seeds = (len(seeds), seeds[:1]) if self._is_unity else (1, seeds)
-        rounds = (play_snapshot(running, snapshot, episodes, s, max_episode_steps) for s in seeds)
-        returns = [episode.total for played in rounds for episode in played]
-        if stop_event().is_set():
-            raise Stopped
-        return returns
-
-    def close(self) -> None:
-        self._exits.close()
+        episodes, seeds = (len(seeds), seeds[:1]) if self._runner.factory.unity else (1, seeds)
+        rounds = (self.play(snapshot, episodes, seed, max_episode_steps) for seed in seeds)
+        return [total for played in rounds for total, _ in played]
 
 
 class Arena:
@@ -85,7 +71,7 @@ class Arena:
         seeds = range(first_seed, first_seed + self.episodes)
         parts = [seeds[first : first + size] for first in range(0, len(seeds), size)]
         jobs = [(each, part, self._max_episode_steps) for each in snapshots for part in parts]
-        returns = np.concatenate(self._run("play", jobs, "Playing", "round"))
+        returns = np.concatenate(self._run("returns", jobs, "Playing", "round"))
         return np.nan_to_num(returns.reshape(len(snapshots), -1))
 
     def _run(
@@ -121,7 +107,7 @@ def open_arena(
     minutes: float | None,
 ) -> Iterator[Arena]:
     """`updates` and `minutes` are the budget that the user gave, if any."""
-    make_player = partial(Player, EpisodeRunner(factory, "random", behavior), seed)
+    make_player = partial(_TrainingPlayer, EpisodeRunner(factory, "random", behavior), seed)
     is_long = updates is None or updates >= _MIN_UPDATES_FOR_PROCESSES
     workers = usable_cores() if is_long and demos.device.type == "cpu" else 1
     try:

@@ -45,5 +45,6 @@ class ProgressReward(GoalSignal):
             rewards[ended] += self._steps_after_ending * worth
         return rewards
 
-    def arrivals(self, sensors: list[Tensor], terminated: Tensor) -> tuple[Tensor, Tensor]:
-        return self.model.arrivals(sensors, terminated)
+    @property
+    def judge(self) -> ProgressModel:
+        return self.model

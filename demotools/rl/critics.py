@@ -96,21 +96,27 @@ class TwinQ(nn.Module):
         self.register_buffer("no_affine", no_affine, persistent=False)
 
     def forward(self, features: Tensor, continuous: Tensor, choice_weights: Tensor) -> Tensor:
-        """[2, N, signals]. `choice_weights` is one-hot for Q, or probabilities for its mean."""
+        """[2, N, signals]. `choice_weights` is one-hot for Q, or probabilities for its mean.
+
+        The arguments are [N, columns], or [2, N, columns] to give each twin rows of its own.
+        """
         # An actor's gradient would pass back through every layer, even to no columns at all.
-        inputs = torch.cat([features, continuous], dim=1) if continuous.shape[1] else features
+        inputs = torch.cat([features, continuous], dim=-1) if continuous.shape[-1] else features
         hidden = inputs.expand(2, -1, -1)
-        for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            if index and self.has_layer_norm:
+        *layers, (weight, bias) = zip(self.weights, self.biases, strict=True)
+        for layer_weight, layer_bias in layers:
+            hidden = torch.baddbmm(layer_bias, hidden, layer_weight)
+            if self.has_layer_norm:
                 hidden = nn.functional.layer_norm(hidden, hidden.shape[2:], *self.no_affine)
-            hidden = hidden.relu_() if index else hidden
-            if index == len(self.biases) - 1:  # This narrow product is quickest by columns.
-                weight = weight.mT.contiguous().mT
-            hidden = torch.baddbmm(bias, hidden, weight)
-        if not choice_weights.shape[1]:
-            return hidden
+            hidden = hidden.relu_()
+        # Matrix kernels are slow on so narrow a product: by columns less so, and on one most.
+        if weight.shape[2] == 1:
+            return (hidden * weight.mT).sum(dim=2, keepdim=True) + bias
+        outputs = torch.baddbmm(bias, hidden, weight.mT.contiguous().mT)
+        if not choice_weights.shape[-1]:
+            return outputs
         weights = nn.functional.pad(choice_weights, (1, 0), value=1.0)
-        return (hidden.unflatten(2, self.output_shape) * weights[:, None]).sum(dim=3)
+        return (outputs.unflatten(2, self.output_shape) * weights[..., None, :]).sum(dim=3)
 
 
 class TwinQNetwork(TwinQ):

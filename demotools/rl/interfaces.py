@@ -69,8 +69,9 @@ class GoalSignal(RewardSignal):
 
     demos: DemoDataset
 
-    def arrivals(self, sensors: list[Tensor], terminated: Tensor) -> tuple[Tensor, Tensor]:
-        """As an `ArrivalJudge`."""
+    @property
+    def judge(self) -> ArrivalJudge:
+        """It holds no recordings, so that it can be sent to a worker."""
         raise NotImplementedError
 
 

@@ -39,7 +39,11 @@ def actor_loss(
     start = (anchor.uncorrected if is_untrained else anchor)(batch.inputs, batch.masks)
     distribution = actor(batch.inputs, batch.masks)
     corrections, choices = actor.correction(distribution.mean), distribution.choices
-    q = (critic(batch.inputs, corrections, choices.log_probs.exp()) @ signal_shares).mean()
+    # Each twin judges half of the rows, which estimates their mean at half the cost.
+    halves = 1 if len(corrections) % 2 else 2
+    columns = batch.inputs, corrections, choices.log_probs.exp()
+    judged = (each.unflatten(0, (halves, len(each) // halves)) for each in columns)
+    q = (critic(*judged) @ signal_shares).mean()
     # Each of many actions has less effect on Q, and would otherwise be held more tightly.
     shift = (corrections - anchor.correction(start.mean)).square().sum(dim=1)
     shift = shift / (2 * math.sqrt(max(corrections.shape[1], 1)))

@@ -17,6 +17,7 @@ from demotools.spec import Array
 logger = logging.getLogger(__name__)
 
 _MAX_RECORDED, _MAX_PLAYED, _MAX_VALUES = 5000, 2000, 256
+_STEPS_IN_FULL = 8000
 _NEAR = 2.0  # Times the median distance from a recorded step to another take's nearest.
 _MIN_STEPS, _MIN_ENDINGS, _MIN_PAID_SHARE = 100, 5, 0.05
 _MAX_RATIO, _MIN_CORRELATION, _MAX_SHIFT = 3.0, -0.2, 1.5
@@ -41,6 +42,7 @@ class RewardCheck:
         self._mean, self._spread = values.mean(axis=0), values.std(axis=0).clip(1e-6)
         self._recorded, self._takes = self._standardized(recorded), demos.episode_of_step[steps]
         self._played: list[_Steps] = []
+        self._seen, self._rng = 0, np.random.default_rng(0)
         sizes = np.abs(self._recorded.rewards[~self._recorded.terminated])
         self._slight = _SLIGHT * float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
 
@@ -50,7 +52,10 @@ class RewardCheck:
 
     def finds_stale(self, new: Transitions) -> bool:
         """Takes the agent's newest steps, and compares whenever it has enough. Warns if so."""
-        self._played.append(self._standardized(new))
+        # A fault that showed everywhere would have been found, so ever fewer steps are compared.
+        self._seen += len(new)
+        is_kept = (self._rng.random(len(new)) < _STEPS_IN_FULL / self._seen) | new.terminated
+        self._played.append(_Steps(*(each[is_kept] for each in self._standardized(new))))
         if sum(len(each.rewards) for each in self._played) < _MAX_PLAYED:
             return False
         played = _Steps(*map(np.concatenate, zip(*self._played, strict=True)))

@@ -59,7 +59,7 @@ class ArrivalLog:
 
 def recorded_outcomes(signal: GoalSignal) -> list[Outcome]:
     """Those of all the demonstrator's takes, good and bad."""
-    demos, log = signal.demos, ArrivalLog(signal)
+    demos, log = signal.demos, ArrivalLog(signal.judge)
     is_last = np.diff(demos.episode_of_step[demos.steps], append=-1) != 0
     terminated = demos.demos.steps_ending(Ending.TERMINATED)
     for first in range(0, len(demos.steps), _STEPS_AT_ONCE):

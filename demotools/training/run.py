@@ -184,10 +184,10 @@ class Run:
         if isinstance(trainer, OnlineTrainer):
             seed = self.config.env_settings.seed
             resumed = behavior.extras if behavior.resumed else None
-            measure = measure_for(trainer)
-            first.append(
-                Evaluation(settings, measure, evaluation_env, seed, folder, self.may_save, resumed)
-            )
+            # A user's callback gets each score with its policy, and may stop the run there.
+            may_lag = not self._user_callbacks and trainer.device.type == "cpu"
+            where = measure_for(trainer), evaluation_env, seed, folder
+            first.append(Evaluation(settings, *where, self.may_save, resumed, may_lag))
         limits = settings.checkpoint_interval, settings.keep_checkpoints
         last = [reports, Checkpoints(folder, *limits, self.may_save, shared_state)]
         return self._open(behavior, trainer, folder, first, last)

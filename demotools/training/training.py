@@ -42,8 +42,8 @@ class TrainingCallback:
     def on_lesson(self, training: "Training") -> None:
         """The curriculum has changed the task."""
 
-    def on_metrics(self, training: "Training", metrics: Mapping[str, float]) -> None:
-        """A summary or an evaluation, by TensorBoard tag."""
+    def on_metrics(self, training: "Training", metrics: Mapping[str, float], steps: int) -> None:
+        """A summary or an evaluation, by TensorBoard tag. An evaluation may come late."""
 
     def on_checkpoint(self, training: "Training", extras: Mapping[str, Any]) -> None:
         """A checkpoint with these extras has been written."""
@@ -173,12 +173,12 @@ class Training:
         """Publish the means of the metrics since the last summary."""
         metrics = self.metrics.take()
         self.mean_return = metrics.get(RETURN, self.mean_return)
-        self.publish(metrics)
+        self.publish(metrics, self.steps)
         self.metrics.take_histograms()
 
-    def publish(self, metrics: Mapping[str, float]) -> None:
+    def publish(self, metrics: Mapping[str, float], steps: int) -> None:
         for callback in self.callbacks if metrics else ():
-            callback.on_metrics(self, metrics)
+            callback.on_metrics(self, metrics, steps)
 
     def finish(self) -> Report:
         """Every callback ends, and so the checkpoint is saved, even if an earlier one raises."""

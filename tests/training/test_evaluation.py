@@ -9,6 +9,11 @@ from support import config, run_cli, saved_policy, scalars
 from toys import Echo
 
 import demotools
+from demotools.interrupts import stop_event
+from demotools.rl.ppo import PPO
+from demotools.rollout.scoring import Player
+from demotools.training.callbacks.players import Players
+from gail import progress_model
 
 # It is trained against the task's reward, so its first policy is its best.
 WORSENING = {"reward_signals": {"extrinsic": {"strength": -1}}, "max_steps": 2048}
@@ -118,3 +123,50 @@ def test_a_resumed_run_that_passes_its_best_ships_the_new_one():
     settings = config(max_steps=8192, evaluation={"interval": 512, "episodes": 5})
     report = demotools.train(settings, Echo, "r", resume=True)["behaviors"]["Task"]
     assert report["shipped"]["steps"] > 2048 and score(report["model"]) > earlier + 0.02
+
+
+def cloning(**settings):
+    if not Path("a.demo").exists():
+        demotools.record("Salvage-v0", "a.demo", "expert", 3, seed=0)
+    return config(
+        max_steps=1536,
+        threaded=True,
+        summary_freq=256,
+        behavioral_cloning={"demo_path": "a.demo", "pretrain_updates": 20},
+        evaluation={"interval": 512, "episodes": 3, "max_episode_steps": 30},
+        **settings,
+    )
+
+
+@pytest.mark.parametrize("signal", ["extrinsic", "gail", "progress"])
+def test_scores_are_the_same_whether_or_not_training_waits_for_them(signal, monkeypatch):
+    """A callback makes it wait, and gets each score at its own step."""
+    played_here, play, seen = [], Player.play, []
+    monkeypatch.setattr(Player, "play", lambda *given: (played_here.append(1), play(*given))[1])
+    monkeypatch.setattr(progress_model, "_UPDATES", 20)
+    source = {} if signal == "extrinsic" else {"demo_path": "a.demo"}
+    settings, runs, counts = cloning(reward_signals={signal: source}), [], []
+    for name, callbacks in {"lagging": [], "waiting": [seen.append]}.items():
+        runs.append(demotools.train(settings, "Salvage-v0", name, seed=0, callbacks=callbacks))
+        counts.append(len(played_here))
+    lagging, waiting = (run["behaviors"]["Task"] for run in runs)
+    assert [each["steps"] for each in lagging["evaluations"]] == [0, 512, 1024, 1536]
+    assert all(lagging[key] == waiting[key] for key in ("evaluations", "shipped"))
+    assert scalars(runs[0]) == scalars(runs[1])
+    # Of the first run, only half of each playoff was played here.
+    assert counts[1] - counts[0] == 4 + 2 * counts[0]
+    steps = [each.steps for each in seen]
+    assert steps == sorted(steps)
+
+
+def test_a_stop_before_the_clone_has_its_score_does_not_lose_it(monkeypatch):
+    def evaluations(name, **options):
+        run = demotools.train(cloning(), "Salvage-v0", name, seed=0, **options)
+        return run["behaviors"]["Task"].get("evaluations")
+
+    whole, learn = evaluations("whole"), PPO.learn
+    with monkeypatch.context() as patched:
+        patched.setattr(Players, "start", lambda *_: list)
+        patched.setattr(PPO, "learn", lambda *given: (learn(*given), stop_event().set()))
+        assert not evaluations("stopped")
+    assert evaluations("stopped", resume=True)[0] == whole[0]

@@ -29,8 +29,9 @@ def candidate(steps, skill, score, error=0.1, scored_at=None):
 def shipped(measure, start, best, last, can_play=True):
     rng = np.random.default_rng(0)
 
-    def play(skill, offset):
-        return [Row(each, each) for each in rng.normal(skill, 0.5, 32)] * can_play
+    def play(skills, offset):
+        drawn = (rng.normal(skill, 0.5, 32 * can_play) for skill in skills)
+        return [[Row(each, each) for each in scores] for scores in drawn]
 
     return Shipping(measure, play).choose(start, best, last)
 

@@ -73,10 +73,10 @@ class Curves(TrainingCallback):
         seconds = round(training.seconds, 2)
         self.series(RETURN).add(training.steps, seconds, sum(returns), len(returns))
 
-    def on_metrics(self, training: Training, metrics: Mapping[str, float]) -> None:
+    def on_metrics(self, training: Training, metrics: Mapping[str, float], steps: int) -> None:
         for tag in (EVALUATION_RETURN, ARRIVAL_RATE, *_LOSSES):
             if tag in metrics:
-                self.series(tag).add(training.steps, round(training.seconds, 2), metrics[tag])
+                self.series(tag).add(steps, round(training.seconds, 2), metrics[tag])
 
     def chart(self, training: Training) -> Chart:
         if not isinstance(training.trainer, OnlineTrainer):

@@ -2,24 +2,19 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import closing, nullcontext
 from copy import deepcopy
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from demotools.config.behavior import BehaviorSettings
 from demotools.envs.factory import EnvFactory
-from demotools.errors import Stopped
-from demotools.interrupts import stop_event
 from demotools.policy.archive import read_archive, write_archive
 from demotools.policy.io import load_policy_file, policy_content
 from demotools.policy.paths import SHIPPED_NAME
 from demotools.policy.policy import Policy
-from demotools.policy.snapshot import Snapshot
-from demotools.rollout.episode_runner import EpisodeRunner, RunningEnv
-from demotools.rollout.scoring import play_snapshot
 from demotools.training.callbacks.measures import Measure, Row, Score, value_of
+from demotools.training.callbacks.players import PendingRows, Players
 from demotools.training.callbacks.shipping import Candidate, Shipping
 from demotools.training.export import export
 from demotools.training.run_files import BEST_MODEL_NAME, BEST_POLICY_NAME
@@ -28,6 +23,16 @@ from demotools.training.training import Report, Training, TrainingCallback
 _MIN_INTERVAL, _EVALUATIONS, _EPISODES = 20_000, 10, 10
 _PLAYOFF_ROUND = 16
 _START_SHARE = 1 / 3  # Of the first interval, whose training episodes score the starting policy.
+
+
+class _Pending(NamedTuple):
+    steps: int
+    content: dict[str, Any]  # The policy's file.
+    rows: PendingRows
+
+
+def _content(training: Training, policy: Policy) -> dict[str, Any]:
+    return deepcopy(policy_content(policy, training.name, training.settings.trainer_type))
 
 
 class Evaluation(TrainingCallback):
@@ -44,29 +49,32 @@ class Evaluation(TrainingCallback):
         folder: Path,
         may_save: Callable[[bool], bool],
         resumed: Mapping[str, Any] | None,
+        may_lag: bool,
     ) -> None:
         """`resumed` holds the extras of the checkpoint that the training resumes, if any.
 
-        `may_save` is told whether the policy may take the place of an earlier run.
+        `may_save` is told whether the policy may take the place of an earlier run. With
+        `may_lag`, the trainer goes on while a policy plays, until the next summary.
         """
         self._settings, self._measure, self._seed = settings.evaluation, measure, seed
         self._best_path, self._may_save = folder / BEST_POLICY_NAME, may_save
         usual_interval = max(settings.max_steps // _EVALUATIONS, _MIN_INTERVAL)
         self.interval = self._settings.interval or usual_interval
-        self._episodes, self._runner = self._settings.episodes or 0, None
+        self._episodes, self._players = self._settings.episodes or 0, None
         # Unasked, more copies are made only of an environment that is known to allow them.
         if self._settings.episodes is None and factory and factory.copies > 1:
             self._episodes = _EPISODES
         if factory and self._episodes:
-            copies = min(factory.copies, self._episodes)
-            self._runner = EpisodeRunner(replace(factory, copies=copies), "random")
-        self._running: RunningEnv | None = None
-        self._exits = ExitStack()
+            has_process = may_lag and bool(settings.threaded) and factory.is_importable
+            limits = self._episodes, self._settings.max_episode_steps
+            self._players = Players(factory, measure, *limits, seed, has_process)
+        self._pending: _Pending | None = None
         self._is_ranked = settings.self_play is None  # Against itself, a return measures nothing.
         state = (resumed or {}).get("evaluation", {})
         self._scores: list[Score] = list(state.get("scores", []))
         self._best: Score | None = state.get("best")
         self._start: Score | None = state.get("start")  # That of a policy that came trained.
+        self._is_start_due: bool = state.get("is_start_due", False)  # A stop came before its score.
         if resumed is not None and self._best_path.is_file():
             # A run that was killed may have found this policy after its last checkpoint.
             score = read_archive(self._best_path).get("score")
@@ -76,13 +84,18 @@ class Evaluation(TrainingCallback):
         self._unscored_start: dict[str, Any] | None = None
 
     def extras(self) -> dict[str, Any]:
-        return {"evaluation": {"scores": self._scores, "best": self._best, "start": self._start}}
+        scores = {"scores": self._scores, "best": self._best, "start": self._start}
+        return {"evaluation": scores | {"is_start_due": self._is_start_due}}
 
     def on_start(self, training: Training) -> None:
         self._measure.introduce(training.name)
         if training.is_trained and not training.steps:
-            self._unscored_start = None if self._runner else self._content(training)
+            self._unscored_start = None if self._players else _content(training, training.policy)
+            self._is_start_due = bool(self._players)
             self.evaluate(training)
+        elif self._is_start_due and (policy := training.online.starting_policy):
+            self._begin(training, policy, 0)
+            self._settle(training)
 
     def on_steps(self, training: Training, before: int) -> None:
         # The first episodes to end are the shortest, so it waits for more, while little changes.
@@ -90,18 +103,21 @@ class Evaluation(TrainingCallback):
         has_enough = share >= _START_SHARE and self._measure.training_episodes >= _EPISODES
         if self._unscored_start and has_enough:
             score = self._measure.score_of(self._measure.take_training_rows())
-            self._rank({"steps": 0} | score, lambda: self._unscored_start or {})
+            self._rank({"steps": 0} | score, self._unscored_start)
             self._unscored_start = None
         is_last = training.is_finished and training.steps > before
-        if training.has_passed(before, self.interval) or is_last:
+        is_due = training.has_passed(before, self.interval) or is_last
+        if is_due or training.has_passed(before, training.settings.summary_freq):
+            self._settle(training)
+        if is_due:
             self.evaluate(training)
 
     def on_transitions(self, training: Training, transitions: Any) -> None:
-        if not self._runner:
+        if not self._players:
             self._measure.add_transitions(transitions)
 
     def on_episodes(self, training: Training, returns: Sequence[float]) -> None:
-        if not self._runner:
+        if not self._players:
             self._measure.add_returns(returns)
 
     def on_lesson(self, training: Training) -> None:
@@ -114,26 +130,35 @@ class Evaluation(TrainingCallback):
     def evaluate(self, training: Training) -> None:
         if not self._is_ranked or (self._scores and self._scores[-1]["steps"] == training.steps):
             return
-        rows: list[Row] = []
-        if self._runner:
-            rows = self._play(Snapshot.of(training.policy), self._episodes, self._seed)
+        self._begin(training, training.policy, training.steps)
+        if training.is_finished or not (self._players and self._players.has_process):
+            self._settle(training)
+
+    def _begin(self, training: Training, policy: Policy, steps: int) -> None:
+        rows: PendingRows = self._measure.take_training_rows
+        if self._players:
+            rows = self._players.start(policy, self._episodes, self._seed)
         # A few episodes wait for more, or luck would outrank an earlier mean of many.
-        elif self._measure.training_episodes >= (_EPISODES if self._scores else 1):
-            rows = self._measure.take_training_rows()
-        if rows and math.isfinite((score := self._measure.score_of(rows))["score"]):
-            self._rank({"steps": training.steps} | score, lambda: self._content(training))
-            self._measure.publish(training, score, is_played=bool(self._runner))
+        elif self._measure.training_episodes < (_EPISODES if self._scores else 1):
+            return
+        self._pending = _Pending(steps, _content(training, policy), rows)
 
-    def _content(self, training: Training) -> dict[str, Any]:
-        return deepcopy(
-            policy_content(training.policy, training.name, training.settings.trainer_type)
-        )
+    def _settle(self, training: Training) -> None:
+        """Waits for the score. It is taken at a fixed step, so that timing changes no result."""
+        pending, self._pending = self._pending, None
+        if not (pending and (rows := pending.rows())):
+            return
+        self._is_start_due &= pending.steps > 0
+        score = {"steps": pending.steps} | self._measure.score_of(rows)
+        if math.isfinite(score["score"]):
+            self._rank(score, pending.content)
+            self._measure.publish(training, score, is_played=bool(self._players))
 
-    def _rank(self, score: Score, content: Callable[[], dict[str, Any]]) -> None:
+    def _rank(self, score: Score, content: dict[str, Any]) -> None:
         self._scores.append(score)
         self._start = self._start if score["steps"] else score
         if self._best is None or value_of(score) >= value_of(self._best):
-            self._best, self._unsaved = score, content() | {"score": score}
+            self._best, self._unsaved = score, content | {"score": score}
             self._save_best(may_replace=False)
 
     def _save_best(self, may_replace: bool) -> None:
@@ -144,21 +169,10 @@ class Evaluation(TrainingCallback):
     def on_checkpoint(self, training: Training, extras: Mapping[str, Any]) -> None:
         self._save_best(may_replace=False)
 
-    def _play(self, snapshot: Snapshot, episodes: int, seed: int) -> list[Row]:
-        """In the order of their seeds. None at all after Ctrl-C, or without a runner."""
-        if not self._runner or stop_event().is_set():
-            return []
-        try:
-            self._running = self._running or self._exits.enter_context(self._runner.open(seed))
-        except Stopped:
-            return []
-        limit, sink = self._settings.max_episode_steps, self._measure.sink()
-        played = play_snapshot(self._running, snapshot, episodes, seed, limit, sink)
-        return self._measure.rows_of(played, sink) if len(played) == episodes else []
-
     def on_end(self, training: Training) -> Report:
-        with self._exits:
-            if not self._runner and self._start:
+        with closing(self._players) if self._players else nullcontext():
+            self._settle(training)
+            if not self._players and self._start:
                 self.evaluate(training)  # After a stop, the last policy still needs a score.
             self._save_best(may_replace=True)  # The last checkpoint comes next.
             shipped_path = self._best_path.with_name(SHIPPED_NAME)
@@ -169,7 +183,7 @@ class Evaluation(TrainingCallback):
             chosen = self._choose(training, self._best)
         shipped: Score = {"steps": chosen.steps}
         if chosen.is_scored:
-            shipped = chosen.score | {"scored_on": "evaluation" if self._runner else "training"}
+            shipped = chosen.score | {"scored_on": "evaluation" if self._players else "training"}
         if chosen.policy is training.policy:  # The folder then means its last policy.
             shipped_path.unlink(missing_ok=True)
         else:
@@ -190,8 +204,10 @@ class Evaluation(TrainingCallback):
         if best.steps and self._start and (policy := training.online.starting_policy):
             start = Candidate(policy, 0, self._start)
 
-        def play(policy: Policy, offset: int) -> list[Row]:
+        def play(pair: list[Policy], offset: int) -> list[list[Row]]:
+            if not self._players:
+                return [[], []]
             episodes = max(self._episodes, _PLAYOFF_ROUND)
-            return self._play(Snapshot.of(policy), episodes, self._seed + offset)
+            return self._players.play_pair(pair, episodes, self._seed + offset)
 
         return Shipping(self._measure, play).choose(start, best, last)

@@ -15,7 +15,6 @@ from demotools.rl.batch import Transitions
 from demotools.rl.interfaces import ArrivalJudge, GoalSignal, OnlineTrainer
 from demotools.rollout import arrivals
 from demotools.rollout.arrivals import ArrivalLog, Outcome, PlayedArrivals
-from demotools.rollout.episodes import PlayedEpisode
 from demotools.rollout.likeness import Likeness
 from demotools.rollout.significance import standard_error
 from demotools.training.training import ARRIVAL_RATE, EVALUATION_RETURN, Report, Training
@@ -73,10 +72,9 @@ class Measure:
     def sink(self) -> PlayedArrivals | None:
         return None
 
-    def rows_of(self, played: list[PlayedEpisode], sink: PlayedArrivals | None) -> list[Row]:
-        return [
-            Row(each.total, each.total) for each in sorted(played, key=lambda each: each.number)
-        ]
+    def row_of(self, total: float, outcome: Outcome | None) -> Row:
+        """`outcome` is from its `sink`, if it has one."""
+        return Row(total, total)
 
     def score_of(self, rows: list[Row]) -> Score:
         scores = np.array([each.score for each in rows])
@@ -88,7 +86,9 @@ class Measure:
         }
 
     def publish(self, training: Training, score: Score, is_played: bool) -> None:
-        training.publish({EVALUATION_RETURN: score["mean_return"]} if is_played else {})
+        training.publish(
+            {EVALUATION_RETURN: score["mean_return"]} if is_played else {}, score["steps"]
+        )
 
     def report(self, scores: list[Score], shipped: Score) -> Report:
         return {}
@@ -116,10 +116,9 @@ class _JudgedMeasure(Measure):
     def sink(self) -> PlayedArrivals:
         return PlayedArrivals(self._judge, self._cameras)
 
-    def rows_of(self, played: list[PlayedEpisode], sink: PlayedArrivals | None) -> list[Row]:
-        assert sink is not None
-        pairs = sorted(zip(played, sink.log.finished, strict=True), key=lambda each: each[0].number)
-        return [self._row(outcome, episode.total) for episode, outcome in pairs]
+    def row_of(self, total: float, outcome: Outcome | None) -> Row:
+        assert outcome is not None
+        return self._row(outcome, total)
 
     def _row(self, outcome: Outcome, total: float) -> Row:
         raise NotImplementedError
@@ -149,7 +148,7 @@ class LikenessMeasure(_JudgedMeasure):
     def publish(self, training: Training, score: Score, is_played: bool) -> None:
         if _are_unpaid([score]):
             likeness = f"likeness to the recordings {score['likeness']:.2f}"
-            logger.info(f"{training.name}: step {training.steps:,}, {likeness}.")
+            logger.info(f"{training.name}: step {score['steps']:,}, {likeness}.")
         super().publish(training, score, is_played)
 
     def report(self, scores: list[Score], shipped: Score) -> Report:
@@ -163,7 +162,7 @@ class ArrivalMeasure(_JudgedMeasure):
     """How often and how soon episodes end as the good takes do. The return is only reported."""
 
     def __init__(self, signal: GoalSignal, cameras: FrozenCameras) -> None:
-        super().__init__(signal, cameras)
+        super().__init__(signal.judge, cameras)
         self._signal, demos = signal, signal.demos
         self._usual_steps = float(np.median(demos.demos.lengths[demos.goals.good]))
 
@@ -185,10 +184,10 @@ class ArrivalMeasure(_JudgedMeasure):
         return super().score_of(rows) | arrivals.summary_of(outcomes)
 
     def publish(self, training: Training, score: Score, is_played: bool) -> None:
-        logger.info(f"{training.name}: step {training.steps:,}, {describe_arrivals(score)}.")
+        logger.info(f"{training.name}: step {score['steps']:,}, {describe_arrivals(score)}.")
         steps = score["arrival_steps"]
         soon = {"Evaluation/Steps to Arrive": steps} if steps else {}
-        training.publish({ARRIVAL_RATE: score["arrival_rate"], **soon})
+        training.publish({ARRIVAL_RATE: score["arrival_rate"], **soon}, score["steps"])
 
     def report(self, scores: list[Score], shipped: Score) -> Report:
         agent = shipped if "episodes" in shipped else None

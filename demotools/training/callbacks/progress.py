@@ -48,8 +48,8 @@ class ProgressReports(TrainingCallback):
         """A clone that precedes RL reports at step 0, so that a behavior's steps never go back."""
         self._callbacks, self._precedes_rl = callbacks, precedes_rl
 
-    def on_metrics(self, training: Training, metrics: Mapping[str, float]) -> None:
-        steps = 0 if self._precedes_rl else training.steps
+    def on_metrics(self, training: Training, metrics: Mapping[str, float], steps: int) -> None:
+        steps = 0 if self._precedes_rl else steps
         is_rl = isinstance(training.trainer, OnlineTrainer) and not self._precedes_rl
         for callback in self._callbacks:
             callback(

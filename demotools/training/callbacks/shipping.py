@@ -37,8 +37,10 @@ class _Lead(NamedTuple):
 class Shipping:
     """The best of many scores is partly luck, so close candidates play again, on new seeds."""
 
-    def __init__(self, measure: Measure, play: Callable[[Policy, int], list[Row]]) -> None:
-        """`play` takes a policy and an offset to the seed. It gives no rows if it cannot play."""
+    def __init__(
+        self, measure: Measure, play: Callable[[list[Policy], int], list[list[Row]]]
+    ) -> None:
+        """`play` takes two policies and a seed offset. It gives no rows if it cannot play."""
         self._measure, self._play, self._offset = measure, play, 1
 
     def choose(self, start: Candidate | None, best: Candidate, last: Candidate) -> Candidate:
@@ -65,8 +67,9 @@ class Shipping:
     def _playoff(self, *pair: Candidate) -> _Lead | None:
         rows: tuple[list[Row], list[Row]] = [], []
         while len(rows[0]) < _PLAYOFF_EPISODES:
-            for its_rows, candidate in zip(rows, pair, strict=True):
-                if not (played := self._play(candidate.policy, self._offset)):
+            both = self._play([each.policy for each in pair], self._offset)
+            for its_rows, played in zip(rows, both, strict=True):
+                if not played:
                     return None
                 its_rows += played
             self._offset += len(played)

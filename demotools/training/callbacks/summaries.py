@@ -40,8 +40,8 @@ class Summaries(TrainingCallback):
         if training.has_passed(before, self.interval):
             training.summarize()
 
-    def on_metrics(self, training: Training, metrics: Mapping[str, float]) -> None:
-        place = f"{training.name}: step {training.steps:,}"
+    def on_metrics(self, training: Training, metrics: Mapping[str, float], steps: int) -> None:
+        place = f"{training.name}: step {steps:,}"
         signals = training.trainer.context.signals
         is_paid = metrics.get(RETURN) or metrics.get(EVALUATION_RETURN)
         if signals and not (signals.has_task_reward or is_paid):
@@ -73,7 +73,7 @@ class TensorBoard(TrainingCallback):
         text = summary.text("Hyperparameters", indent(settings.model_dump_json(indent=2), "    "))
         self._append([*events, Event(summary=text)])
 
-    def on_metrics(self, training: Training, metrics: Mapping[str, float]) -> None:
+    def on_metrics(self, training: Training, metrics: Mapping[str, float], steps: int) -> None:
         summaries: list[Summary] = []
         if metrics.keys().isdisjoint([EVALUATION_RETURN, ARRIVAL_RATE]):
             metrics = {"Is Training": not training.is_finished, **metrics}
@@ -81,7 +81,7 @@ class TensorBoard(TrainingCallback):
                 if finite := list(filter(math.isfinite, values)):
                     summaries.append(summary.histogram(f"{tag}_hist", np.array(finite), _BINS))
         summaries += [summary.scalar(tag, value) for tag, value in metrics.items()]
-        self._append([Event(step=training.steps, summary=each) for each in summaries])
+        self._append([Event(step=steps, summary=each) for each in summaries])
 
     def _append(self, events: list[Event]) -> None:
         with writing(self._path):
