@@ -1,5 +1,6 @@
 """Demonstrations as transitions that can share a batch with the policy's own."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,6 +13,35 @@ from demotools.rl.batch import Transitions
 from demotools.rl.demonstrations import DemoDataset
 from demotools.rl.residual_inputs import residual_input_filler
 from demotools.spec import Array
+
+_RECENT_EPISODES, _MIN_SHARE = 32, 1 / 8
+
+
+class UnbeatenShare:
+    """The share of the recorded episodes that earned as much as the agent's recent ones do.
+
+    An n-step return follows the demonstrator's later actions. That teaches a critic much while the
+    demonstrator is the better player, and holds the values down once the agent is.
+    """
+
+    def __init__(self, recorded_returns: Array) -> None:
+        self._recorded = recorded_returns
+        self._open: dict[int, float] = {}
+        self._recent: deque[float] = deque(maxlen=_RECENT_EPISODES)
+
+    def add(self, steps: Transitions) -> None:
+        columns = steps.episode_id, steps.rewards, steps.terminated | steps.truncated
+        for episode, reward, has_ended in zip(*(each.tolist() for each in columns), strict=True):
+            self._open[episode] = self._open.get(episode, 0.0) + reward
+            if has_ended:
+                self._recent.append(self._open.pop(episode))
+
+    @property
+    def value(self) -> float:
+        """Never 0, so that the critic keeps knowing the states that only the recordings show."""
+        if not len(self._recorded) or len(self._recent) < _RECENT_EPISODES // 2:
+            return 1.0
+        return max(float(np.mean(self._recorded >= np.mean(self._recent))), _MIN_SHARE)
 
 
 def demo_transitions(demos: DemoDataset, policy: Policy) -> Iterator[Transitions]:

@@ -13,7 +13,7 @@ from demotools.rl import residual_losses, sac_losses
 from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.batch import Transitions, to_batch
 from demotools.rl.critics import TwinQ
-from demotools.rl.demo_replay import demo_transitions
+from demotools.rl.demo_replay import UnbeatenShare, demo_transitions
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.n_step import NStepBatch, NStepBuffer
 from demotools.rl.optimizer import MovingAverage, Optimizer
@@ -45,6 +45,7 @@ class ResidualTD3(ActorCritic):
         self._critic_average = MovingAverage(self.target_critic, self.critic)
         self._actor_average = MovingAverage(self.policy.residual, self.actor)
         self.replay = NStepBuffer(settings.buffer_size, self._hold, self.signals, self.device)
+        self._unbeaten = UnbeatenShare(np.empty(0))
         self.demo_replay = self._demo_buffer()
         self.return_std = 0.0
         self._updates_due = 0.0
@@ -70,6 +71,8 @@ class ResidualTD3(ActorCritic):
             return None
         if not (demos := self.context.demos(replayed.demo_path).as_played()):
             return None
+        if self.signals.has_task_reward:
+            self._unbeaten = UnbeatenShare(demos.comparable_returns)
         limit = self.actor.config.limit
         buffer = NStepBuffer(len(demos.steps), 1, self.signals, self.device)
         for block in demo_transitions(demos, self.policy):
@@ -87,6 +90,7 @@ class ResidualTD3(ActorCritic):
         newest = to_batch(transitions, self.device)
         self.policy.update_normalizer(newest.observations)
         self.log_rewards(newest, rewards)
+        self._unbeaten.add(transitions)
         if len(self.replay) < min(settings.batch_size, settings.buffer_size):
             return
         self._updates_due += len(transitions) / settings.steps_per_update
@@ -132,9 +136,8 @@ class ResidualTD3(ActorCritic):
         """`count` minibatches, end to end. Each has its share of recorded steps."""
         settings, replayed = self.settings, self.context.settings.demo_replay
         window = -(-settings.n_steps // self._hold) * self._hold, self._hold, self.context.rng
-        demo_rows = (
-            int(settings.batch_size * replayed.fraction) if replayed and self.demo_replay else 0
-        )
+        fraction = replayed.fraction * self._unbeaten.value if replayed and self.demo_replay else 0
+        demo_rows = int(settings.batch_size * fraction)
         parts = [self.replay.sample(count * (settings.batch_size - demo_rows), *window)]
         if self.demo_replay and demo_rows:
             parts.append(self.demo_replay.sample(count * demo_rows, *window))

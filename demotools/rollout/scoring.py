@@ -22,6 +22,9 @@ class Player:
     def running(self) -> RunningEnv:
         return self._exits.enter_context(self._runner.open(self._seed, self._index))
 
+    def open(self) -> None:
+        _ = self.running
+
     def play(
         self,
         snapshot: Snapshot,

@@ -3,7 +3,7 @@
 import logging
 
 from demotools.config.behavior import BehaviorSettings
-from demotools.config.networks import NetworkSettings
+from demotools.config.networks import NetworkSettings, ResidualOptions
 from demotools.policy.config import DEFAULT_HEAD, ResidualConfig
 from demotools.policy.policy import Policy
 from demotools.policy.residual import ResidualPolicy
@@ -11,6 +11,8 @@ from demotools.rl.interfaces import Trainer
 from demotools.spec import BehaviorSpec
 
 logger = logging.getLogger(__name__)
+
+_MAX_ACTION_NOISE = 0.2  # A standard deviation, of actions in [-1, 1].
 
 
 def needs_residual_actor(policy: Policy, settings: BehaviorSettings, kind: type[Trainer]) -> bool:
@@ -29,9 +31,10 @@ def for_fine_tuning(policy: Policy, settings: BehaviorSettings, kind: type[Train
         return policy
     residual = policy.config.residual
     if residual is None:
-        options = settings.policy.residual.model_dump() if settings.policy.residual else {}
+        given = settings.policy.residual or ResidualOptions()
+        options = {"noise": _usual_noise(policy)} | given.model_dump(exclude_unset=True)
         sizes = settings.network_settings.model_dump(include={"hidden_units", "num_layers"})
-        residual = ResidualConfig(**options, **sizes)
+        residual = ResidualConfig.model_validate(options | sizes)
         logger.info(
             f"The policy keeps its own network, with the head `{policy.config.action_head.type}`. "
             "It is frozen, and RL trains a residual actor that corrects its actions."
@@ -41,6 +44,12 @@ def for_fine_tuning(policy: Policy, settings: BehaviorSettings, kind: type[Train
     hold = 1 if policy.spec.action_spec.discrete_size else min(policy.head.n_action_steps, longest)
     residual = residual.model_copy(update={"hold_steps": hold})
     return ResidualPolicy.around(policy, residual, bool(settings.policy.sampled_export))
+
+
+def _usual_noise(policy: Policy) -> float:
+    """A key's unit is large. Noise of half of it would often press a key that is meant to rest."""
+    noise, units = ResidualOptions().noise, policy.head.correction_unit().tolist()
+    return min([noise, *(round(_MAX_ACTION_NOISE / unit, 2) for unit in units)])
 
 
 def warn_of_unseen_sensors(old: BehaviorSpec, new: BehaviorSpec) -> None:

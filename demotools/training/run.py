@@ -34,7 +34,6 @@ from demotools.training.behavior import (
 from demotools.training.callbacks.checkpoints import Checkpoints
 from demotools.training.callbacks.curves import Curves, draw_charts
 from demotools.training.callbacks.evaluation import Evaluation
-from demotools.training.callbacks.measures import measure_for
 from demotools.training.callbacks.progress import ProgressCallback, ProgressReports
 from demotools.training.callbacks.summaries import Summaries, TensorBoard
 from demotools.training.demo_cache import DemoCache
@@ -186,8 +185,9 @@ class Run:
             resumed = behavior.extras if behavior.resumed else None
             # A user's callback gets each score with its policy, and may stop the run there.
             may_lag = not self._user_callbacks and trainer.device.type == "cpu"
-            where = measure_for(trainer), evaluation_env, seed, folder
-            first.append(Evaluation(settings, *where, self.may_save, resumed, may_lag))
+            first.append(
+                Evaluation(trainer, evaluation_env, seed, folder, self.may_save, resumed, may_lag)
+            )
         limits = settings.checkpoint_interval, settings.keep_checkpoints
         last = [reports, Checkpoints(folder, *limits, self.may_save, shared_state)]
         return self._open(behavior, trainer, folder, first, last)

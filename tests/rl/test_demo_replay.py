@@ -1,14 +1,17 @@
 """Off-policy trainers learn from the demonstrations' own transitions and rewards."""
 
+from types import SimpleNamespace
+
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from support import config, trainer_for
+from support import config, saved_policy, trainer_for
 from toys import Toy
 
 import demotools
-from demotools.rl.demo_replay import demo_transitions
+from demotools.rl.demo_replay import UnbeatenShare, demo_transitions
 from demotools.rl.n_step import NStepBuffer
 
 DEMOS = {"demo_path": "e.demo"}
@@ -74,3 +77,72 @@ def test_n_step_returns_stop_at_an_episodes_end(is_cut, discounts):
         (batch.corrections, [0.5, 1.5, 2.5, 3]),
     ]:
         assert column[:, 0].tolist() == torch.tensor(expected)[step].tolist()
+
+
+def share_after(recorded, episode_return, episodes=16):
+    """Each episode is paid in two halves, which come in separate rollouts."""
+    share, ids = UnbeatenShare(np.array(recorded, float)), np.arange(episodes)
+    for has_ended in (False, True):
+        ended, rewards = np.full(episodes, has_ended), np.full(episodes, episode_return / 2)
+        odd = ids % 2 == 1
+        flags = {"terminated": ended & odd, "truncated": ended & ~odd}
+        share.add(SimpleNamespace(episode_id=ids, rewards=rewards, **flags))
+    return share.value
+
+
+@pytest.mark.parametrize(
+    ("recorded", "earned", "episodes", "expected"),
+    [
+        ([1, 2, 3, 4], 0, 16, 1),
+        ([1, 2, 3, 4], 2.5, 16, 0.5),
+        ([-4, -3, -2, -1], -1.5, 16, 0.25),
+        ([1, 2, 3, 4], 9, 16, 1 / 8),
+        ([1, 1, 1, 1], 1, 16, 1),  # To succeed as often is not to be better.
+        ([1, 2, 3, 4], 9, 3, 1),  # The first episodes to end tell little.
+        ([], 9, 16, 1),
+    ],
+)
+def test_recordings_are_replayed_as_far_as_they_are_unbeaten(recorded, earned, episodes, expected):
+    assert share_after(recorded, earned, episodes) == expected
+
+
+@pytest.mark.parametrize(("recorded_scale", "recorded_rows"), [(1.1, 64), (0.9, 8)])
+def test_the_residual_trainer_replays_less_of_a_weaker_player(
+    recorded_scale, recorded_rows, monkeypatch
+):
+    def paid(scale):
+        return lambda: gym.wrappers.TransformReward(Count(), lambda reward: scale * reward)
+
+    demotools.record(paid(recorded_scale), "e.demo", "random", 5, seed=0)
+    sizes, sample = [], NStepBuffer.sample
+    monkeypatch.setattr(NStepBuffer, "sample", lambda *a: (sizes.append(a[1]), sample(*a))[1])
+    settings = config(
+        "residual",
+        max_steps=192,
+        demo_replay=DEMOS,
+        behavioral_cloning=DEMOS | {"pretrain_updates": 2},
+        hyperparameters={"batch_size": 128, "buffer_init_steps": 0, "steps_per_update": 96},
+    )
+    demotools.train(settings, paid(1), "r", seed=0)
+    assert sizes[-2:] == [128 - recorded_rows, recorded_rows]
+
+
+@pytest.mark.parametrize(
+    ("head", "given", "noise"),
+    [
+        ("keys", {}, 0.3),
+        ("keys", {"noise": 0.5}, 0.5),
+        ("keys", {"limit": 2}, 0.3),
+        (None, {}, 0.5),
+    ],
+)
+def test_exploration_seldom_presses_a_key_that_is_meant_to_rest(head, given, noise):
+    def keys(seen):
+        return np.sign(seen[1:2].round()) * 2
+
+    demotools.record("Pendulum-v1", "e.demo", keys, 8, seed=0)
+    demotools.clone("e.demo", "c", head=head, updates=2, seed=0)
+    settings = config("residual", max_steps=16, policy={"residual": given})
+    settings["behaviors"]["Task"]["evaluation"] = {"episodes": 0}
+    run = demotools.train(settings, "Pendulum-v1", "r", initialize_from="c", seed=0)
+    assert saved_policy(run).config.residual.noise == noise

@@ -7,13 +7,13 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from demotools.config.behavior import BehaviorSettings
 from demotools.envs.factory import EnvFactory
 from demotools.policy.archive import read_archive, write_archive
 from demotools.policy.io import load_policy_file, policy_content
 from demotools.policy.paths import SHIPPED_NAME
 from demotools.policy.policy import Policy
-from demotools.training.callbacks.measures import Measure, Row, Score, value_of
+from demotools.rl.interfaces import OnlineTrainer
+from demotools.training.callbacks.measures import Row, Score, measure_for, value_of
 from demotools.training.callbacks.players import PendingRows, Players
 from demotools.training.callbacks.shipping import Candidate, Shipping
 from demotools.training.export import export
@@ -22,6 +22,7 @@ from demotools.training.training import Report, Training, TrainingCallback
 
 _MIN_INTERVAL, _EVALUATIONS, _EPISODES = 20_000, 10, 10
 _PLAYOFF_ROUND = 16
+_MIN_EPISODES_FOR_PROCESS = 100  # Fewer take less time than a process takes to start.
 _START_SHARE = 1 / 3  # Of the first interval, whose training episodes score the starting policy.
 
 
@@ -42,8 +43,7 @@ class Evaluation(TrainingCallback):
 
     def __init__(
         self,
-        settings: BehaviorSettings,
-        measure: Measure,
+        trainer: OnlineTrainer,
         factory: EnvFactory | None,
         seed: int,
         folder: Path,
@@ -56,6 +56,7 @@ class Evaluation(TrainingCallback):
         `may_save` is told whether the policy may take the place of an earlier run. With
         `may_lag`, the trainer goes on while a policy plays, until the next summary.
         """
+        settings, measure = trainer.context.settings, measure_for(trainer)
         self._settings, self._measure, self._seed = settings.evaluation, measure, seed
         self._best_path, self._may_save = folder / BEST_POLICY_NAME, may_save
         usual_interval = max(settings.max_steps // _EVALUATIONS, _MIN_INTERVAL)
@@ -65,7 +66,10 @@ class Evaluation(TrainingCallback):
         if self._settings.episodes is None and factory and factory.copies > 1:
             self._episodes = _EPISODES
         if factory and self._episodes:
-            has_process = may_lag and bool(settings.threaded) and factory.is_importable
+            in_all = self._episodes * (settings.max_steps // self.interval)
+            # During pretraining the second core is idle, so a process starts at no cost.
+            pays = in_all >= _MIN_EPISODES_FOR_PROCESS or trainer.offline_updates_left > 0
+            has_process = may_lag and pays and bool(settings.threaded) and factory.is_importable
             limits = self._episodes, self._settings.max_episode_steps
             self._players = Players(factory, measure, *limits, seed, has_process)
         self._pending: _Pending | None = None

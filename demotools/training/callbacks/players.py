@@ -36,6 +36,8 @@ class Players:
         pool = partial(open_pool, partial(Player, runner, seed), 1, None, RestartLimits())
         self._here = self._exits.enter_context(pool())
         self._usual = self._exits.enter_context(pool(True)) if has_process else self._here
+        if has_process:
+            self._usual.submit(0, "open")  # Any fault comes again when it first plays.
 
     def start(self, policy: Policy, episodes: int, seed: int) -> PendingRows:
         """With the weights that `policy` has now."""
