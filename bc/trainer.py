@@ -132,7 +132,7 @@ class BCTrainer(Stateful):
         loss = cloning_loss(policy, next(sampler.sample(self._batch_size)), self._augment)
         self.optimizer.minimize(loss, rate * self._peak_rate)
         metrics: dict[str, Any] = {"Losses/Pretraining Loss": loss.detach()}
-        interval = np.clip(first_phase // self._settings.validation_checks, 1, _MAX_CHECK_INTERVAL)
+        interval = min(first_phase // self._settings.validation_checks or 1, _MAX_CHECK_INTERVAL)
         is_check_due = self.updates % interval == 0 or self.updates == _FIRST_CHECK
         if self.updates == first_phase or (self.updates < first_phase and is_check_due):
             metrics |= self._validate()

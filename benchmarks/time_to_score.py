@@ -16,6 +16,7 @@ from subprocess import PIPE, STDOUT, Popen
 from threading import Timer
 from typing import Any, NamedTuple
 
+import yaml
 from cases import CONFIGS, DATA, DEMO, SPEED_CONFIGS, Task, only_behavior
 from peers import AGENTS, last_object, write_config
 from people import ENVIRONMENTS, mean_return
@@ -24,7 +25,7 @@ import demotools
 
 HERE = Path(__file__).resolve().parent
 PEERS = ("ML-Agents", "SB3")
-CONTENDERS, _OUR_LIMIT = ("this", "0.1.0", *PEERS), 1200
+CONTENDERS, _OUR_LIMIT = ("this", "unthreaded", "0.1.0", *PEERS), 1200
 
 
 class Row(NamedTuple):
@@ -47,7 +48,7 @@ _SCORED = re.compile(r"(?:evaluation|recent): mean return (\S+)")
 
 
 def watched(command: list[Any], row: Row, source: Path | None, limit: float) -> dict[str, Any]:
-    """Times a process, which is killed after `limit` seconds. `source` is another checkout."""
+    """Times a process, which is killed after `limit` seconds. `source` has another version."""
     paths = [*([str(source)] if source else []), str(HERE), os.environ.get("PYTHONPATH", "")]
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
     found: dict[str, Any] = {"to_score": None, "scores": []}
@@ -73,10 +74,19 @@ def ours(words: list[Any], seed: int) -> list[Any]:
     return [sys.executable, "-m", "demotools", *words, "--seed", seed, "--run-id", "run"]
 
 
-def from_recordings(row: Row, env: str, seed: int, source: Path | None) -> dict[str, Any]:
+def unthreaded(config: str) -> list[Any]:
+    """The command for the same config with `threaded: false`."""
+    (section,) = yaml.safe_load(config)["behaviors"].values()
+    return ["train", write_config(section | {"threaded": False}, "unthreaded.yaml")]
+
+
+def from_recordings(row: Row, env: str, seed: int, who: str, source: Path | None) -> dict[str, Any]:
     words: list[Any] = ["clone", DEMO]
     if row.steps:
         words = ["train", "--demos", DEMO, "--max-steps", row.steps, "--env", env]
+    if who == "unthreaded":
+        recipe = demotools.train(env=env, demos=DEMO, max_steps=row.steps, check=True)["config"]
+        words = [*unthreaded(recipe), "--env", env]
     if not row.is_paid:
         demos = demotools.load(DEMO)
         replace(demos, rewards=0 * demos.rewards).save(DEMO, force=True)
@@ -113,15 +123,16 @@ def trial(name: str, who: str, seed: int, args: argparse.Namespace) -> dict[str,
         Task("CartPole-v1").record(Path(DEMO), args.data, seed=0)
         if who in PEERS:
             return mlagents_loop(name, seed, args.mlagents) if who == "ML-Agents" else None
-        words = ["train", SPEED_CONFIGS / f"{name}.yaml", "--env", "CartPole-v1"]
-        return watched(ours(words, seed), Row(name), source, _OUR_LIMIT)
+        config = SPEED_CONFIGS / f"{name}.yaml"
+        words = unthreaded(config.read_text()) if who == "unthreaded" else ["train", config]
+        return watched(ours([*words, "--env", "CartPole-v1"], seed), Row(name), source, _OUR_LIMIT)
     env = args.pixels_env if name == "pusht_px" else ENVIRONMENTS[row.recordings]
-    if not env or (who in PEERS and not row.score):
+    if not env or (who in (*PEERS, "unthreaded") and not row.score):
         return None
     demotools.convert(args.data / "human" / f"{row.recordings}.npz", DEMO, env=env)
     if who in PEERS:
         return peer(who, row, env, seed, args)
-    return from_recordings(row, env, seed, source)
+    return from_recordings(row, env, seed, who, source)
 
 
 def main() -> None:
@@ -132,7 +143,7 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", default=[*ROWS, *SPEED_ROWS])
     parser.add_argument("--who", nargs="+", choices=CONTENDERS, default=CONTENDERS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--old", type=absolute, help="a checkout of version 0.1.0")
+    parser.add_argument("--old", type=absolute, help="0.1.0, from `pip install --no-deps --target`")
     parser.add_argument("--mlagents", type=absolute, help="its Python")
     parser.add_argument("--limit", type=float, default=240, help="a peer's seconds")
     parser.add_argument("--pixels-env", help="Push-T with a camera, for human/pusht_px.npz")

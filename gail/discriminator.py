@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from demotools.policy.encoders.base import ObservationEncoder
-from demotools.policy.layers import linear
+from demotools.policy.layers import MLP, linear
 from demotools.policy.normalizer import EncoderInputs
 
 
@@ -34,6 +34,9 @@ class Discriminator(nn.Module):
     def __init__(self, encoder: ObservationEncoder, bottleneck_size: int | None) -> None:
         super().__init__()
         self.encoder, size = encoder, encoder.output_size
+        for part in encoder.modules():
+            if isinstance(part, MLP):
+                part.may_train_in_bfloat16 = True
         self.bottleneck = Bottleneck(size, bottleneck_size) if bottleneck_size else None
         self.head = linear(bottleneck_size or size, 1, gain=0.2)
 

@@ -9,11 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from demotools.policy.onnx.graph import OnnxGraph
-from demotools.policy.precision import bfloat16, may_use_bfloat16
+from demotools.policy.precision import bfloat16, trains_in_bfloat16
 
 Activation = Literal["swish", "relu"]
-
-_MIN_BFLOAT16_VALUES = 2**16
 
 
 def initialize(weight: Tensor, bias: Tensor, gain: float) -> None:
@@ -45,10 +43,17 @@ class MLP(nn.Module):
         self.layers = nn.ModuleList(linear(size, hidden_units) for size in sizes[:-1])
         self.activation = _activation(activation, dropout)
         self.output_size = sizes[-1]
+        # Not for a policy, whose probability ratios would take rounding for a change.
+        self.may_train_in_bfloat16 = False
 
     def forward(self, features: Tensor) -> Tensor:
-        for layer in self.layers:
-            features = self.activation(layer(features))
+        for index, layer in enumerate(self.layers):
+            # The first layer stays exact, so that inputs that differ little are told apart.
+            if self.may_train_in_bfloat16 and index and trains_in_bfloat16(features):
+                operands = (each.bfloat16() for each in (features, *layer.parameters()))
+                features = self.activation(nn.functional.linear(*operands).float())
+            else:
+                features = self.activation(layer(features))
         return features
 
     def to_onnx(self, graph: OnnxGraph, features: str) -> str:
@@ -59,8 +64,8 @@ class MLP(nn.Module):
 
 class Residual(nn.Sequential):
     def forward(self, features: Tensor) -> Tensor:
-        is_large = self.training and features.ndim == 2 and features.numel() >= _MIN_BFLOAT16_VALUES
-        with bfloat16() if is_large and may_use_bfloat16(features) else nullcontext():
+        is_rounded = self.training and features.ndim == 2 and trains_in_bfloat16(features)
+        with bfloat16() if is_rounded else nullcontext():
             return features + super().forward(features)
 
     def to_onnx(self, graph: OnnxGraph, features: str) -> str:

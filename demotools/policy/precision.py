@@ -8,6 +8,8 @@ from contextvars import ContextVar
 import torch
 from torch import Tensor
 
+_MIN_BFLOAT16_VALUES = 2**16
+
 _is_on = ContextVar[bool | None]("bfloat16", default=None)
 
 
@@ -43,6 +45,12 @@ def flushing_denormals() -> Iterator[None]:
 
 def may_use_bfloat16(inputs: Tensor) -> bool:
     return bool(_is_on.get()) and inputs.is_cpu
+
+
+def trains_in_bfloat16(features: Tensor) -> bool:
+    """Whether a dense layer's product on these features is large enough to repay the casts."""
+    is_large = features.numel() >= _MIN_BFLOAT16_VALUES
+    return is_large and features.requires_grad and may_use_bfloat16(features)
 
 
 def bfloat16() -> torch.autocast:

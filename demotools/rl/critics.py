@@ -13,6 +13,7 @@ from demotools.config.networks import NetworkSettings
 from demotools.policy.backbone import Backbone
 from demotools.policy.config import DEFAULT_ENCODER, PolicyConfig
 from demotools.policy.layers import linear
+from demotools.policy.precision import trains_in_bfloat16
 from demotools.spec import ActionSpec, BehaviorSpec
 
 _MIN_RETURN_STD = 1e-2
@@ -100,23 +101,32 @@ class TwinQ(nn.Module):
 
         The arguments are [N, columns], or [2, N, columns] to give each twin rows of its own.
         """
+        return self.weighed(self.terms(features, continuous), choice_weights)
+
+    def terms(self, features: Tensor, continuous: Tensor) -> Tensor:
         # An actor's gradient would pass back through every layer, even to no columns at all.
         inputs = torch.cat([features, continuous], dim=-1) if continuous.shape[-1] else features
         hidden = inputs.expand(2, -1, -1)
         *layers, (weight, bias) = zip(self.weights, self.biases, strict=True)
-        for layer_weight, layer_bias in layers:
-            hidden = torch.baddbmm(layer_bias, hidden, layer_weight)
+        for index, (layer_weight, layer_bias) in enumerate(layers):
+            operands = layer_bias, hidden, layer_weight
+            if index and trains_in_bfloat16(hidden):  # The first layer stays exact, as an MLP's.
+                hidden = torch.baddbmm(*(each.bfloat16() for each in operands)).float()
+            else:
+                hidden = torch.baddbmm(*operands)
             if self.has_layer_norm:
                 hidden = nn.functional.layer_norm(hidden, hidden.shape[2:], *self.no_affine)
             hidden = hidden.relu_()
         # Matrix kernels are slow on so narrow a product: by columns less so, and on one most.
         if weight.shape[2] == 1:
             return (hidden * weight.mT).sum(dim=2, keepdim=True) + bias
-        outputs = torch.baddbmm(bias, hidden, weight.mT.contiguous().mT)
+        return torch.baddbmm(bias, hidden, weight.mT.contiguous().mT)
+
+    def weighed(self, terms: Tensor, choice_weights: Tensor) -> Tensor:
         if not choice_weights.shape[-1]:
-            return outputs
+            return terms
         weights = nn.functional.pad(choice_weights, (1, 0), value=1.0)
-        return (outputs.unflatten(2, self.output_shape) * weights[..., None, :]).sum(dim=3)
+        return (terms.unflatten(2, self.output_shape) * weights[..., None, :]).sum(dim=3)
 
 
 class TwinQNetwork(TwinQ):

@@ -158,9 +158,8 @@ class ResidualTD3(ActorCritic):
         actor_updates = 0
         for target, one_hot, *parts in zip(*(each.chunk(count) for each in columns), strict=True):
             batch = NStepBatch(*parts)
-            loss, q, logged = sac_losses.critic_loss(
-                self.critic, batch.inputs, batch.corrections, one_hot, target
-            )
+            taken = self.critic(batch.inputs, batch.corrections, one_hot)
+            loss, q, logged = sac_losses.critic_loss(taken, target)
             self.critic_optimizer.minimize(loss, settings.critic_learning_rate)
             self.updates += 1
             is_warm = self.updates > settings.critic_warmup_updates and self.return_std

@@ -135,11 +135,11 @@ class SAC(ActorCritic):
     def update(self, batch: Batch) -> None:
         rate = self.learning_rate(self.steps)
         self.context.metrics.add({"Policy/Learning Rate": rate})
-        features = self._update_critic(batch, rate)
+        features, terms = self._update_critic(batch, rate)
         self._update_target_critic()
         is_warming_up = self.is_pretrained and self.updates < self.settings.critic_warmup_updates
         if self.signals.is_any_on and not is_warming_up:
-            self._update_actor(batch, features, rate)
+            self._update_actor(batch, features, terms, rate)
         if self.cloning:
             self.context.metrics.add(self.cloning.update(self.steps, minibatches=1))
         self.updates += 1
@@ -148,25 +148,26 @@ class SAC(ActorCritic):
     def _entropy_coefficients(self) -> Tensor:
         return self.log_entropy_coefficients.detach().exp()
 
-    def _update_critic(self, batch: Batch, rate: float) -> Tensor:
-        """Returns the critic's features, for the actor's update."""
+    def _update_critic(self, batch: Batch, rate: float) -> tuple[Tensor, Tensor]:
+        """Returns the critic's features and terms, for the actor's update."""
         outcomes = self.signals.rewards(batch), self.signals.discounts(batch)
         features = sac_losses.critic_features(self.policy, self.critic, obs(batch, CRITIC))
         targets = sac_losses.td_targets(
             self.policy, self.target_critic, batch, *outcomes, self._entropy_coefficients
         )
-        actions = batch.continuous, self.branches.one_hot(batch.discrete)
-        loss, q, metrics = sac_losses.critic_loss(self.critic, features, *actions, targets)
+        terms = self.critic.terms(features, batch.continuous)
+        taken = self.critic.weighed(terms, self.branches.one_hot(batch.discrete))
+        loss, q, metrics = sac_losses.critic_loss(taken, targets)
         self.critic_optimizer.minimize(loss, rate)
         self.context.metrics.add({**metrics, **self.signals.tagged("Value", q)})
-        return features.detach()
+        return features.detach(), terms.detach()
 
     def _update_target_critic(self) -> None:
         settings = self.settings
         early_tau = settings.initial_tau / max(self.updates / settings.initial_tau_updates, 1)
         self._critic_average.update(max(settings.tau, early_tau))
 
-    def _update_actor(self, batch: Batch, features: Tensor, rate: float) -> None:
+    def _update_actor(self, batch: Batch, features: Tensor, terms: Tensor, rate: float) -> None:
         settings, coefficients = self.settings, self._entropy_coefficients
         decay = quadratic_decay(
             self.updates - settings.critic_warmup_updates, settings.anchor_updates
@@ -177,9 +178,11 @@ class SAC(ActorCritic):
             self.is_pretrained * settings.anchor_strength * decay,
         )
         networks = self.policy, self.critic, self.anchor_policy
-        loss, entropies, metrics = sac_losses.actor_loss(*networks, batch, features, *weights)
-        gradients = self.actor_optimizer.gradients(loss)
         size = batch.continuous.shape[1]
+        loss, entropies, metrics = sac_losses.actor_loss(
+            *networks, batch, features, *weights, known_terms=None if size else terms
+        )
+        gradients = self.actor_optimizer.gradients(loss)
         targets = sac_losses.target_entropies(
             self.branches, batch.action_masks, size, settings.discrete_target_entropy
         )

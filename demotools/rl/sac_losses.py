@@ -13,7 +13,7 @@ from demotools.policy.categorical import Branches
 from demotools.policy.heads.gaussian import HybridDistribution
 from demotools.policy.policy import Policy
 from demotools.rl.batch import CRITIC, Batch, PolicyInputs, next_obs, obs
-from demotools.rl.critics import TwinQ, TwinQNetwork
+from demotools.rl.critics import TwinQNetwork
 from demotools.rl.metrics import Metrics
 
 
@@ -57,11 +57,8 @@ def td_targets(
     return rewards + discounts * (next_q + (bonus - bonus.mean())[:, None])
 
 
-def critic_loss(
-    critic: TwinQ, features: Tensor, continuous: Tensor, one_hot: Tensor, targets: Tensor
-) -> tuple[Tensor, Tensor, Metrics]:
-    """The loss, each signal's mean Q, and metrics."""
-    q = critic(features, continuous, one_hot)
+def critic_loss(q: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Metrics]:
+    """From the twins' Q of the actions taken: the loss, each signal's mean Q, and metrics."""
     losses = 0.5 * (q - targets).square().mean(dim=(1, 2))
     first, second = losses.detach()
     metrics = {
@@ -81,11 +78,16 @@ def actor_loss(
     signal_shares: Tensor,
     entropy_coefficients: Tensor,
     anchor_weight: float,
+    known_terms: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Metrics]:
-    """The loss, the policy's entropies, and metrics. `features` are the critic's."""
+    """The loss, the policy's entropies, and metrics. `features` are the critic's.
+
+    Without continuous actions, the `known_terms` of the critic's own update serve again.
+    """
     distribution = policy(*obs(batch))
     action = soft_action(distribution)
-    q = (critic(features, action.continuous, action.probabilities) @ signal_shares).amin(dim=0)
+    terms = critic.terms(features, action.continuous) if known_terms is None else known_terms
+    q = (critic.weighed(terms, action.probabilities) @ signal_shares).amin(dim=0)
     loss = -(q + action.entropies @ entropy_coefficients).mean()
     entropies = action.entropies.detach()
     metrics = {"Losses/Policy Loss": loss, "Policy/Entropy": entropies.sum(dim=1).mean()}

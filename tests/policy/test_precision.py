@@ -4,10 +4,16 @@ import pytest
 import torch
 
 import demotools
+from demotools.config.networks import NetworkSettings
 from demotools.policy import precision
+from demotools.policy.encoders.default import DefaultEncoder, DefaultEncoderSettings
 from demotools.policy.encoders.vision import MIN_SIDES, image_encoder
 from demotools.policy.layers import Dropout, ResidualMLP
+from demotools.policy.normalizer import EncoderInputs
+from demotools.rl.critics import TwinQ
 from demotools.rl.optimizer import Optimizer
+from demotools.spec import ActionSpec, BehaviorSpec, ObservationSpec
+from gail.discriminator import Discriminator
 
 
 @pytest.fixture(autouse=True)
@@ -16,15 +22,15 @@ def on_any_cpu(monkeypatch):
     torch.manual_seed(0)
 
 
-def assert_only_rounding_differs(module, inputs):
+def assert_only_rounding_differs(module, *inputs):
     def results(is_mixed):
         with precision.mixed_precision(is_mixed):
-            outputs = module(inputs)
+            outputs = module(*inputs)
         return outputs, *torch.autograd.grad(outputs.square().sum(), list(module.parameters()))
 
     for mixed, exact in zip(results(True), results(False), strict=True):
         assert mixed.dtype == torch.float32 and (mixed - exact).norm() < 0.1 * exact.norm()
-    assert not torch.equal(results(True)[0], module(inputs))
+    assert not torch.equal(results(True)[0], module(*inputs))
 
 
 @pytest.mark.parametrize("shape", [(3, 84, 84), (1, 39, 46)])
@@ -40,6 +46,22 @@ def test_large_residual_blocks_and_only_in_training():
     exact = module.eval()(inputs)
     with precision.mixed_precision(True):
         assert torch.equal(module(inputs), exact)
+
+
+@pytest.mark.parametrize("kind", ["critic", "discriminator", "policy"])
+def test_large_critics_and_discriminators_round_in_training_and_policies_never(kind):
+    spec, inputs = BehaviorSpec((ObservationSpec((5,)),), ActionSpec(2, ())), torch.randn(512, 5)
+    module = DefaultEncoder(DefaultEncoderSettings(), spec, NetworkSettings())
+    module = Discriminator(module, None) if kind == "discriminator" else module
+    arguments = [EncoderInputs(inputs, [], [])]
+    if kind == "critic":
+        module = TwinQ(5, spec.action_spec, [128, 128], 1, False)
+        arguments = inputs, torch.rand(512, 2), inputs[:, :0]
+    exact = module(*arguments)
+    with precision.mixed_precision(True), torch.set_grad_enabled(kind == "policy"):
+        assert torch.equal(module(*arguments), exact)
+    if kind != "policy":
+        assert_only_rounding_differs(module, *arguments)
 
 
 def test_a_config_turns_it_off_for_the_trials_too(monkeypatch):

@@ -1,6 +1,7 @@
 """Each loss of PPO, SAC and curiosity, against numbers worked by hand."""
 
 import math
+from copy import deepcopy
 
 import pytest
 import torch
@@ -91,15 +92,17 @@ def test_td_targets_take_the_lower_twin_and_a_centered_entropy_bonus(sac):
 
 def test_sacs_critic_loss(sac):
     inputs = torch.zeros(2, 1), torch.zeros(2, 0), torch.eye(2)  # Q1 is 1 and 5; Q2 is 6 and 2.
-    loss, q, metrics = sac_losses.critic_loss(sac[1], *inputs, torch.tensor([[2.0], [2]]))
+    loss, q, metrics = sac_losses.critic_loss(sac[1](*inputs), torch.tensor([[2.0], [2]]))
     assert (metrics["Losses/Q1 Loss"], metrics["Losses/Q2 Loss"]) == (2.5, 4)
     assert (loss.item(), q.item()) == (6.5, 3.5)
 
 
-def test_sacs_actor_loss_anchors_in_units_of_q(sac):
+@pytest.mark.parametrize("reuses_terms", [False, True])
+def test_sacs_actor_loss_anchors_in_units_of_q(sac, reuses_terms):
     anchor, batch = constant_policy(TWO_KEYS, [0, 0], squash="tanh"), batch_of(TWO_KEYS)
     rest = torch.zeros(1, 1), torch.ones(1), torch.tensor([5, 0.3])
-    loss, entropies, _ = sac_losses.actor_loss(*sac, anchor, batch, *rest, anchor_weight=0.5)
+    terms = sac[1].terms(rest[0], torch.zeros(1, 0)) if reuses_terms else None
+    loss, entropies, _ = sac_losses.actor_loss(*sac, anchor, batch, *rest, 0.5, terms)
     entropy = -0.25 * LOG(0.25) - 0.75 * LOG(0.75)
     kl = 0.5 * LOG(0.5 / 0.25) + 0.5 * LOG(0.5 / 0.75)
     assert entropies.ravel().tolist() == approx([0, entropy])
@@ -173,3 +176,16 @@ def test_an_optimizer_steps_only_its_own_parameters_and_resumes_exactly():
     damaged["_extra_state"]["own"]["exp_avg"] = torch.zeros(0)
     with pytest.raises(RuntimeError, match="does not fit"):
         train(1, state=damaged)
+
+
+def test_the_optimizer_takes_the_steps_of_torchs_adamw():
+    ours = torch.nn.Linear(3, 2)
+    theirs, inputs = deepcopy(ours), torch.randn(5, 3)
+    optimizer = Optimizer({"layer": ours}, weight_decay=0.1)
+    reference = torch.optim.AdamW(theirs.parameters(), 0.01, weight_decay=0.1)
+    for _ in range(5):
+        optimizer.minimize(ours(inputs).square().sum(), 0.01)
+        reference.zero_grad()
+        theirs(inputs).square().sum().backward()
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
