@@ -12,7 +12,7 @@ import demotools
 from demotools.interrupts import stop_event
 from demotools.rl.ppo import PPO
 from demotools.rollout.scoring import Player
-from demotools.training.callbacks.players import Players
+from demotools.training.callbacks.players import Players, at_hand
 from gail import progress_model
 
 # It is trained against the task's reward, so its first policy is its best.
@@ -166,7 +166,7 @@ def test_a_stop_before_the_clone_has_its_score_does_not_lose_it(monkeypatch):
 
     whole, learn = evaluations("whole"), PPO.learn
     with monkeypatch.context() as patched:
-        patched.setattr(Players, "start", lambda *_: list)
+        patched.setattr(Players, "start", lambda *_: at_hand([]))
         patched.setattr(PPO, "learn", lambda *given: (learn(*given), stop_event().set()))
         assert not evaluations("stopped")
     assert evaluations("stopped", resume=True)[0] == whole[0]

@@ -85,7 +85,8 @@ class ChunkHead(KeysHead):
 
     def _targets(self, targets: ActionTargets) -> Tensor:
         chunk = targets.continuous[:, None] if targets.chunk is None else targets.chunk
-        return chunk[:, :, self.smooth_axes].flatten(1)
+        has_keys = len(self.smooth_axes) < chunk.shape[2]
+        return (chunk[:, :, self.smooth_axes] if has_keys else chunk).flatten(1)
 
     @torch.no_grad()
     def fit(self, features: Tensor, targets: ActionTargets) -> None:

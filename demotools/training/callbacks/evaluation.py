@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import closing, nullcontext
 from copy import deepcopy
 from pathlib import Path
@@ -14,7 +15,7 @@ from demotools.policy.paths import SHIPPED_NAME
 from demotools.policy.policy import Policy
 from demotools.rl.interfaces import OnlineTrainer
 from demotools.training.callbacks.measures import Row, Score, measure_for, value_of
-from demotools.training.callbacks.players import PendingRows, Players
+from demotools.training.callbacks.players import Players, at_hand
 from demotools.training.callbacks.shipping import Candidate, Shipping
 from demotools.training.export import export
 from demotools.training.run_files import BEST_MODEL_NAME, BEST_POLICY_NAME
@@ -29,7 +30,7 @@ _START_SHARE = 1 / 3  # Of the first interval, whose training episodes score the
 class _Pending(NamedTuple):
     steps: int
     content: dict[str, Any]  # The policy's file.
-    rows: PendingRows
+    rows: Future[list[Row]]
 
 
 def _content(training: Training, policy: Policy) -> dict[str, Any]:
@@ -54,7 +55,7 @@ class Evaluation(TrainingCallback):
         """`resumed` holds the extras of the checkpoint that the training resumes, if any.
 
         `may_save` is told whether the policy may take the place of an earlier run. With
-        `may_lag`, the trainer goes on while a policy plays, until the next summary.
+        `may_lag`, the trainer goes on while a policy plays.
         """
         settings, measure = trainer.context.settings, measure_for(trainer)
         self._settings, self._measure, self._seed = settings.evaluation, measure, seed
@@ -111,7 +112,7 @@ class Evaluation(TrainingCallback):
             self._unscored_start = None
         is_last = training.is_finished and training.steps > before
         is_due = training.has_passed(before, self.interval) or is_last
-        if is_due or training.has_passed(before, training.settings.summary_freq):
+        if is_due or (self._pending and self._pending.rows.done()):
             self._settle(training)
         if is_due:
             self.evaluate(training)
@@ -135,22 +136,23 @@ class Evaluation(TrainingCallback):
         if not self._is_ranked or (self._scores and self._scores[-1]["steps"] == training.steps):
             return
         self._begin(training, training.policy, training.steps)
-        if training.is_finished or not (self._players and self._players.has_process):
+        if self._pending and (training.is_finished or self._pending.rows.done()):
             self._settle(training)
 
     def _begin(self, training: Training, policy: Policy, steps: int) -> None:
-        rows: PendingRows = self._measure.take_training_rows
         if self._players:
             rows = self._players.start(policy, self._episodes, self._seed)
         # A few episodes wait for more, or luck would outrank an earlier mean of many.
-        elif self._measure.training_episodes < (_EPISODES if self._scores else 1):
+        elif self._measure.training_episodes >= (_EPISODES if self._scores else 1):
+            rows = at_hand(self._measure.take_training_rows())
+        else:
             return
         self._pending = _Pending(steps, _content(training, policy), rows)
 
     def _settle(self, training: Training) -> None:
-        """Waits for the score. It is taken at a fixed step, so that timing changes no result."""
+        """Waits for the score. Training does not depend on it, so timing changes no result."""
         pending, self._pending = self._pending, None
-        if not (pending and (rows := pending.rows())):
+        if not (pending and (rows := pending.rows.result())):
             return
         self._is_start_due &= pending.steps > 0
         score = {"steps": pending.steps} | self._measure.score_of(rows)

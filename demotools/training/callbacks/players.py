@@ -1,7 +1,9 @@
 """Where an evaluation's episodes are played: in the trainer's process, or in one beside it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 
@@ -15,8 +17,11 @@ from demotools.rollout.scoring import Player
 from demotools.rollout.workers.pool import Pool, RestartLimits, open_pool
 from demotools.training.callbacks.measures import Measure, Row
 
-# Waits for the episodes, which come in the order of their seeds. After Ctrl-C there are none.
-PendingRows = Callable[[], list[Row]]
+
+def at_hand(rows: list[Row]) -> Future[list[Row]]:
+    future = Future[list[Row]]()
+    future.set_result(rows)
+    return future
 
 
 class Players:
@@ -32,38 +37,35 @@ class Players:
         """With `has_process`, the trainer can go on while a policy plays."""
         runner = EpisodeRunner(replace(factory, copies=min(factory.copies, episodes)), "random")
         self._measure, self._limit, self._exits = measure, max_episode_steps, ExitStack()
-        self.has_process = has_process
         pool = partial(open_pool, partial(Player, runner, seed), 1, None, RestartLimits())
-        self._here = self._exits.enter_context(pool())
-        self._usual = self._exits.enter_context(pool(True)) if has_process else self._here
+        self._here, self._beside = self._exits.enter_context(pool()), None
+        self._waiter = self._exits.enter_context(ThreadPoolExecutor(1))
         if has_process:
-            self._usual.submit(0, "open")  # Any fault comes again when it first plays.
+            self._beside = self._exits.enter_context(pool(in_subprocess=True))
+            self._beside.submit(0, "open")  # Any fault comes again when it first plays.
 
-    def start(self, policy: Policy, episodes: int, seed: int) -> PendingRows:
+    def start(self, policy: Policy, episodes: int, seed: int) -> Future[list[Row]]:
         """With the weights that `policy` has now."""
-        return self._submit(self._usual, policy, episodes, seed)
+        job = Snapshot.of(policy), episodes, seed
+        if self._beside:
+            return self._waiter.submit(copy_context().run, self._play, self._beside, *job)
+        return at_hand(self._play(self._here, *job))
 
     def play_pair(self, pair: Sequence[Policy], episodes: int, seed: int) -> list[list[Row]]:
         """Nothing trains during a playoff, so this process plays one of the two."""
-        first, second = (
-            self._submit(pool, policy, episodes, seed)
-            for pool, policy in zip((self._here, self._usual), pair, strict=True)
-        )
-        return [first(), second()]
+        first = self.start(pair[0], episodes, seed)
+        second = self._play(self._here, Snapshot.of(pair[1]), episodes, seed)
+        return [first.result(), second]
 
-    def _submit(self, pool: Pool, policy: Policy, episodes: int, seed: int) -> PendingRows:
+    def _play(self, pool: Pool, snapshot: Snapshot, episodes: int, seed: int) -> list[Row]:
+        """In the order of their seeds. None at all after Ctrl-C."""
         if stop_event().is_set():
-            return list
-        arguments = Snapshot.of(policy), episodes, seed, self._limit, self._measure.sink()
-        pending = pool.submit(0, "play", *arguments)
-
-        def rows() -> list[Row]:
-            try:
-                return [self._measure.row_of(*episode) for episode in pending()]
-            except Stopped:
-                return []
-
-        return rows
+            return []
+        arguments = snapshot, episodes, seed, self._limit, self._measure.sink()
+        try:
+            return [self._measure.row_of(*each) for each in pool.submit(0, "play", *arguments)()]
+        except Stopped:
+            return []
 
     def close(self) -> None:
         self._exits.close()
