@@ -46,10 +46,8 @@ class Players:
 
     def start(self, policy: Policy, episodes: int, seed: int) -> Future[list[Row]]:
         """With the weights that `policy` has now."""
-        job = Snapshot.of(policy), episodes, seed
-        if self._beside:
-            return self._waiter.submit(copy_context().run, self._play, self._beside, *job)
-        return at_hand(self._play(self._here, *job))
+        play = partial(self._play, self._beside or self._here, Snapshot.of(policy), episodes, seed)
+        return self._waiter.submit(copy_context().run, play) if self._beside else at_hand(play())
 
     def play_pair(self, pair: Sequence[Policy], episodes: int, seed: int) -> list[list[Row]]:
         """Nothing trains during a playoff, so this process plays one of the two."""
