@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 State = dict[str, dict[str, Tensor]]  # By parameter name.
 Gradients = dict[Tensor, Tensor]  # By parameter.
 
 
 class Optimizer(nn.Module):
-    """It calls the fused kernel, since `torch.optim` costs more than a small network's step."""
+    """It calls the functional form, since the class costs more than a small network's step."""
 
     def __init__(self, trained: Mapping[str, nn.Module | Tensor], weight_decay: float = 0) -> None:
         """`trained` must already be on its device."""
@@ -43,14 +44,14 @@ class Optimizer(nn.Module):
                 state = self._state.get(name) or self._state.setdefault(name, _blank(parameter))
                 rows.append((parameter, _laid_out_like(parameter, gradient), *state.values()))
         parameters, ordered_gradients, means, squares, steps = map(list, zip(*rows, strict=True))
-        torch._foreach_add_(steps, [torch.ones_like(steps[0])] * len(steps))
-        torch._fused_adamw_(
+        adamw(
             parameters,
             ordered_gradients,
             means,
             squares,
             [],
             steps,
+            fused=True,
             lr=learning_rate,
             beta1=0.9,
             beta2=0.999,
