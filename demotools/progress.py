@@ -10,7 +10,8 @@ from tqdm import tqdm
 logger = logging.getLogger(__name__)
 
 _LINE_INTERVAL_S = 10
-_LINE = "{desc}: {n:,} of {total:,} {unit}s [{elapsed}<{remaining}]"
+# tqdm forgets its own total once the count passes it, as a run's last rollout may.
+_LINE = "{desc}: {n:,} of %s {unit}s [{elapsed}<{remaining}]"
 
 
 class _Log(io.TextIOBase):
@@ -27,7 +28,7 @@ def progress_bar(
     options: dict[str, Any] = {"total": total, "unit": unit, "initial": initial, "leave": False}
     if not (sys.stderr and sys.stderr.isatty()):
         delay = 0 if is_announced else _LINE_INTERVAL_S
-        line = _LINE if total else "{desc}: {n:,} {unit}s"
+        line = _LINE % f"{total:,}" if total else "{desc}: {n:,} {unit}s"
         options |= {"file": _Log(), "bar_format": line, "delay": delay, "position": 0}
         options |= dict.fromkeys(["mininterval", "maxinterval"], _LINE_INTERVAL_S)
     return tqdm(desc=label, **options)
