@@ -15,6 +15,7 @@ from demotools.config.trainers import OfflineCloningSettings
 from demotools.policy.heads.base import ActionHead, ActionTargets
 from demotools.policy.layers import evaluating
 from demotools.policy.policy import Policy, copy_of_weights
+from demotools.policy.precision import has_large_products, quick_products
 from demotools.rl.demonstrations import DemoDataset
 from demotools.rl.interfaces import Stateful
 from demotools.rl.metrics import Metrics
@@ -58,6 +59,7 @@ class BCTrainer(Stateful):
         self._batch_size = settings.batch_size or (
             _CAMERA_BATCH_SIZE if has_images else _BATCH_SIZE
         )
+        self._is_large = has_large_products(policy, self._batch_size)
         self.optimizer = Optimizer({"policy": policy}, settings.weight_decay)
         self.skipped_updates = 0
         self.restart(total)
@@ -129,8 +131,9 @@ class BCTrainer(Stateful):
         self.updates += 1
         if rate <= 0:
             return {}
-        loss = cloning_loss(policy, next(sampler.sample(self._batch_size)), self._augment)
-        self.optimizer.minimize(loss, rate * self._peak_rate)
+        with quick_products(self._is_large):
+            loss = cloning_loss(policy, next(sampler.sample(self._batch_size)), self._augment)
+            self.optimizer.minimize(loss, rate * self._peak_rate)
         metrics: dict[str, Any] = {"Losses/Pretraining Loss": loss.detach()}
         interval = min(first_phase // self._settings.validation_checks or 1, _MAX_CHECK_INTERVAL)
         is_check_due = self.updates % interval == 0 or self.updates == _FIRST_CHECK

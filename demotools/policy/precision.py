@@ -2,13 +2,15 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import cache
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 _MIN_BFLOAT16_VALUES = 2**16
+_MIN_ONEDNN_MULTIPLICATIONS = 2**21
 
 _is_on = ContextVar[bool | None]("bfloat16", default=None)
 
@@ -27,6 +29,38 @@ def mixed_precision(is_wanted: bool = True) -> Iterator[None]:
         yield
     finally:
         _is_on.reset(token)
+
+
+def has_large_products(network: nn.Module, rows: int) -> bool:
+    """Whether its matrix products on so many rows repay oneDNN's cost for each call."""
+    sizes = [each.numel() for each in network.parameters() if each.ndim > 1 and each.shape[-2] > 1]
+    return rows * sum(sizes) >= _MIN_ONEDNN_MULTIPLICATIONS * max(len(sizes), 1)
+
+
+def quick_products(is_wanted: bool) -> AbstractContextManager[None]:
+    """Sends float32 matrix products to oneDNN, which on AMD's CPUs is twice as fast as MKL."""
+    return _through_onednn() if is_wanted and _is_onednn_exact() else nullcontext()
+
+
+@contextmanager
+def _through_onednn() -> Iterator[None]:
+    """torch gives oneDNN these products only together with leave to round them to bfloat16."""
+    matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = before
+
+
+@cache
+def _is_onednn_exact() -> bool:
+    """It uses that leave on some CPUs, such as those with AMX, so a trial product decides."""
+    if not cpu_has_bfloat16():
+        return False
+    values = torch.full((256, 256), 1 + 2**-20)
+    with _through_onednn():
+        return torch.equal(values @ torch.eye(256), values)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import torch
 
 from demotools.config.trainers import ResidualSettings
 from demotools.policy.policy import Policy
+from demotools.policy.precision import has_large_products, quick_products
 from demotools.policy.residual import ResidualPolicy
 from demotools.rl import residual_losses, sac_losses
 from demotools.rl.actor_critic import ActorCritic
@@ -40,6 +41,7 @@ class ResidualTD3(ActorCritic):
         self.critic = TwinQ(self.actor.input_size, self.actor.spec, hidden, len(self.signals), True)
         self.target_critic = deepcopy(self.critic).requires_grad_(False).eval()
         self.to(self.device)
+        self._is_large = has_large_products(self.critic, settings.batch_size)
         self.critic_optimizer = Optimizer({"critic": self.critic}, settings.critic_weight_decay)
         self.actor_optimizer = Optimizer({"actor": self.actor})
         self._critic_average = MovingAverage(self.target_critic, self.critic)
@@ -103,7 +105,8 @@ class ResidualTD3(ActorCritic):
                 if is_filled and not self.return_std and update % _RETURN_INTERVAL == 0:
                     self.return_std = self._measure_return_std()
             if is_filled:
-                self.update(self._sample(count), count)
+                with quick_products(self._is_large):
+                    self.update(self._sample(count), count)
 
     @property
     def _replays(self) -> list[NStepBuffer]:

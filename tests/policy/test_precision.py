@@ -90,3 +90,24 @@ def test_denormals_are_zero_only_inside_the_block():
             pass
         inside = tiny * 1e-10
     assert inside == 0 < tiny * 1e-10
+
+
+@pytest.mark.parametrize("shapes", [[(256, 200), (200, 300)], [(2, 128, 130), (2, 130, 128)]])
+def test_quick_products_stay_exact_and_leave_torch_as_it_was(shapes):
+    first, second = map(torch.randn, shapes)
+    before = torch.get_float32_matmul_precision()
+    with precision.quick_products(True):
+        product = first @ second
+    assert (product - first.double() @ second.double()).abs().max() < 1e-3  # bfloat16: about 0.1.
+    assert torch.get_float32_matmul_precision() == before
+
+
+def test_a_cpu_that_would_round_the_products_is_not_given_them(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "__matmul__", lambda a, b: a.bfloat16().float().mm(b))
+    assert not precision._is_onednn_exact.__wrapped__()
+
+
+@pytest.mark.parametrize(("inputs", "is_large"), [(10, False), (100, True)])
+def test_only_wide_layers_count_as_large(inputs, is_large):
+    critic = TwinQ(inputs, ActionSpec(2, ()), [128, 128], 1, True)
+    assert precision.has_large_products(critic, 128) == is_large
