@@ -91,7 +91,7 @@ class SACSettings(Settings):
 class ResidualSettings(Settings):
     batch_size: PositiveCount = 128
     buffer_size: PositiveCount = 300_000
-    learning_rate: NonNegative = 3e-4
+    learning_rate: NonNegative = 1e-3
     learning_rate_schedule: Schedule = "constant"
     buffer_init_steps: Count = 2500
     tau: Fraction = 0.01
@@ -107,7 +107,7 @@ class ResidualSettings(Settings):
     target_noise: NonNegative = 0.2
     anchor_strength: NonNegative = 0.05
     final_anchor_strength: NonNegative = 0.005
-    anchor_steps: PositiveCount = 150_000
+    anchor_steps: PositiveCount = 75_000
     choice_weight: NonNegative = 1.0
     max_hold_steps: Annotated[PositiveCount, Field(le=256)] = 4
     update_interval: PositiveCount = 96

@@ -77,8 +77,10 @@ def recipe_for(
         logger.info("%s", demos.goals.describe())
         demos.require_sure_goals()
         section |= {"reward_signals": {"progress": source}, "demo_replay": source}
-        # This reward is smooth, so its critic can be trusted sooner than a task's.
-        section["hyperparameters"] = {"anchor_steps": 60_000, "final_anchor_strength": 0.002}
+        # This reward is smooth, so its critic can be trusted further than a task's. The actor,
+        # which is then held less, takes smaller steps.
+        anchor = {"anchor_steps": 60_000, "final_anchor_strength": 0.002}
+        section["hyperparameters"] = anchor | {"learning_rate": 3e-4}
     else:
         section["hyperparameters"] = {"steps_per_update": _steps_per_update(max_steps)}
         if demos.has_rewards:

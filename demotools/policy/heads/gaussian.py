@@ -142,9 +142,12 @@ class GaussianHead(DistributionHead):
     def loss(self, features: Tensor, targets: ActionTargets) -> Tensor:
         """The mean over actions of a continuous loss, or of the cross-entropy under the mask."""
         distribution = self(features, targets.masks)
-        total = self._continuous_loss(distribution, targets.continuous)
-        total = total + distribution.choices.cross_entropy(targets.discrete).sum(dim=1)
-        return total / (self.spec.continuous_size + self.spec.discrete_size)
+        parts = []  # A part of width 0 would only cost time.
+        if self.spec.continuous_size:
+            parts.append(self._continuous_loss(distribution, targets.continuous))
+        if self.spec.discrete_size:
+            parts.append(distribution.choices.cross_entropy(targets.discrete).sum(dim=1))
+        return sum(parts[1:], parts[0]) / (self.spec.continuous_size + self.spec.discrete_size)
 
     def _continuous_loss(self, distribution: HybridDistribution, targets: Tensor) -> Tensor:
         """It fits the mean and not a sample, so it leaves the spread to RL."""
