@@ -16,6 +16,7 @@ from demotools.config.networks import NetworkSettings, ResidualOptions
 from demotools.config.run import RunConfig
 from demotools.envs.factory import EnvFactory
 from demotools.errors import DemotoolsError, Stopped
+from demotools.files import atomic_output
 from demotools.interrupts import stop_requests
 from demotools.policy.io import load_policy_file
 from demotools.policy.paths import CLONE_FOLDER, SHIPPED_NAME, folder_name
@@ -32,10 +33,11 @@ from demotools.training.behavior import (
     with_network_of,
 )
 from demotools.training.callbacks.checkpoints import Checkpoints
-from demotools.training.callbacks.curves import Curves, draw_charts
+from demotools.training.callbacks.curves import Curves
 from demotools.training.callbacks.evaluation import Evaluation
 from demotools.training.callbacks.progress import ProgressCallback, ProgressReports
 from demotools.training.callbacks.summaries import Summaries, TensorBoard
+from demotools.training.charts import Painter
 from demotools.training.demo_cache import DemoCache
 from demotools.training.mlagents_run import MLAgentsCheckpoint
 from demotools.training.run_files import CURVE_NAME, REPORT_NAME, saved_config
@@ -64,7 +66,7 @@ class Run:
         self._user_callbacks = user_callbacks
         self.rng = np.random.default_rng(config.env_settings.seed)
         self.reports: dict[str, Report] = {}
-        self.interrupted = False
+        self.interrupted, self._painter = False, Painter()
         subfolders = sorted(folder.path.glob("*/")) if self.options.resume else []
         self.checkpoints = {path: each for path in subfolders if (each := latest_checkpoint(path))}
         self._earlier_config = saved_config(folder.path) if self.options.resume else None
@@ -84,6 +86,7 @@ class Run:
             seeded_torch(self.config.env_settings.seed),
             mixed_precision(self.config.torch_settings.bfloat16),
             stop_requests() as stop,
+            self._painter,
         ):
             is_complete = False
             try:
@@ -179,6 +182,8 @@ class Run:
         self._note_true_settings(behavior, trainer)
         if isinstance(behavior.resumed, MLAgentsCheckpoint):
             behavior.resumed.keep_a_copy()
+        if settings.threaded:
+            self._painter.start_process()
         first = list(self._callbacks)
         if isinstance(trainer, OnlineTrainer):
             seed = self.config.env_settings.seed
@@ -253,4 +258,6 @@ class Run:
         latest = {training.name: training for training in self._trainings}
         if latest and not self.folder.keeps_earlier_run:
             charts = [Curves.of(training).chart(training) for training in latest.values()]
-            draw_charts(charts, self.folder.path / CURVE_NAME)
+            picture = self._painter.png_of(charts)
+            with atomic_output(self.folder.path / CURVE_NAME) as scratch:
+                scratch.write_bytes(picture)

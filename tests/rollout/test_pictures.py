@@ -11,7 +11,7 @@ from support import config, run_cli
 from toys import Camera, Toy
 
 import demotools
-from demotools.training.callbacks.curves import Series
+from demotools.training.charts import Chart, Painter, Series, png_of
 
 
 def test_videos_show_the_episode_at_its_own_pace():
@@ -77,3 +77,15 @@ def test_a_long_curve_keeps_its_means_in_few_points():
     points = series.points()
     assert 100 <= len(points) <= 200
     assert all(0 <= step - mean < series.stretch for step, _, mean in points)
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_a_process_draws_the_same_curves_and_may_be_lost(is_lost):
+    series = Series()
+    series.add(1, 0.0, 2.0)
+    charts = [Chart("Task", "steps", "return", {"agent": series})]
+    with Painter() as painter:
+        painter.start_process()
+        if is_lost:
+            painter._pool._workers[0]._handle._process.kill()
+        assert painter.png_of(charts) == png_of(charts)
