@@ -99,13 +99,13 @@ class ResidualSettings(Settings):
 
     final_learning_rate: NonNegative = 1e-10
     critic_learning_rate: NonNegative = 1e-3
-    critic_weight_decay: NonNegative = 0.01
+    critic_weight_decay: NonNegative = 0.2
     critic_warmup_updates: Count = 500
     n_steps: Annotated[PositiveCount, Field(le=1000)] = 6
     policy_delay: PositiveCount = 2
-    actor_tau: Fraction = 0.01
+    actor_tau: Fraction = 0.05
     target_noise: NonNegative = 0.2
-    anchor_strength: NonNegative = 0.05
+    anchor_strength: NonNegative = 0.2
     final_anchor_strength: NonNegative = 0.005
     anchor_steps: PositiveCount = 75_000
     choice_weight: NonNegative = 1.0

@@ -13,6 +13,16 @@ logger = logging.getLogger(__name__)
 Reward = Literal["task", "progress", "gail"]
 
 _MAX_STEPS, _EVALUATION_EPISODES = 300_000, 32
+# This reward is smooth, so its critic can be trusted further than a task's. The actor, which is
+# then held less, moves more slowly.
+_FOR_PROGRESS = {
+    "anchor_strength": 0.05,
+    "final_anchor_strength": 0.002,
+    "anchor_steps": 60_000,
+    "critic_weight_decay": 0.01,
+    "learning_rate": 3e-4,
+    "actor_tau": 0.01,
+}
 
 
 def _gail_on_ppo(source: dict[str, Any], prefers_better_episodes: bool) -> dict[str, Any]:
@@ -77,10 +87,7 @@ def recipe_for(
         logger.info("%s", demos.goals.describe())
         demos.require_sure_goals()
         section |= {"reward_signals": {"progress": source}, "demo_replay": source}
-        # This reward is smooth, so its critic can be trusted further than a task's. The actor,
-        # which is then held less, takes smaller steps.
-        anchor = {"anchor_steps": 60_000, "final_anchor_strength": 0.002}
-        section["hyperparameters"] = anchor | {"learning_rate": 3e-4}
+        section["hyperparameters"] = dict(_FOR_PROGRESS)
     else:
         section["hyperparameters"] = {"steps_per_update": _steps_per_update(max_steps)}
         if demos.has_rewards:
