@@ -62,7 +62,8 @@ class ResidualTD3(ActorCritic):
 
     @property
     def steps_until_update(self) -> int:
-        return self.settings.update_interval
+        """It counts down, or one short rollout would put all later ones out of step."""
+        return self.settings.update_interval - self.steps % self.settings.update_interval
 
     @property
     def max_stale_steps(self) -> int:

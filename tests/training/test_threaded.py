@@ -17,6 +17,7 @@ from demotools import DemotoolsError
 from demotools.config.loading import load_config
 from demotools.envs.factory import EnvFactory
 from demotools.rl.ppo import PPO
+from demotools.rl.residual import ResidualTD3
 from demotools.rl.sac import SAC
 from demotools.rollout.workers import process
 from demotools.training.overlap import thread_where_it_pays
@@ -47,6 +48,28 @@ def test_most_of_each_buffer_is_played_during_the_update(monkeypatch, threaded, 
 def test_under_unity_half_is_by_default(monkeypatch, threaded, later):
     player, options = standin.build("Game.x86_64"), {"unity": {"base_port": free_port()}}
     assert lags(monkeypatch, player, options, threaded=threaded)[1:] == [later, later]
+
+
+@pytest.mark.parametrize(
+    ("agents", "settings"),
+    [
+        (16, {"summary_freq": 1000}),
+        (16, {"checkpoint_interval": 1100}),
+        (12, {"evaluation": {"interval": 1030, "episodes": 1}}),
+        (20, {}),
+    ],
+)
+def test_the_residual_trainers_rollouts_stay_even_after_a_short_one(monkeypatch, agents, settings):
+    """Long and short ones in turn would leave the trainer and the worker waiting for each other."""
+    sizes = []
+    monkeypatch.setattr(ResidualTD3, "add_transitions", lambda _, steps: sizes.append(len(steps)))
+    demotools.record("Goal1DHybrid-v0", "e.demo", "expert", 3, seed=0)
+    cloning = {"demo_path": "e.demo", "pretrain_updates": 1}
+    given = config(
+        "residual", behavioral_cloning=cloning, max_steps=1900, threaded=True, **settings
+    )
+    demotools.train(given, lambda: gym.make("Goal1DHybrid-v0"), "r", agents=agents, seed=0)
+    assert min(sizes[-6:-1]) >= 80
 
 
 def test_the_environment_steps_while_the_update_is_under_way(monkeypatch):
