@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from cases import DATA
 from people import ENVIRONMENTS, mean_return, named_environments
@@ -32,10 +31,6 @@ ROWS = {
 METHODS = ("default", "gail", "task", "shuffled", "player")
 
 
-def unpaid(name: str) -> gym.Env[Any, Any]:
-    return gym.wrappers.TransformReward(gym.make(name), lambda _: 0.0)
-
-
 def trial(row: str, method: str, seed: int, data: Path, env: str) -> dict[str, Any]:
     name, takes, steps = ROWS[row]
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
@@ -46,7 +41,7 @@ def trial(row: str, method: str, seed: int, data: Path, env: str) -> dict[str, A
             marks = np.random.default_rng(seed).permutation(find_goals(demos).marks)
             demos = replace(demos, marks=tuple(marks.tolist()))
         reward: Any = {"default": None, "player": None, "shuffled": "progress"}.get(method, method)
-        where: Any = {"env": "no_reward:unpaid", "env_kwargs": {"name": env}}
+        where: Any = {"env": "unpaid:make", "env_kwargs": {"name": env}}
         if method == "task":
             where = {"env": env}
         elif method == "player":

@@ -68,7 +68,7 @@ def trial(data: Path, seed: int) -> dict[str, object]:
             --include-dashboard false --temp-dir {Path.cwd()}/ray
     """)
     nodes = [start_node(number) for number in (2, 3)]
-    where = ["--env", "no_reward:unpaid", "--env-kwargs", json.dumps({"name": ENV})]
+    where = ["--env", "unpaid:make", "--env-kwargs", json.dumps({"name": ENV})]
     workers = ["--ray", f"{HEAD}:6379", "--num-envs", "2", "--agents", "8"]
     run = ["--demos", DEMO, "--run-id", "run", "--max-steps", "100000", "--seed", str(seed)]
     command, began = [sys.executable, "-m", "demotools", "train"], time.perf_counter()

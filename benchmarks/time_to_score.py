@@ -90,7 +90,7 @@ def from_recordings(row: Row, env: str, seed: int, who: str, source: Path | None
     if not row.is_paid:
         demos = demotools.load(DEMO)
         replace(demos, rewards=0 * demos.rewards).save(DEMO, force=True)
-        words[-1:] = ["no_reward:unpaid", "--env-kwargs", json.dumps({"name": env})]
+        words[-1:] = ["unpaid:make", "--env-kwargs", json.dumps({"name": env})]
     found = watched(ours(words, seed), row, source, _OUR_LIMIT)
     if row.stops_at_score:
         return found
