@@ -1,7 +1,7 @@
 """Where and how torch runs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from os import cpu_count, environ
 
 import torch
@@ -26,6 +26,8 @@ def choose_device(name: str | None) -> torch.device:
             f"The device '{name}' is not available to torch {torch.__version__}. "
             "Use --device cpu, or install a CUDA build of torch."
         )
+    if device.type == "cuda":
+        torch.cuda.init()  # `seeded_torch` leaves CUDA alone until it is in use.
     return device
 
 
@@ -37,13 +39,17 @@ def seeded_torch(seed: int) -> Iterator[None]:
     """
     threads = torch.get_num_threads()
     limit = None if "OMP_NUM_THREADS" in environ else 1
-    with torch.random.fork_rng(devices=[]), threadpool_limits(limit, "blas"):
-        torch.manual_seed(seed)
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    with torch.random.fork_rng(gpus), threadpool_limits(limit, "blas"), ExitStack() as exits:
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed_all(seed)
+            # cuDNN's defaults sum in any order, and round to fewer bits than an export does.
+            exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+            exits.enter_context(exact)
         torch.set_num_threads(limit or threads)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
+        exits.callback(torch.set_num_threads, threads)
+        yield
 
 
 def usable_cores() -> int:

@@ -14,6 +14,7 @@ from demotools.data.demonstrations import Demonstrations
 from demotools.envs.agent_env import DecisionSteps
 from demotools.episode import ActedBy
 from demotools.rl.optimizer import Optimizer
+from demotools.policy.runtime import seeded_torch
 from demotools.rollout.actors import Actor
 from demotools.spec import ActionBuffers, Array
 
@@ -37,8 +38,7 @@ def simulated_errors(
     is_plain = 0 < spec.vector_size == sum(each.size for each in spec.observation_specs)
     if not is_plain or spec.vector_size > _MAX_VALUES or (demos.acted_by == ActedBy.LABEL).any():
         return None
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+    with seeded_torch(0):
         game = _Game(demos, steps, min(updates, MAX_UPDATES))
     firsts, lengths = demos.first_steps[game.takes], demos.lengths[game.takes]
     agents, rng = np.arange(len(firsts)), np.random.default_rng(0)
