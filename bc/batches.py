@@ -33,23 +33,24 @@ class BatchMaker:
         self, policy: Policy, demos: DemoDataset, delay: int = 0, skips_pauses: bool = False
     ) -> None:
         self.policy, self.demos, self._delay = policy, demos, delay
-        self._firsts = demos.history_firsts
+        self._firsts, self._device = demos.history_firsts, policy.device
         self._timeline = Timeline(demos, skips_pauses)
         # A choice that is allowed only for a moment would be lost by moving it out of that moment.
         masks, branches = demos.demos.action_masks, policy.spec.action_spec.branch_slices
-        self._is_delayed = np.array(
+        is_delayed = np.array(
             [(masks[:, columns] == masks[:1, columns]).all() for columns in branches], bool
         )
+        later = np.arange(len(masks))
+        later[demos.steps] = self._timeline.later(demos.steps, np.array([delay]))[:, 0]
+        discrete = np.where(is_delayed, demos.discrete[later], demos.discrete)
+        self._targets = list(map(np.ascontiguousarray, (demos.continuous[later], discrete, masks)))
 
     def batch(self, steps: Array, recurrent: RecurrentState | None = None) -> CloningBatch:
-        policy, demos, chunk = self.policy, self.demos, None
-        offsets = self._delay + np.arange(policy.head.horizon)
-        window = self._timeline.later(steps, offsets)
-        if policy.head.horizon > 1:
+        horizon, demos, chunk = self.policy.head.horizon, self.demos, None
+        if horizon > 1:
+            window = self._timeline.later(steps, self._delay + np.arange(horizon))
             chunk = self._tensor(demos.continuous[window])
-        discrete = np.where(self._is_delayed, demos.discrete[window[:, 0]], demos.discrete[steps])
-        columns = demos.continuous[window[:, 0]], discrete, demos.demos.action_masks[steps]
-        continuous, labels, masks = map(self._tensor, columns)
+        continuous, labels, masks = (self._tensor(each.take(steps, 0)) for each in self._targets)
         sensors, earlier = self.seen(steps)
         targets = ActionTargets(continuous, labels, masks, chunk)
         return CloningBatch(sensors, targets, earlier, recurrent)
@@ -64,7 +65,7 @@ class BatchMaker:
         return [self._tensor(rows) for rows in self.demos.sensors(steps)], earlier
 
     def _tensor(self, rows: Array) -> Tensor:
-        return torch.from_numpy(rows).to(self.policy.device)
+        return torch.from_numpy(rows).to(self._device)
 
 
 def has_labels(demos: DemoDataset) -> bool:

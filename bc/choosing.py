@@ -11,7 +11,7 @@ import numpy as np
 from bc.analysis import ActionAnalysis
 from bc.batches import has_labels
 from bc.camera_stage import choose_cameras, train_cameras
-from bc.pilot import UPDATES, Pilot, run_pilot
+from bc.pilot import UPDATES, Pilot, Residuals, run_pilot
 from bc.presets import (
     CHUNK_CORRELATION,
     Preset,
@@ -111,7 +111,13 @@ class ClonePlanner:
         network = merged(network, self.given.get("network_settings", {}))
         with seeded_torch(self._seed):
             rng, updates = np.random.default_rng(self._seed), min(self._updates, UPDATES)
-            return run_pilot(self.analysis, NetworkSettings.model_validate(network), updates, rng)
+            settings = NetworkSettings.model_validate(network)
+            return run_pilot(self.analysis, settings, updates, rng, self._is_scripted)
+
+    def _is_scripted(self, pilot: Pilot) -> bool:
+        """A head that the user named needs the finished pilot's errors, however small."""
+        is_open = _is_varied(pilot.smooth) or _are_uncertain(self.analysis, pilot.keys)
+        return not (is_open or given_head(self.given))
 
     def _preset_by_rules(self) -> Preset:
         head, reasons = given_head(self.given), {}
@@ -210,9 +216,18 @@ def given_head(given: Section) -> str | None:
     return given["policy"].get("action_head", {}).get("type", by_components)
 
 
+def _is_varied(errors: Residuals | None) -> bool:
+    return bool(errors and errors.beside_repeating > _SCRIPT_ERROR)
+
+
+def _are_uncertain(analysis: ActionAnalysis, keys: Residuals | None) -> bool:
+    is_unexplained = keys and (keys.unexplained > _SCRIPT_KEY_ERROR or analysis.copies_of_last_keys)
+    return bool(is_unexplained) and _is_varied(keys)
+
+
 def _choose_head(analysis: ActionAnalysis, pilot: Pilot) -> tuple[str, str]:
     smooth, keys = pilot.smooth, pilot.keys
-    if smooth and smooth.beside_repeating > _SCRIPT_ERROR:
+    if smooth and _is_varied(smooth):
         is_erratic = not (analysis.has_taps or analysis.correlation_time(CHUNK_CORRELATION, 1))
         is_noise = is_erratic or smooth.kurtosis < _NOISE_KURTOSIS
         if smooth.autocorrelation > _PERSISTENT or not is_noise:
@@ -225,8 +240,7 @@ def _choose_head(analysis: ActionAnalysis, pilot: Pilot) -> tuple[str, str]:
                 "gaussian",
                 "Head `gaussian`: the actions have noise, which the agent averages out.",
             )
-    is_uncertain = keys and (keys.unexplained > _SCRIPT_KEY_ERROR or analysis.copies_of_last_keys)
-    if keys and is_uncertain and keys.beside_repeating > _SCRIPT_ERROR:
+    if _are_uncertain(analysis, keys):
         head = "chunks" if analysis.smooth_axes else "keys"
         return head, (
             f"Head `{head}`: this looks like keyboard play, so the agent learns how often you hold "

@@ -1,5 +1,6 @@
 """A short, plain clone. What it fails to explain tells a person from a script."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from demotools.training.training import offline_updates
 
 UPDATES, _CAMERA_UPDATES = 750, 300
 _MAX_STEPS, _MAX_FRAMES = 10_000, 1000
+_EARLY_LOOKS = 100, 200, 400  # In updates.
 _TINY = 1e-9
 # Its training error is what counts, so it must not stop early. The noise keeps it from memorizing.
 _SETTINGS = OfflineCloningSettings(
@@ -42,8 +44,13 @@ class Pilot(NamedTuple):
 
 
 def run_pilot(
-    analysis: ActionAnalysis, network: NetworkSettings, updates: int, rng: np.random.Generator
+    analysis: ActionAnalysis,
+    network: NetworkSettings,
+    updates: int,
+    rng: np.random.Generator,
+    is_settled: Callable[[Pilot], bool],
 ) -> Pilot:
+    """It ends early if `is_settled`: its errors are so small that smaller ones change nothing."""
     demos = analysis.demos
     has_images = demos.demos.spec.sensors_of(SensorKind.IMAGE)
     policy = Policy(demos.demos.spec, PolicyConfig(network=network), demos.demos.action_bounds)
@@ -54,13 +61,23 @@ def run_pilot(
     # Smooth actions change so little in a step that one unusual take would pass for a person's. So
     # they are scored on the training takes, before the last phase brings the others in.
     seen, smooth = np.setdiff1d(steps, trainer.held_out.numpy()), None
+
+    def smooth_errors() -> Residuals | None:
+        predicted = analysis.standardized(_predict(policy, maker, seen, rng).continuous)
+        return _residuals(analysis.smooth(seen), predicted, _follow(seen, analysis))
+
+    def key_errors() -> Residuals | None:
+        predicted = analysis.one_hot(_predict(policy, maker, steps, rng))
+        return _residuals(analysis.keys(steps), predicted, _follow(steps, analysis))
+
     for _ in offline_updates(updates, "Looking at the recordings"):
         trainer.update()
+        is_look_due = trainer.updates in _EARLY_LOOKS
+        if is_look_due and is_settled(early := Pilot(smooth_errors(), key_errors())):
+            return early
         if trainer.updates == trainer.first_phase:
-            predicted = analysis.standardized(_predict(policy, maker, seen, rng).continuous)
-            smooth = _residuals(analysis.smooth(seen), predicted, _follow(seen, analysis))
-    keys = analysis.keys(steps), analysis.one_hot(_predict(policy, maker, steps, rng))
-    return Pilot(smooth, _residuals(*keys, _follow(steps, analysis)))
+            smooth = smooth_errors()
+    return Pilot(smooth, key_errors())
 
 
 def _follow(steps: Array, analysis: ActionAnalysis) -> Array:

@@ -46,7 +46,7 @@ class StepSampler:
             chosen = self._cumulative.searchsorted(
                 self._rng.random(count * size) * self._cumulative[-1]
             )
-        return map(self._maker.batch, np.split(self.steps[chosen], count))
+        return map(self._maker.batch, self.steps[chosen].reshape(count, size))
 
     def in_order(self) -> Iterator[CloningBatch]:
         size = self._demos.steps_at_once

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import nll_loss
 
 from demotools.policy.onnx.graph import OnnxGraph
 from demotools.spec import ActionSpec
@@ -88,8 +89,10 @@ class MultiCategorical:
         return self._branches.gather(self.log_probs, discrete)
 
     def cross_entropy(self, labels: Tensor) -> Tensor:
-        """[N, branches], and 0 where there is no label."""
-        return -self.log_prob(labels.clamp_min(0)) * (labels != NO_LABEL)
+        """[N]: summed over the branches that have a label."""
+        if len(self._branches.slices) == 1:
+            return nll_loss(self.log_probs, labels[:, 0], ignore_index=NO_LABEL, reduction="none")
+        return (-self.log_prob(labels.clamp_min(0)) * (labels != NO_LABEL)).sum(dim=1)
 
     def entropy(self) -> Tensor:
         """[N, branches]."""

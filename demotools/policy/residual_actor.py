@@ -100,7 +100,7 @@ class ResidualActor(nn.Module):
         errors = nn.functional.huber_loss(
             action / self.unit, targets.continuous / self.unit, reduction="none"
         )
-        total = errors.sum(dim=1) + distribution.choices.cross_entropy(targets.discrete).sum(dim=1)
+        total = errors.sum(dim=1) + distribution.choices.cross_entropy(targets.discrete)
         return total / (self.spec.continuous_size + self.spec.discrete_size)
 
     def own_targets(self, inputs: Tensor, masks: Tensor) -> ActionTargets:

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from demotools.data.demonstrations import Demonstrations
 from demotools.envs.agent_env import DecisionSteps
 from demotools.episode import ActedBy
-from demotools.rl.optimizer import Optimizer
 from demotools.policy.runtime import seeded_torch
+from demotools.rl.optimizer import Optimizer
 from demotools.rollout.actors import Actor
 from demotools.spec import ActionBuffers, Array
 

@@ -14,8 +14,10 @@ from support import config, run_cli, saved_policy
 from toys import Toy
 
 import demotools
+from bc import pilot
 from bc.analysis import ActionAnalysis
 from bc.choosing import ClonePlanner
+from bc.trainer import BCTrainer
 from demotools import DemotoolsError
 from demotools.data.keys import levels_of
 from demotools.rl.demonstrations import DemoDataset
@@ -107,6 +109,24 @@ def test_a_smooth_script_is_no_person_because_of_one_unusual_take():
     for seed in range(3):
         planner = ClonePlanner(recorded, "e.demo", None, {"policy": {}}, seed)
         assert "as for a script" in planner.preset.reasons["action_head"]
+
+
+@pytest.mark.parametrize("kind", ["smooth", "keys", "both"])
+@pytest.mark.parametrize(("noise", "is_early"), [(0, True), (2, False)])
+def test_the_pilot_ends_early_only_for_a_script(monkeypatch, kind, noise, is_early):
+    seen, errors = np.random.default_rng(0).normal(size=(2, 1200, 2))
+    wanted = seen + noise * errors
+    # In "both", the first action is exact either way, so the keys alone must keep the pilot going.
+    actions = {
+        "smooth": np.tanh(wanted),
+        "keys": np.sign(wanted),
+        "both": np.c_[np.tanh(seen[:, 0]), np.sign(wanted[:, 1])],
+    }[kind]
+    demos = demotools.Demonstrations.from_arrays(seen, actions, episode_ends=[400, 800, 1200])
+    updates, update = [], BCTrainer.update
+    monkeypatch.setattr(BCTrainer, "update", lambda self: updates.append(update(self)))
+    ClonePlanner(DemoDataset(demos, "e", torch.device("cpu")), "e", None, {"policy": {}}, 0)
+    assert (len(updates) < pilot.UPDATES) == is_early
 
 
 @pytest.mark.parametrize("delay", [0, 2, 6])

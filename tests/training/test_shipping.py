@@ -52,6 +52,13 @@ def test_a_stand_in_for_the_reward_asks_for_a_clear_lead():
     assert shipped(StandIn(), start, far, far).steps == 100
 
 
+@pytest.mark.parametrize(("score", "steps"), [(0, 0), (2, 100)])
+def test_an_obvious_gap_needs_no_playoff(score, steps):
+    start, last = candidate(0, 1, 1), candidate(100, score, score)
+    shipping = Shipping(StandIn(), lambda *_: pytest.fail("They played."))
+    assert shipping.choose(start, last if steps else start, last).steps == steps
+
+
 def test_an_unlucky_last_policy_still_ships_if_it_is_better():
     start = candidate(0, 1, 1.2)
     assert shipped(StandIn(), start, start, candidate(100, 1.5, 1.1)).steps == 100

@@ -146,7 +146,7 @@ class GaussianHead(DistributionHead):
         if self.spec.continuous_size:
             parts.append(self._continuous_loss(distribution, targets.continuous))
         if self.spec.discrete_size:
-            parts.append(distribution.choices.cross_entropy(targets.discrete).sum(dim=1))
+            parts.append(distribution.choices.cross_entropy(targets.discrete))
         return sum(parts[1:], parts[0]) / (self.spec.continuous_size + self.spec.discrete_size)
 
     def _continuous_loss(self, distribution: HybridDistribution, targets: Tensor) -> Tensor:

@@ -82,7 +82,7 @@ class KeysHead(ActionHead):
             for axis, branch in zip(self._levels, self.branches.slices, strict=False)
         ]
         labels = torch.cat([*nearest, targets.discrete], dim=1)
-        total = self._choices(features, targets.masks).cross_entropy(labels).sum(dim=1)
+        total = self._choices(features, targets.masks).cross_entropy(labels)
         return total / (self.spec.continuous_size + self.spec.discrete_size)
 
     def predict(self, features: Tensor, targets: ActionTargets) -> Action[Tensor]:

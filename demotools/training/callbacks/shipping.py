@@ -50,7 +50,7 @@ class Shipping:
         if not (start and trained.steps):
             return trained
         lead = _recorded_lead(trained, start)
-        if lead.size < _OBVIOUS * lead.error:
+        if abs(lead.size) < _OBVIOUS * lead.error:
             lead = self._playoff(trained, start) or lead
         is_proven = lead.first.is_scored or not margin
         return lead.first if is_proven and lead.size >= margin * lead.error else lead.second
