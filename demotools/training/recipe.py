@@ -13,15 +13,12 @@ logger = logging.getLogger(__name__)
 Reward = Literal["task", "progress", "gail"]
 
 _MAX_STEPS, _EVALUATION_EPISODES = 300_000, 32
-# This reward is smooth, so its critic can be trusted further than a task's. The actor, which is
-# then held less, moves more slowly.
+# This reward is smooth, so its critic can be trusted further than a task's.
 _FOR_PROGRESS = {
     "anchor_strength": 0.05,
     "final_anchor_strength": 0.002,
     "anchor_steps": 60_000,
     "critic_weight_decay": 0.01,
-    "learning_rate": 3e-4,
-    "actor_tau": 0.01,
 }
 
 
@@ -81,15 +78,16 @@ def recipe_for(
         "summary_freq": 10_000,
         "checkpoint_interval": 50_000,
     }
+    updates = {"steps_per_update": _steps_per_update(max_steps)}
     if reward == "gail":
         section |= _gail_on_ppo(source, demos.has_mixed_returns)
     elif reward == "progress":
         logger.info("%s", demos.goals.describe())
         demos.require_sure_goals()
         section |= {"reward_signals": {"progress": source}, "demo_replay": source}
-        section["hyperparameters"] = dict(_FOR_PROGRESS)
+        section["hyperparameters"] = updates | _FOR_PROGRESS
     else:
-        section["hyperparameters"] = {"steps_per_update": _steps_per_update(max_steps)}
+        section["hyperparameters"] = updates
         if demos.has_rewards:
             section["demo_replay"] = source
     if plays_evaluations:

@@ -13,6 +13,7 @@ from demotools.rl import reward_check
 from demotools.rl.demonstrations import DemoDataset
 from demotools.rl.reward_check import RewardCheck
 
+CPU = torch.device("cpu")
 CHANGES = {
     "the same": lambda rewards: rewards,
     "scaled": lambda rewards: 10 * rewards,
@@ -23,7 +24,7 @@ CHANGES = {
 
 def finds_stale(recorded, played):
     check, dataset = (
-        DemoDataset(each, "e.demo", torch.device("cpu")) for each in (recorded, played)
+        DemoDataset(each, "e.demo", CPU) for each in (recorded, played)
     )
     return RewardCheck(check).finds_stale(dataset.transitions(dataset.steps, with_next=False))
 
@@ -44,9 +45,9 @@ def test_an_agent_that_rests_where_little_is_paid_says_nothing_of_the_scale(rest
     is_near = demos.observations[0][demos.observation_rows, 0] > 0.6
     noise = np.random.default_rng(0).uniform(0.5, 1.5, demos.steps).astype(np.float32)
     recorded = replace(demos, rewards=np.where(is_near, 0.002 * noise, noise))
-    played = DemoDataset(replace(demos, rewards=resting * noise), "p", torch.device("cpu"))
+    played = DemoDataset(replace(demos, rewards=resting * noise), "p", CPU)
     steps = np.resize(np.flatnonzero(is_near), reward_check._MAX_PLAYED)
-    check = RewardCheck(DemoDataset(recorded, "e.demo", torch.device("cpu")))
+    check = RewardCheck(DemoDataset(recorded, "e.demo", CPU))
     assert not check.finds_stale(played.transitions(steps, with_next=False))
 
 
@@ -63,6 +64,24 @@ def test_a_bonus_that_the_agent_earns_a_little_more_often_is_no_change():
 def test_an_agent_that_only_fails_says_nothing_of_the_reward_for_success():
     recorded = demotools.load(record_docking("good.demo", 12, 0, PaidDock))
     assert not finds_stale(recorded, demotools.load(record_docking("bad.demo", 0, 90, PaidDock)))
+
+
+@pytest.mark.parametrize("scale", [1, 10])
+def test_a_change_where_the_agent_comes_only_late_is_still_found(scale):
+    demos = demotools.load(record_docking("e.demo", 90, 0, PaidDock))
+    is_near = demos.observations[0][demos.observation_rows, 0] > 0.5
+    recorded, played = (
+        DemoDataset(replace(demos, rewards=np.where(is_near, paid, 1).astype("f4")), "e", CPU)
+        for paid in (1, scale)
+    )
+    check = RewardCheck(recorded)
+
+    def finds_in(is_visited, rounds):
+        steps = played.transitions(np.resize(np.flatnonzero(is_visited), 1000), with_next=False)
+        return any(check.finds_stale(steps) for _ in range(rounds))
+
+    assert not finds_in(~is_near, 100)
+    assert finds_in(is_near & ~demos.steps_ending(demotools.Ending.TERMINATED), 80) == (scale != 1)
 
 
 @pytest.mark.parametrize("trainer", ["residual", "sac"])
