@@ -15,6 +15,8 @@ from stable_baselines3.common.evaluation import evaluate_policy
 import demotools
 
 INTERVAL, EPISODES, STEPS_PER_UPDATE = 20_000, 32, 4
+# SB3 asks for pictures by default. The lander's exhaust then piles up, and slows every step.
+UNRENDERED = {"render_mode": None}
 
 
 def add_recordings(buffer: Any, path: str, agents: int) -> None:
@@ -32,13 +34,13 @@ def main(path: str, env: str, agents: int, seed: int) -> None:
     torch.set_num_threads(1)
     agent = SAC(
         "MlpPolicy",
-        make_vec_env(env, agents, seed),
+        make_vec_env(env, agents, seed, env_kwargs=UNRENDERED),
         gradient_steps=agents // STEPS_PER_UPDATE,
         policy_kwargs={"net_arch": [128, 128]},
         seed=seed,
     )
     add_recordings(agent.replay_buffer, path, agents)
-    unseen = make_vec_env(env, agents, seed + agents)
+    unseen = make_vec_env(env, agents, seed + agents, env_kwargs=UNRENDERED)
     while True:
         agent.learn(INTERVAL, reset_num_timesteps=False)
         mean = evaluate_policy(agent, unseen, EPISODES)[0]
