@@ -23,9 +23,7 @@ CHANGES = {
 
 
 def finds_stale(recorded, played):
-    check, dataset = (
-        DemoDataset(each, "e.demo", CPU) for each in (recorded, played)
-    )
+    check, dataset = (DemoDataset(each, "e.demo", CPU) for each in (recorded, played))
     return RewardCheck(check).finds_stale(dataset.transitions(dataset.steps, with_next=False))
 
 
