@@ -23,7 +23,7 @@ UPDATES, _CAMERA_UPDATES = 750, 300
 _MAX_STEPS, _MAX_FRAMES = 10_000, 1000
 _EARLY_LOOKS = 100, 200, 400  # In updates.
 _TINY = 1e-9
-# Its training error is what counts, so it must not stop early. The noise keeps it from memorizing.
+# Its training error is what counts, so it keeps its last weights. The noise prevents memorizing.
 _SETTINGS = OfflineCloningSettings(
     validation_fraction=0.25, validation_checks=1, early_stopping=False, observation_noise=0.02
 )
