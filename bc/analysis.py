@@ -123,22 +123,22 @@ class ActionAnalysis:
         later = self._timeline.later(steps, first + np.arange(length))
         return self.smooth(later.ravel()).reshape(*later.shape, -1)
 
-    def correlation_time(self, least: float, most_steps: int) -> int:
-        """For how many steps the smooth axes stay correlated by at least `least`.
+    def correlation_time(self, min_correlation: float, max_steps: int) -> int:
+        """For how many steps the smooth axes stay correlated by at least `min_correlation`.
 
         Pauses are left out. Taps are averaged, since a gap between two is no change of plan.
         """
         played = np.intersect1d(self.steps, self._timeline.steps)
         length = _TAP_STEPS if self.has_taps else 1
         variance = self._windows(played, 0, length).mean(axis=1).var(axis=0).clip(1e-6)
-        for lag in range(1, most_steps + 1):
+        for lag in range(1, max_steps + 1):
             steps = played[self._timeline.steps_left(played) >= lag]
             if len(steps) < len(played) / 2:  # Episodes are not much longer.
                 return lag - 1
             now, later = (self._windows(steps, first, length).mean(axis=1) for first in (0, lag))
-            if 1 - (np.square(later - now) / variance).mean() / 2 < least:
+            if 1 - (np.square(later - now) / variance).mean() / 2 < min_correlation:
                 return lag - 1
-        return most_steps
+        return max_steps
 
     @cached_property
     def has_taps(self) -> bool:

@@ -39,10 +39,10 @@ class Augmentation(NamedTuple):
 def shifted(images: Tensor, share: float) -> Tensor:
     """Each by its own offset of up to `share` of its side, with the edge's pixels repeated."""
     count, _, height, width = images.shape
-    most = int(share * min(height, width))
-    if not most or min(height, width) < MIN_CAMERA_SIDE:
+    max_shift = int(share * min(height, width))
+    if not max_shift or min(height, width) < MIN_CAMERA_SIDE:
         return images
-    padded = nn.functional.pad(images, (most,) * 4, mode="replicate")
-    offsets = torch.randint(2 * most + 1, (count, 2)).tolist()
+    padded = nn.functional.pad(images, (max_shift,) * 4, mode="replicate")
+    offsets = torch.randint(2 * max_shift + 1, (count, 2)).tolist()
     pairs = zip(padded, offsets, strict=True)
     return torch.stack([each[:, y : y + height, x : x + width] for each, (y, x) in pairs])

@@ -62,9 +62,11 @@ class CnnTrial:
         known = torch.from_numpy(vectors).float().clamp(-NORMALIZED_LIMIT, NORMALIZED_LIMIT)
         left = torch.from_numpy(targets - targets.mean(axis=0)).float()
         # With a mouse, the next target is mostly where the pointer is, which needs no camera.
-        own = known[:, : self._demos.demos.spec.vector_size].double()
-        ridge = 1e-3 * len(own) * torch.eye(own.shape[1])
-        left -= (own @ torch.linalg.solve(own.T @ own + ridge, own.T @ left.double())).float()
+        sensed = known[:, : self._demos.demos.spec.vector_size].double()
+        ridge = 1e-3 * len(sensed) * torch.eye(sensed.shape[1])
+        left -= (
+            sensed @ torch.linalg.solve(sensed.T @ sensed + ridge, sensed.T @ left.double())
+        ).float()
         return known.to(demos.device), (left / left.std().clamp_min(1e-6)).to(demos.device)
 
     @property

@@ -120,6 +120,7 @@ def dagger(
             start = _start(source, results_dir, running) if source else None
             inputs = [*policy_files(teacher, name), *([start.path] if start else [])]
             folder.require_kept(inputs, name)
+            require_distinct([] if resume else [files.start], inputs)
             _require_fit(given, running)
             watcher = _watcher(teacher, take_over, running, bindings, exits)
             exits.enter_context(nullcontext() if resume else files.anew())

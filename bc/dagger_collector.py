@@ -174,15 +174,15 @@ class CorrectionCollector(Collector):
             "you acted on": f"{share:.0%} of the last {len(self._recent)}",
         }
         proposed = actions[behavior][row : row + 1] if self._policy else None
-        own = self._teacher.correct(self._seat, row, proposed, status | self.status)
-        self.is_taken_over = own is not None
+        correction = self._teacher.correct(self._seat, row, proposed, status | self.status)
+        self.is_taken_over = correction is not None
         self._log.acted_by = ActedBy.CORRECTION if self.is_taken_over else ActedBy.AGENT
         self._recent.append(self.is_taken_over)
-        if own is None:
+        if correction is None:
             return actions
         self.steps_unaided = 0
         self._students[behavior].drop_plans(agent_id)
-        return self._seat.with_action(actions, row, own)
+        return self._seat.with_action(actions, row, correction)
 
     def on_step(self, steps: StepsByBehavior) -> None:
         self._log.on_step(steps)

@@ -85,9 +85,9 @@ def _follow(steps: Array, analysis: ActionAnalysis) -> Array:
     return np.asarray((np.diff(steps) == 1) & (steps[1:] > analysis.firsts[steps[1:]]))
 
 
-def _blocks(steps: Array, most: int, length: int = 100) -> Array:
-    """At most about `most`, in evenly spread runs of neighbours."""
-    return steps[np.arange(len(steps)) // length % -(-len(steps) // most) == 0]
+def _blocks(steps: Array, limit: int, length: int = 100) -> Array:
+    """At most about `limit`, in evenly spread runs of neighbours."""
+    return steps[np.arange(len(steps)) // length % -(-len(steps) // limit) == 0]
 
 
 def _predict(

@@ -40,14 +40,14 @@ def plain_preset(demos: DemoDataset) -> Preset:
     )
     network = NetworkSettings.model_validate({"normalize": True, "vis_encode_type": encoder})
     training = OfflineCloningSettings(image_shift=0.05 if images else 0.0)
-    updates = _updates_for(demos, epochs=20, least=DEFAULT_CLONING_UPDATES)
+    updates = _updates_for(demos, epochs=20, min_updates=DEFAULT_CLONING_UPDATES)
     return Preset(PolicySettings(sampled_export=False), network, training, updates)
 
 
-def _updates_for(demos: DemoDataset, epochs: int, least: int) -> int:
+def _updates_for(demos: DemoDataset, epochs: int, min_updates: int) -> int:
     # An image that is not frozen makes each update many times as slow.
     epochs //= 4 if demos.demos.spec.sensors_of(SensorKind.IMAGE) else 1
-    return int(np.clip(epochs * len(demos.steps) // _BATCH_SIZE, least, _MAX_UPDATES))
+    return int(np.clip(epochs * len(demos.steps) // _BATCH_SIZE, min_updates, _MAX_UPDATES))
 
 
 def keys_preset(analysis: ActionAnalysis, reaction_delay: int) -> Preset:
@@ -63,7 +63,7 @@ def keys_preset(analysis: ActionAnalysis, reaction_delay: int) -> Preset:
     training.observation_noise, training.history_noise, training.weight_decay = 0.1, 0.1, 0.05
     # Among a camera's many features, the few that matter take longer to find.
     passes = 2 if analysis.demos.frozen_cameras else 1
-    preset.updates = _updates_for(analysis.demos, epochs=40 * passes, least=2000 * passes)
+    preset.updates = _updates_for(analysis.demos, epochs=40 * passes, min_updates=2000 * passes)
     # Half, since history lets the clone anticipate too, and too early is far worse than too late.
     if shift := reaction_delay // 2:
         training.action_delay = shift
@@ -109,7 +109,7 @@ def chunks_preset(analysis: ActionAnalysis, caution: str | None) -> Preset:
         training.camera_noise, training.camera_history_noise = 0.02, 2.0
     if caution:
         head = head.with_options(candidates=1)
-        preset.updates = _updates_for(demos, epochs=80, least=2000)
+        preset.updates = _updates_for(demos, epochs=80, min_updates=2000)
         training.observation_noise, training.history_noise = 0.15, 1.0
         preset.reasons["observation_noise"] = (
             f"{caution}, so a small network is trained on noisy inputs."
@@ -126,7 +126,7 @@ def chunks_preset(analysis: ActionAnalysis, caution: str | None) -> Preset:
         # A smaller share of many episodes is enough for the verdict.
         if len(demos.demos.lengths) >= _MANY_EPISODES:
             training.validation_fraction, training.final_phase_fraction = 0.05, 0.1
-        preset.updates = _updates_for(demos, epochs=80, least=1000)
+        preset.updates = _updates_for(demos, epochs=80, min_updates=1000)
     preset.policy.action_head, preset.policy.encoder = head, encoder
     return preset
 

@@ -98,11 +98,11 @@ class SequenceSampler(StepSampler):
 
     def _batches(self, sequences: Array, size: int) -> Iterator[CloningBatch]:
         lengths = self._lengths[sequences]
-        for owners, own_lengths in split_sequences(np.repeat(sequences, lengths), lengths, size):
-            firsts = np.repeat(own_lengths.cumsum() - own_lengths, own_lengths)
+        for owners, batch_lengths in split_sequences(np.repeat(sequences, lengths), lengths, size):
+            firsts = np.repeat(batch_lengths.cumsum() - batch_lengths, batch_lengths)
             places = self._starts[owners] + np.arange(len(owners)) - firsts
-            states = self._states[owners[own_lengths.cumsum() - own_lengths]]
-            recurrent = RecurrentState(states, torch.from_numpy(own_lengths).to(states.device))
+            states = self._states[owners[batch_lengths.cumsum() - batch_lengths]]
+            recurrent = RecurrentState(states, torch.from_numpy(batch_lengths).to(states.device))
             yield self._maker.batch(self.steps[places], recurrent)
 
     def _refresh(self, first_length: int) -> None:

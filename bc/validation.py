@@ -63,9 +63,9 @@ class Validator:
     ) -> None:
         self._demos, self._policy = demos, policy = maker.demos, maker.policy
         has_images = policy.encoded_spec.sensors_of(SensorKind.IMAGE)
-        most = _MAX_SCORED_FRAMES if has_images else _MAX_SCORED_STEPS
-        stride = 1 if policy.lstm_size else -(-len(scored_steps) // most)
-        self._steps = scored_steps[::stride][:most]
+        limit = _MAX_SCORED_FRAMES if has_images else _MAX_SCORED_STEPS
+        stride = 1 if policy.lstm_size else -(-len(scored_steps) // limit)
+        self._steps = scored_steps[::stride][:limit]
         self._sampler = sampler_for(maker, self._steps, rng)
         spec = demos.demos.spec.action_spec
         guess = spec.empty_action(len(self._steps))

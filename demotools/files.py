@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from demotools.errors import DemotoolsError
@@ -56,6 +56,13 @@ def atomic_output(path: Path) -> Iterator[Path]:
         with suppress(OSError):
             scratch.unlink()
         remove_empty(created)
+
+
+@contextmanager
+def atomic_outputs() -> Iterator[Callable[[Path], Path]]:
+    """Yield a function from an output to its scratch path. None appears until all are written."""
+    with ExitStack() as outputs:
+        yield lambda path: outputs.enter_context(atomic_output(path))
 
 
 def remove_empty(folders: Iterable[Path]) -> None:

@@ -1,9 +1,10 @@
 """The settings of reward signals. As in `trainers`, our own keys follow a blank line."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from demotools.config.messages import problem
 from demotools.config.networks import NetworkSettings
 from demotools.config.values import DemoPath, Fraction, NonNegative, PositiveCount, Settings
 
@@ -32,6 +33,15 @@ class CuriositySettings(LearnedRewardSettings):
 
 class RndSettings(LearnedRewardSettings):
     learning_rate: NonNegative = 1e-4
+
+    @model_validator(mode="after")
+    def _has_a_network(self) -> Self:
+        if not self.network_settings.num_layers:
+            raise problem(
+                "network_settings.num_layers is 0, which leaves no network to imitate. "
+                "Use 1 or more."
+            )
+        return self
 
 
 class GailSettings(LearnedRewardSettings):

@@ -117,6 +117,11 @@ class RunConfig(Settings):
         return self._unused_flat_keys
 
     @property
+    def is_spelled_out(self) -> bool:
+        """Whether it has the keys that only a run's saved config bothers to give."""
+        return {"default_settings", "debug"} <= self.model_fields_set
+
+    @property
     def behavior_sections(self) -> dict[str, BehaviorSettings]:
         """By their places in the file."""
         defaults = {"default_settings": self.default_settings} if self.default_settings else {}

@@ -1,6 +1,7 @@
 """What a valid config's user should still hear: keys without effect, and missing files."""
 
 import logging
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -92,6 +93,9 @@ def check_without_torch(source: ConfigSource) -> str | None:
     options, sections = config.checkpoint_settings, config.behavior_sections.values()
     if (
         config.env_settings.env_path
+        or config.torch_settings.device not in (None, "cpu")
+        or not re.fullmatch(r"[\w-]+", options.run_id)
+        or options.inference
         or options.resume
         or options.initialize_from
         or any(

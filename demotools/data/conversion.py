@@ -30,6 +30,7 @@ from demotools.files import (
     writing,
 )
 from demotools.format.demo_file import ActionLayout
+from demotools.locks import owning_output
 from demotools.progress import progress_bar
 
 
@@ -90,11 +91,11 @@ def convert(
         if value and not is_usable:
             raise DemotoolsError(f"{origin.label} {what}. Leave out {option}.")
     files = [] if FORMATS[kind].writes_folder else [target]
-    if not files:
-        _require_free_folder(target, kind, files_among(given), force)
-    units = environment.units_of(env, env_kwargs, behavior, action_bounds)
 
-    with ExitStack() as exits:
+    with owning_output(target), ExitStack() as exits:
+        if not files:
+            _require_free_folder(target, kind, files_among(given), force)
+        units = environment.units_of(env, env_kwargs, behavior, action_bounds)
         scratch = exits.enter_context(scratch_folder(target))
         if source_kind == "demo":
             catalog = Catalog(given, files, force, actions)
@@ -159,9 +160,9 @@ def _write(
         mlagents.write(Catalog(plain, [], force=False), target)
     else:
         write = formats.back_end(kind, "writer", target)
-        written, own_files = _written_path(target, kind), re.compile(FORMATS[kind].files).fullmatch
+        written, is_ours = _written_path(target, kind), re.compile(FORMATS[kind].files).fullmatch
         is_folder = FORMATS[kind].writes_folder
-        with atomic_folder(written, own_files) if is_folder else atomic_output(written) as partial:
+        with atomic_folder(written, is_ours) if is_folder else atomic_output(written) as partial:
             write(dataset, partial, target)
     return describe_output(target, returns, sum(lengths))
 

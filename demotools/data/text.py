@@ -18,14 +18,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def index_ranges(indices: Iterable[int], separator: str = ", ", most: int | None = None) -> str:
+def index_ranges(indices: Iterable[int], separator: str = ", ", limit: int | None = None) -> str:
     """Rising indices as "0, 3, 5-9", with at most so many parts."""
     runs = [
         [index for _, index in run]
         for _, run in groupby(enumerate(indices), lambda each: each[1] - each[0])
     ]
-    shown = separator.join(f"{run[0]}{f'-{run[-1]}' * (len(run) > 1)}" for run in runs[:most])
-    left = sum(map(len, runs[most:])) if most else 0
+    shown = separator.join(f"{run[0]}{f'-{run[-1]}' * (len(run) > 1)}" for run in runs[:limit])
+    left = sum(map(len, runs[limit:])) if limit else 0
     return shown + f" and {left:,} more" * bool(left)
 
 

@@ -40,7 +40,7 @@ class GymAgentEnv(AgentEnv):
 
     def reset(self, seed: int | None = None) -> Mapping[str, Steps]:
         seeds = enumerate(copy_seeds(seed, len(self.envs)))
-        self._playing = [agent for agent, own_seed in seeds if self._begin(agent, own_seed)]
+        self._playing = [agent for agent, copy_seed in seeds if self._begin(agent, copy_seed)]
         return {self._name: self._behavior.take_steps()}
 
     def _begin(self, agent: int, seed: int | None = None) -> bool:

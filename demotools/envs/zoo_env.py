@@ -60,8 +60,8 @@ class ZooAgentEnv(AgentEnv):
         self._last_seen: dict[tuple[int, Any], Any] = {}  # For an ending that has no observation.
 
     def reset(self, seed: int | None = None) -> Mapping[str, Steps]:
-        for copy, own_seed in enumerate(copy_seeds(seed, len(self._envs))):
-            self._restart(copy, own_seed)
+        for copy, copy_seed in enumerate(copy_seeds(seed, len(self._envs))):
+            self._restart(copy, copy_seed)
         return self._take_steps()
 
     def step(self, actions: Mapping[str, ActionBuffers]) -> Mapping[str, Steps]:

@@ -32,7 +32,7 @@ from demotools.report import comparison, disagreement
 from demotools.report.page_data import page_data
 from demotools.report.verdict import judge_actor
 from demotools.report.verdict_text import render_scores
-from demotools.rollout.policy_map import trained_actor
+from demotools.rollout.policy_map import policy_files, trained_actor
 from demotools.rollout.replay import replay
 from demotools.spec import Array
 
@@ -66,7 +66,7 @@ def write_report(
     inputs = files_among(
         find_recordings([*paths, *(as_recordings(against) if against is not None else [])])
     )
-    require_free([output], [*inputs, *([Path(model)] if model else [])], force)
+    require_free([output], [*inputs, *(policy_files(model, None) if model else [])], force)
     demos, checked = load(paths, actions), validate(paths, actions=actions)
     summary = summarize(demos)
     summary["assessment"] = next(iter(checked["assessments"]), None)

@@ -33,15 +33,15 @@ def exact(values: Array) -> list[Any]:
     ]
 
 
-def spread_out(count: int, most: int) -> Array:
-    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+def spread_out(count: int, limit: int) -> Array:
+    return np.linspace(0, count - 1, min(count, limit)).round().astype(np.int64)
 
 
-def most_telling(candidates: Array, badness: Array, most: int) -> Array:
+def most_telling(candidates: Array, badness: Array, limit: int) -> Array:
     """All, or else the worst for one half and an even spread of the others for the rest."""
-    worst = candidates[np.argsort(-badness[candidates], kind="stable")[: most // 2]]
+    worst = candidates[np.argsort(-badness[candidates], kind="stable")[: limit // 2]]
     others = np.setdiff1d(candidates, worst)
-    return np.union1d(worst, others[spread_out(len(others), most - len(worst))])
+    return np.union1d(worst, others[spread_out(len(others), limit - len(worst))])
 
 
 def episode_table(
@@ -119,8 +119,8 @@ def sensor_ranges(demos: Demonstrations) -> list[dict[str, Any]]:
         sensor, charted = demos.spec.observation_specs[index], MAX_VALUES * (index < MAX_SENSORS)
         shown: dict[str, Any] = {"name": sensor.name, "form": sensor.describe(), "unit": "value"}
         if sensor.kind is SensorKind.IMAGE and sensor.size:
-            most = min(_MAX_FRAMES_FOR_RANGES, 2**25 // sensor.size)
-            frames = np.asarray(column[spread_out(len(column), most)])
+            limit = min(_MAX_FRAMES_FOR_RANGES, 2**25 // sensor.size)
+            frames = np.asarray(column[spread_out(len(column), limit)])
             picture = charted and data_url(frames[len(frames) // 2], "PNG")
             shown |= {"unit": "channel", "picture": picture}
             rows = np.moveaxis(frames, 1, 3).reshape(-1, sensor.shape[0])
@@ -138,8 +138,8 @@ def sensor_ranges(demos: Demonstrations) -> list[dict[str, Any]]:
         with warnings.catch_warnings(action="ignore"):  # A value may be NaN throughout.
             mean = charted_rows.mean(axis=0, dtype=float, where=np.isfinite(charted_rows)) / full
         constant = np.flatnonzero((low == high) & ~is_broken).tolist()
-        shown["broken_indices"] = index_ranges(np.flatnonzero(is_broken).tolist(), most=500)
+        shown["broken_indices"] = index_ranges(np.flatnonzero(is_broken).tolist(), limit=500)
         shown |= {"low": plain(low[:charted]), "mean": plain(mean), "high": plain(high[:charted])}
-        shown |= {"constant": len(constant), "constant_indices": index_ranges(constant, most=500)}
+        shown |= {"constant": len(constant), "constant_indices": index_ranges(constant, limit=500)}
         ranges.append(shown | {"width": rows.shape[1]})
     return ranges

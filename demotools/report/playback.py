@@ -46,8 +46,8 @@ class Playback:
         )
         frame_bytes = self._choose_image_kind()
         fits_whole = demos.steps * frame_bytes <= _FRAME_BYTES
-        most = _MAX_EPISODES if fits_whole else _MAX_EPISODES_WITH_FRAMES
-        self.episodes = most_telling(listed, badness, most)
+        limit = _MAX_EPISODES if fits_whole else _MAX_EPISODES_WITH_FRAMES
+        self.episodes = most_telling(listed, badness, limit)
         lengths = demos.lengths[self.episodes]
         if beside:  # Its few episodes get a few episodes' share of the budgets.
             lengths = np.append(lengths, beside._demos.lengths[beside.episodes])
@@ -143,14 +143,14 @@ class Playback:
         return np.where(np.isfinite(values), shades, 255).astype(np.uint8)
 
 
-def _sample(rewards: Array, most: int) -> Array:
+def _sample(rewards: Array, limit: int) -> Array:
     """Steps spread evenly, and those with the most unusual rewards, which a stride would miss."""
-    if len(rewards) <= most:
+    if len(rewards) <= limit:
         return np.arange(len(rewards))
     finite = np.nan_to_num(rewards).astype(float)
     oddness = np.abs(finite - np.median(finite))
-    unusual = np.argsort(-oddness, kind="stable")[: min(most // 3, np.count_nonzero(oddness))]
-    return np.union1d(unusual, spread_out(len(rewards), most - len(unusual)))
+    unusual = np.argsort(-oddness, kind="stable")[: min(limit // 3, np.count_nonzero(oddness))]
+    return np.union1d(unusual, spread_out(len(rewards), limit - len(unusual)))
 
 
 def _traces(actions: ActionBuffers) -> list[list[Any]]:

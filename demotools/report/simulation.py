@@ -154,8 +154,8 @@ class _Game:
             actions = player(step, states, self._landmark_steps[nearest.numpy()])
             change = self._predicted(self._inputs(states, actions)) * self._unit
             states = (states + change * self._changes_at_all).clamp(*self._limits)
-        least, arrivals = torch.stack(gaps).min(dim=0)
+        min_gaps, arrivals = torch.stack(gaps).min(dim=0)
         is_on_way = torch.arange(len(strays))[:, None] < arrivals.clamp_min(5)
         stray = (torch.stack(strays) * is_on_way).sum(dim=0) / is_on_way.sum(dim=0)
         root = self._changes_at_all.sum().clamp_min(1).sqrt()
-        return float(least.mean() / gaps[0].median().clamp_min(1e-3) + stray.median() / root)
+        return float(min_gaps.mean() / gaps[0].median().clamp_min(1e-3) + stray.median() / root)

@@ -63,8 +63,8 @@ class _Replayer:
     def _step(self, sensors: list[Array], masks: Array, rows: Array, pending: Array) -> Array:
         columns = pending[:, 1 + self._size :], masks[rows], *(each[rows] for each in sensors)
         if self._graph:
-            state, own_masks, *seen = columns
-            found = self._graph.run(*map(as_floats, seen), own_masks.astype(np.float32), state)
+            state, row_masks, *seen = columns
+            found = self._graph.run(*map(as_floats, seen), row_masks.astype(np.float32), state)
             results = [found["head_inputs"], found.get("state", state)]
         else:
             tensors = [torch.from_numpy(each).to(self._policy.device) for each in columns]

@@ -76,16 +76,16 @@ class RewardCheck:
     def _matched(self, played: _Steps, at_ending: bool) -> tuple[Array, Array]:
         """The rewards of recorded steps, and of the agent's steps that are like them."""
         rows = np.flatnonzero(self._recorded.terminated == at_ending)
-        own, takes = np.flatnonzero(played.terminated == at_ending), self._takes[rows]
-        if not len(own) or len(set(takes)) < 2:
+        played_rows, takes = np.flatnonzero(played.terminated == at_ending), self._takes[rows]
+        if not len(played_rows) or len(set(takes)) < 2:
             return np.empty(0), np.empty(0)
         states, sample = self._recorded.states[rows], slice(None, None, len(rows) // 200 + 1)
         usual = np.median(nearest(states[sample], states, groups=(takes[sample], takes))[1])
-        matches, distances = (each[:, 0] for each in nearest(played.states[own], states))
+        matches, distances = (each[:, 0] for each in nearest(played.states[played_rows], states))
         order = np.lexsort([distances, matches])
         ranks = np.arange(len(order)) - matches[order].searchsorted(matches[order])
         kept = order[(ranks < _MAX_MATCHES) & (distances[order] <= _NEAR * usual + 1e-6)]
-        return self._recorded.rewards[rows[matches[kept]]], played.rewards[own[kept]]
+        return self._recorded.rewards[rows[matches[kept]]], played.rewards[played_rows[kept]]
 
 
 def _values(steps: Transitions) -> Array:

@@ -123,9 +123,9 @@ class SAC(ActorCritic):
         parts, lengths = [], []
         for buffer, count in [(self.replay, size - demo_rows), (self.demo_replay, demo_rows)]:
             if count and self.policy.lstm_size:
-                rows, own_lengths = buffer.sample_sequences(count, rng)
+                rows, sequence_lengths = buffer.sample_sequences(count, rng)
                 parts.append(buffer.take(rows))
-                lengths.append(own_lengths)
+                lengths.append(sequence_lengths)
             elif count:
                 parts.append(buffer.take(rng.integers(len(buffer), size=count)))
         return to_batch(

@@ -100,13 +100,13 @@ class AgentProcessor:
             np.concatenate(parts).take(kept, axis=0)
             for parts in zip(*map(self._outcome_columns, outcomes), strict=True)
         )
-        own_rewards, group_rewards, has_ended, truncated, next_masks, *sensors = results
+        agent_rewards, group_rewards, has_ended, truncated, next_masks, *sensors = results
         columns |= {f"next_observations.{i}": part for i, part in enumerate(sensors)}
         columns |= {
             "discrete": columns["discrete"].astype(np.int64),
             "lstm_state": columns["lstm_state"][:, None],
             "policy_version": np.array(self._versions, np.int64)[rows],
-            "rewards": (rewards := own_rewards + group_rewards),
+            "rewards": (rewards := agent_rewards + group_rewards),
             "group_reward": group_rewards,
             "terminated": has_ended & ~truncated,
             "truncated": truncated,

@@ -15,6 +15,7 @@ from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError, Stopped
 from demotools.files import StrPath, require_free
 from demotools.interrupts import stop_requests
+from demotools.locks import owning_output
 from demotools.progress import progress_bar
 from demotools.rollout.episode_runner import EpisodeRunner, recording_to
 from demotools.rollout.episodes import EpisodeResults, PlayedEpisode
@@ -72,24 +73,21 @@ def record(
     if append and force:
         raise DemotoolsError("append keeps the file and force replaces it. Choose one.")
     output, seed = Output(Path(path), force, append), chosen_seed(seed)
-    require_free(
-        [output.path],
-        [*policy_files(policy, behavior), *map(Path, filter(None, [bindings]))],
-        force or append,
-    )
-    count = 10 if episodes is None else episodes
+    keys, count = None if bindings is None else Path(bindings), 10 if episodes is None else episodes
+    inputs = [*policy_files(policy, behavior), *filter(None, [keys])]
     factory = env_factory(env, agents, count, env_kwargs)
     factory = (for_a_person(factory) if policy == HUMAN else factory).with_flags(unity)
     runner = EpisodeRunner(factory, policy, behavior, stochastic, max_episode_steps)
-    if num_envs != 1 or ray:
-        results = record_shards(runner, count, seed, output, num_envs, ray)
-    elif policy == HUMAN:
-        keys = None if bindings is None else Path(bindings)
-        results = record_person(runner, episodes or math.inf, seed, output, keys)
-        count = episodes or 0
-    else:
-        results = runner.play(count, seed, recording_to(output.open))
-    return summary_of(played_episodes(results, "Recording", count), count, seed)
+    with owning_output(output.path):
+        require_free([output.path], inputs, force or append)
+        if num_envs != 1 or ray:
+            results = record_shards(runner, count, seed, output, num_envs, ray)
+        elif policy == HUMAN:
+            results = record_person(runner, episodes or math.inf, seed, output, keys)
+            count = episodes or 0
+        else:
+            results = runner.play(count, seed, recording_to(output.open))
+        return summary_of(played_episodes(results, "Recording", count), count, seed)
 
 
 def chosen_seed(seed: int | None) -> int:

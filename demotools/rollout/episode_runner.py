@@ -11,7 +11,7 @@ import numpy as np
 from demotools.envs.agent_env import AgentEnv
 from demotools.envs.factory import EnvFactory
 from demotools.envs.gym_env import GymAgentEnv
-from demotools.errors import DemotoolsError, Stopped
+from demotools.errors import DemotoolsError
 from demotools.rollout.episodes import DEFAULT_MAX_EPISODE_STEPS, EpisodeLog, EpisodeResults
 from demotools.rollout.loop import EnvironmentLoop, StepCallback
 from demotools.rollout.policy_map import HUMAN, PolicyMap, PolicySource
@@ -58,8 +58,7 @@ class EpisodeRunner:
                 env.plan_episodes(seed, planned)
             loop = EnvironmentLoop(env)
             loop.reset(seed)
-            if not loop.run(lambda _: {}, until=lambda: env.behavior_specs):
-                raise Stopped
+            loop.wait_for(lambda _: {}, lambda: env.behavior_specs)
             name = self.behavior or _the_only_name(env)
             with closing(PolicyMap(self.policy, env, name, seed, self.stochastic)) as policies:
                 behavior = self._wait_for(name, loop, policies)
@@ -116,8 +115,7 @@ class EpisodeRunner:
             deciding = (behavior for behavior, steps in loop.steps.items() if steps.decisions)
             return [behavior for behavior in deciding if split_team(behavior)[0] == name]
 
-        if not loop.run(policies.act, until=deciding_teams):
-            raise Stopped
+        loop.wait_for(policies.act, deciding_teams, [name])
         return deciding_teams()[0]
 
 

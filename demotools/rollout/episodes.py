@@ -15,9 +15,8 @@ from demotools.envs.agent_env import (
     TerminalSteps,
 )
 from demotools.episode import ActedBy, Ending
-from demotools.errors import DemotoolsError
 from demotools.rollout import stalls
-from demotools.rollout.loop import Controller, EnvironmentLoop, StepCallback
+from demotools.rollout.loop import Controller, EnvironmentLoop, StepCallback, require_progress
 from demotools.rollout.recording.recorder import StepSink
 from demotools.spec import Array, split_team
 
@@ -144,17 +143,12 @@ class EpisodeLog(StepCallback):
 
     def _cut_endless_episodes(self) -> None:
         for agent, episode in list(self._open.items()):
-            self._progress_at = self._env_steps
+            self._progress_at = max(self._progress_at, episode.seen_at)
             if max(episode.length, self._env_steps - episode.seen_at) >= self._max_steps:
                 self._finish(agent, Ending.TRUNCATED, is_cut=True)
                 self._stuck.add(agent)
-                self.cut_episodes += 1
-        if self._env_steps - self._progress_at > max(self._max_steps, DEFAULT_MAX_EPISODE_STEPS):
-            raise DemotoolsError(
-                f"No agent of '{self._name}' has begun an episode for "
-                f"{self._env_steps - self._progress_at:,} steps. Ask for fewer episodes, or "
-                "correct the environment."
-            )
+                self.cut_episodes, self._progress_at = self.cut_episodes + 1, self._env_steps
+        require_progress(self._env_steps - self._progress_at, [self._name])
 
     def on_reset(self, steps: StepsByBehavior) -> None:
         """Discard the open episodes. Those that `steps` begins take their places."""

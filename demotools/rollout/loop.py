@@ -1,12 +1,26 @@
 """The one loop that steps an environment, for training, recording, evaluation, play and DAgger."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count
 
 from demotools.envs.agent_env import ActionsByBehavior, AgentEnv, Stat, StepsByBehavior
+from demotools.errors import DemotoolsError, Stopped
 from demotools.interrupts import stop_event
 
 # Gives an action for each agent that asks for one.
 Controller = Callable[[StepsByBehavior], ActionsByBehavior]
+
+MAX_IDLE_STEPS = 30_000
+
+
+def require_progress(idle_steps: int, names: Iterable[str] = ()) -> None:
+    """Bounds every wait for agents. `idle_steps` are the environment's since one of them acted."""
+    if idle_steps > MAX_IDLE_STEPS:
+        whose = " or ".join(f"'{name}'" for name in names) or "any behavior"
+        raise DemotoolsError(
+            f"No agent of {whose} has asked for an action in {idle_steps:,} steps. Correct the "
+            "environment, so that its agents come back after their episodes."
+        )
 
 
 class ResetRequested(Exception):
@@ -61,3 +75,16 @@ class EnvironmentLoop:
                 callback.on_step(self.steps)
                 callback.on_stats(stats)
         return True
+
+    def wait_for(
+        self, controller: Controller, found: Callable[[], object], names: Sequence[str] = ()
+    ) -> None:
+        """Step until agents of these behaviors are `found`. Ctrl-C raises `Stopped`."""
+        steps = count()
+
+        def is_over() -> object:
+            require_progress(next(steps), names)
+            return found()
+
+        if not self.run(controller, is_over):
+            raise Stopped

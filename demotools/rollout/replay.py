@@ -45,6 +45,6 @@ def segments_of(demos: Demonstrations, steps: Array) -> tuple[Array, Array]:
     starts = np.flatnonzero(np.diff(demos.observation_rows[steps], prepend=-2) != 1)
     ages = np.arange(len(steps)) - np.repeat(starts, np.diff(starts, append=len(steps)))
     starts = np.flatnonzero(ages % _LONGEST_SEGMENT == 0)
-    most = _MAX_FRAMES if demos.spec.sensors_of(SensorKind.IMAGE) else _MAX_STEPS
-    kept = slice(None, None, -(-len(steps) // most))
+    limit = _MAX_FRAMES if demos.spec.sensors_of(SensorKind.IMAGE) else _MAX_STEPS
+    kept = slice(None, None, -(-len(steps) // limit))
     return steps[starts][kept], np.diff(starts, append=len(steps))[kept]

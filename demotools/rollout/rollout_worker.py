@@ -61,6 +61,7 @@ class Rollout:
     transitions: dict[str, Transitions] = field(default_factory=dict)  # Of the learners.
     episodes: dict[str, list[EpisodeStats]] = field(default_factory=dict)
     stats: list[Stat] = field(default_factory=list)
+    env_steps: int = 0
 
 
 class _Team:
@@ -92,14 +93,15 @@ class _RolloutBuilder(StepCallback):
     def __init__(self, request: RolloutRequest, teams: Mapping[str, _Team]) -> None:
         self._teams, self._learners, self._rollout = teams, request.learners, Rollout()
         self._groups = defaultdict[str, list[GroupStep]](list)
-        self._steps_left, self._env_steps = dict(request.quotas), 0
+        self._steps_left = dict(request.quotas)
 
     @property
     def is_full(self) -> bool:
-        return self._env_steps >= _MAX_ENV_STEPS or min(self._steps_left.values(), default=1) <= 0
+        is_long = self._rollout.env_steps >= _MAX_ENV_STEPS
+        return is_long or min(self._steps_left.values(), default=1) <= 0
 
     def on_step(self, steps: StepsByBehavior) -> None:
-        self._env_steps += 1
+        self._rollout.env_steps += 1
         for behavior, team_steps in steps.items():
             if not (team := self._teams.get(behavior)):
                 continue

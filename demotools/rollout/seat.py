@@ -43,12 +43,12 @@ class Seat:
         return {"agent": f"{agents.index(self.agent) + 1} of {len(agents)}"} if agents[1:] else {}
 
     def with_action(
-        self, actions: ActionsByBehavior, row: int, own: ActionBuffers
+        self, actions: ActionsByBehavior, row: int, action: ActionBuffers
     ) -> ActionsByBehavior:
-        """`actions`, with `own` in this agent's row."""
+        """`actions`, with `action` in this agent's row."""
         given = actions[self.agent[0]]
         changed = ActionBuffers(given.continuous.copy(), given.discrete.copy())
-        changed.continuous[row], changed.discrete[row] = own.continuous[0], own.discrete[0]
+        changed.continuous[row], changed.discrete[row] = action.continuous[0], action.discrete[0]
         return {**actions, self.agent[0]: changed}
 
     def _note(self, steps: StepsByBehavior) -> None:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 from demotools.config.loading import ConfigSource, config_label, dump_config, load_config
@@ -12,7 +13,7 @@ from demotools.data.loading import Recordings
 from demotools.data.validation import warn_unless_ready
 from demotools.envs.factory import EnvFactory, EnvSource
 from demotools.errors import DemotoolsError
-from demotools.files import StrPath
+from demotools.files import StrPath, require_distinct
 from demotools.policy.registry import EncoderChoice, chosen_encoder
 from demotools.policy.runtime import choose_device
 from demotools.rollout.api import chosen_seed
@@ -23,7 +24,7 @@ from demotools.training.environments import configured
 from demotools.training.overlap import thread_where_it_pays
 from demotools.training.recipe import Reward, recipe_for
 from demotools.training.run import Run
-from demotools.training.run_files import saved_config
+from demotools.training.run_files import CONFIG_NAME, saved_config
 from demotools.training.run_folder import RunFolder
 from demotools.training.stages import clone_in_stages, play, train_in_stages
 
@@ -117,8 +118,12 @@ def train(
     resolved = dump_config(settings) if check else ""
     is_read_only = check or settings.checkpoint_settings.inference
     # A config that is checked by itself may be one that a run has left, with that run's id.
-    if is_read_only and (run_id or env is not None or settings.checkpoint_settings.resume):
+    names_a_run = run_id or results_dir or env is not None or settings.checkpoint_settings.resume
+    if settings.checkpoint_settings.inference and names_a_run:
         folder.require_usable()
+    elif check and names_a_run:
+        with folder.locked():  # It also finds a folder that is in use, or cannot be written.
+            pass
     with nullcontext() if is_read_only else folder.locked():
         choose_seed(settings, seed, folder)
         run = Run(settings, label, folder, cache, callbacks)
@@ -179,7 +184,11 @@ def choose_folder(
         logger.warning("%s: checkpoint_settings.force is not obeyed; pass --force.", label)
     options.force = force
     may_exist = force or options.inference
-    return RunFolder(options.results_dir, options.run_id, resume=options.resume, force=may_exist)
+    folder = RunFolder(options.results_dir, options.run_id, resume=options.resume, force=may_exist)
+    # A saved config is only written again. One that a user wrote in its place would be lost.
+    if not (options.resume or options.inference or config.is_spelled_out):
+        require_distinct([folder.path / CONFIG_NAME], [Path(label)])
+    return folder
 
 
 def choose_seed(config: RunConfig, seed: int | None, folder: RunFolder) -> None:

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from demotools.config.behavior import BehaviorSettings
-from demotools.config.networks import NetworkSettings
+from demotools.config.networks import NetworkSettings, PolicySettings
 from demotools.config.run import CheckpointSettings
 from demotools.errors import DemotoolsError
 from demotools.policy.cameras import FrozenCameras
+from demotools.policy.config import PolicyConfig
 from demotools.policy.io import SavedPolicy, load_policy_file
 from demotools.policy.paths import CHECKPOINT_NAME, find_policy
 from demotools.policy.policy import Policy
@@ -59,11 +60,10 @@ def initial_policy(
 
 def network_differences(policy: Policy, wanted: NetworkSettings) -> dict[str, Any]:
     """The policy's values of the keys that its weights depend on, where `wanted` has others."""
-    keys = ["num_layers", "hidden_units"]
-    if not policy.config.residual:  # A config does not describe a frozen network.
-        keys += ["normalize", "memory_size"]
-        keys += ["vis_encode_type"] * bool(policy.encoded_spec.sensors_of(SensorKind.IMAGE))
-        keys += ["goal_conditioning_type"] * any(s.is_goal for s in policy.spec.observation_specs)
+    keys = ["num_layers", "hidden_units", "memory_size"]
+    keys += ["normalize"] * (not policy.config.residual)  # A frozen clone always normalizes.
+    keys += ["vis_encode_type"] * bool(policy.spec.sensors_of(SensorKind.IMAGE))
+    keys += ["goal_conditioning_type"] * any(s.is_goal for s in policy.spec.observation_specs)
     network = trained_network(policy)
     return {key: has for key in keys if (has := getattr(network, key)) != getattr(wanted, key)}
 
@@ -81,17 +81,33 @@ def describe_network(values: dict[str, Any]) -> str:
 
 
 def require_same_network(
-    saved: SavedPolicy, settings: BehaviorSettings, first_asked: NetworkSettings | None
+    saved: SavedPolicy,
+    settings: BehaviorSettings,
+    first_asked: NetworkSettings | None,
+    earlier: BehaviorSettings | None,
 ) -> None:
-    """A run that took its network from another run may still resume with its first config."""
+    """A run that took its network from another run may still resume with its first config.
+
+    `earlier` is the behavior's section in the run's saved config.
+    """
     wanted, policy = settings.network_settings, saved.policy
     conflicts = {
         key: has
         for key, has in network_differences(policy, wanted).items()
         if first_asked is None or getattr(first_asked, key) != getattr(wanted, key)
     }
+    of_policy, before = _frozen_parts(policy.config), earlier and _frozen_parts(earlier.policy)
+    for key, asked in _frozen_parts(settings.policy, only_given=True).items():
+        if asked not in (None, has := of_policy.get(key, asked), (before or {}).get(key)):
+            conflicts[key] = has
     if conflicts:
         raise DemotoolsError(
             f"{saved.path} has a network with {describe_network(conflicts)}, and the config asks "
             "for another. Resume with the run's own configuration.yaml, or start a new run."
         )
+
+
+def _frozen_parts(part: PolicySettings | PolicyConfig, only_given: bool = False) -> dict[str, Any]:
+    """The frozen cameras and the residual actor's options, which a resume cannot change."""
+    options = part.residual.model_dump(exclude_unset=only_given) if part.residual else {}
+    return part.model_dump(include={"frozen_cameras"}) | options

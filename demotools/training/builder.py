@@ -193,8 +193,8 @@ def _continued(
 def _set_initial_noise(policy: Policy, saved: SavedPolicy, settings: BehaviorSettings) -> None:
     """A clone of a steady demonstrator has almost no spread, and RL needs some to explore."""
     if (noise := saved.policy.head.action_noise) is not None:
-        least = getattr(settings.hyperparameters, "min_initial_noise", 0)
-        policy.head.set_action_noise(noise.clamp_min(least if saved.trainer_type == "bc" else 0))
+        floor = getattr(settings.hyperparameters, "min_initial_noise", 0)
+        policy.head.set_action_noise(noise.clamp_min(floor if saved.trainer_type == "bc" else 0))
 
 
 def _require_same_trainer(saved: SavedPolicy, settings: BehaviorSettings) -> None:

@@ -27,8 +27,8 @@ class Series:
         self.rows.append([step, seconds, total, count])
         if len(self.rows) > _MAX_POINTS:
             rows, self.rows, self.stretch = self.rows, [], 2 * self.stretch
-            for own_step, own_seconds, own_total, own_count in rows:
-                self.add(int(own_step), own_seconds, own_total, int(own_count))
+            for step_of_row, at, row_total, row_count in rows:
+                self.add(int(step_of_row), at, row_total, int(row_count))
 
     def points(self) -> list[tuple[int, float, float]]:
         """Step, seconds and mean."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from demotools.errors import DemotoolsError
-from demotools.files import StrPath, atomic_output, require_free
+from demotools.files import StrPath, atomic_outputs, require_free
 from demotools.policy.io import load_policy_file
 from demotools.policy.onnx.export import checked_onnx
 from demotools.policy.onnx.inspector import inspector_settings
@@ -55,9 +55,11 @@ def write_models(
 ) -> dict[str, Any]:
     """Takes and returns what `export` does. `label` names the policy in errors."""
     variants = {} if runtime else _variants(policy, path)
-    content = write_model(policy, label, path, runtime)
-    for each, variant in variants.items():
-        write_model(policy, label, variant, each)
+    content = checked_onnx(policy, label, runtime or policy.unity_runtime)
+    with atomic_outputs() as scratch_for:
+        scratch_for(path).write_bytes(content)
+        for each, variant in variants.items():
+            scratch_for(variant).write_bytes(checked_onnx(policy, label, each))
     written = {
         "model": str(path),
         "runtime": runtime or policy.unity_runtime,
@@ -65,13 +67,6 @@ def write_models(
     }
     models = {each: str(variant) for each, variant in variants.items()}
     return written | ({"models": models} if models else {})
-
-
-def write_model(policy: Policy, label: str, path: Path, runtime: Runtime | None = None) -> bytes:
-    content = checked_onnx(policy, label, runtime or policy.unity_runtime)
-    with atomic_output(path) as scratch:
-        scratch.write_bytes(content)
-    return content
 
 
 def is_exportable(policy: Policy, label: str) -> bool:

@@ -10,6 +10,7 @@ from demotools.policy.onnx.acting import samples_in_graph
 from demotools.policy.snapshot import Snapshot
 from demotools.progress import progress_bar
 from demotools.rl.interfaces import OnlineTrainer
+from demotools.rollout.loop import require_progress
 from demotools.rollout.rollout_worker import BehaviorInfo, Rollout, RolloutRequest
 from demotools.rollout.workers.pool import Pool
 from demotools.spec import split_team
@@ -17,7 +18,7 @@ from demotools.training.curriculum import Curriculum
 from demotools.training.self_play import SelfPlay
 from demotools.training.training import Training
 
-# Steps in one worker's rollout: at limit, and when a trainer or a lesson is waiting for them.
+# Steps in one worker's rollout: as a rule, and when a trainer or a lesson is waiting for them.
 _LONG_ROLLOUT, _SHORT_ROLLOUT = 1024, 128
 _MAX_WHILE_UPDATING = 4096
 
@@ -37,7 +38,7 @@ class TrainingLoop:
         self._trainings: dict[str, Training] = {}  # By name.
         self._found: dict[str, BehaviorInfo] = {}  # By behavior, with its team.
         self._playing: dict[str, Training] = {}  # The same.
-        self._resets = 0
+        self._resets = self._idle_steps = 0
 
     @property
     def behavior_names(self) -> set[str]:
@@ -46,8 +47,7 @@ class TrainingLoop:
     def new_behaviors(self) -> dict[str, BehaviorInfo]:
         """Those that have no training yet, by name. It waits for the first to appear."""
         while not (self._found or stop_event().is_set()):
-            for rollout in self._play_round():
-                self._learn(rollout)
+            self._learn_round(self._play_round())
         named = {split_team(behavior)[0]: info for behavior, info in self._found.items()}
         new = {name: info for name, info in named.items() if name not in self._trainings}
         return {} if stop_event().is_set() else new
@@ -68,8 +68,7 @@ class TrainingLoop:
                     return
                 rollouts = (played_ahead or self._play_round)()
                 played_ahead = self._play_ahead(rollouts)
-                for rollout in rollouts:
-                    self._learn(rollout)
+                self._learn_round(rollouts)
                 if self._self_play:
                     self._resets += self._self_play.advance() | self._advance_curriculum()
                 bar.update(sum(each.steps for each in trainings) - bar.n)
@@ -160,6 +159,14 @@ class TrainingLoop:
         due = training.steps_until_due(unlearned)
         due = min(due, (self._self_play and self._self_play.steps_until_due(behavior)) or due)
         return min(limit, -(-due // self._pool.size))
+
+    def _learn_round(self, rollouts: list[Rollout]) -> None:
+        for rollout in rollouts:
+            self._learn(rollout)
+        is_idle = not any(each.transitions or each.new_behaviors for each in rollouts)
+        self._idle_steps = self._idle_steps + rollouts[0].env_steps if is_idle else 0
+        waiting = (each.name for each in self._trainings.values() if not each.is_finished)
+        require_progress(self._idle_steps, waiting)
 
     def _learn(self, rollout: Rollout) -> None:
         self._found |= rollout.new_behaviors

@@ -19,7 +19,7 @@ from demotools.errors import DemotoolsError, Stopped
 from demotools.files import atomic_output
 from demotools.interrupts import stop_requests
 from demotools.policy.io import load_policy_file
-from demotools.policy.paths import CLONE_FOLDER, SHIPPED_NAME, folder_name
+from demotools.policy.paths import CHECKPOINT_NAME, CLONE_FOLDER, SHIPPED_NAME, folder_name
 from demotools.policy.precision import mixed_precision
 from demotools.policy.runtime import seeded_torch
 from demotools.rl.interfaces import OnlineTrainer, Trainer
@@ -101,7 +101,15 @@ class Run:
                 if not self.options.inference:
                     are_trained = all(each.is_trained for each in self._trainings)
                     self.folder.end(is_complete and are_trained)
+                    if not (is_complete or self.interrupted):
+                        self._tell_what_is_saved()
             self._draw_curves()
+
+    def _tell_what_is_saved(self) -> None:
+        """After an error, for which the caller gets no result."""
+        folders = filter(None, map(self.folder_of, self._trainings))
+        if saved := [str(folder) for folder in folders if (folder / CHECKPOINT_NAME).is_file()]:
+            logger.info(f"A checkpoint is in {', '.join(saved)}. --resume continues from it.")
 
     def result(self) -> dict[str, Any]:
         return {
@@ -142,9 +150,13 @@ class Run:
             behavior = resumed_behavior(name, settings, info, resumed)
             if self.options.inference and (shipped := folder / SHIPPED_NAME).is_file():
                 behavior = replace(behavior, start=load_policy_file(shipped))
-            first_asked = self._first_asked_network(behavior)
+            config = self._earlier_config
+            earlier = (config.behaviors.get(name) or config.default_settings) if config else None
+            first_asked = earlier.network_settings if earlier else None
+            if _ASKED_NETWORK in behavior.extras:
+                first_asked = NetworkSettings.model_validate(behavior.extras[_ASKED_NETWORK])
             if behavior.start and not self.options.inference:
-                require_same_network(behavior.start, settings, first_asked)
+                require_same_network(behavior.start, settings, first_asked, earlier)
             asked = {_ASKED_NETWORK: first_asked.model_dump(mode="json")} if first_asked else asked
             return replace(behavior, extras=asked | behavior.extras)
         # A behavior that appears late may not have appeared before the run was stopped.
@@ -158,13 +170,6 @@ class Run:
         if start := initial_policy(name, settings, self.options, info.spec):
             self.folder.require_kept([] if self.options.inference else [start.path], name)
         return Behavior(name, settings, info, start, extras=asked)
-
-    def _first_asked_network(self, behavior: Behavior) -> NetworkSettings | None:
-        if _ASKED_NETWORK in behavior.extras:
-            return NetworkSettings.model_validate(behavior.extras[_ASKED_NETWORK])
-        config = self._earlier_config
-        section = config and (config.behaviors.get(behavior.name) or config.default_settings)
-        return section.network_settings if section else None
 
     def training(
         self,

@@ -3,13 +3,12 @@
 import logging
 import shutil
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from demotools.errors import DemotoolsError
 from demotools.files import StrPath, atomic_output, remove_empty, require_distinct, writing
+from demotools.locks import owning
 from demotools.policy.paths import CHECKPOINT_NAME, CLONE_FOLDER, folder_name
 from demotools.training.run_files import (
     CONFIG_NAME,
@@ -20,13 +19,13 @@ from demotools.training.run_files import (
 
 logger = logging.getLogger(__name__)
 
-_LOCK_NAME, _REPLACED_NAME = ".lock", ".replaced"
+_LOCK_NAME, _REPLACED_NAME, _UNFINISHED_NAME = ".lock", ".replaced", ".unfinished"
 
 
 class RunFolder:
     """Under `force`, an earlier run stays in place until the new one saves a trained policy.
 
-    It then waits in `.replaced` until the new run is complete.
+    It then waits in `.replaced` until a run is complete, however many others are stopped first.
     """
 
     def __init__(
@@ -37,7 +36,7 @@ class RunFolder:
                 f"The run id '{run_id}' is no folder name. Use one like 'first-try'."
             )
         self.path, self._resume, self._force = Path(results_dir, run_id), resume, force
-        self._replaced = self.path / _REPLACED_NAME
+        self._replaced = self._aside = self.path / _REPLACED_NAME
         self._behaviors: list[str] = []
         self._earlier: set[Path] = set()
         self._set_aside: dict[Path, Path] = {}  # Each file's place before it was moved.
@@ -70,25 +69,10 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator["RunFolder"]:
-        """The lock ends with its process. A run that wrote nothing leaves nothing."""
-        created = [path for path in (self.path, *self.path.parents) if not path.exists()]
-        lock = FileLock(self.path / _LOCK_NAME, blocking=False)
-        with writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except Timeout:
-                raise DemotoolsError(
-                    f"Another run is using {self.path}. Wait for it, or choose another --run-id."
-                ) from None
-        try:
+        refusal = f"Another run is using {self.path}. Wait for it, or choose another --run-id."
+        with owning(self.path, self.path / _LOCK_NAME, refusal):
             self.require_usable()
             yield self
-        finally:
-            with suppress(OSError):  # Windows removes it on release.
-                Path(lock.lock_file).unlink()
-            lock.release()
-            remove_empty(created)
 
     def begin(self, behaviors: Collection[str]) -> None:
         """Comes before the first file of these behaviors is written."""
@@ -120,12 +104,13 @@ class RunFolder:
         return True
 
     def _set_earlier_run_aside(self, is_worth_keeping: bool) -> None:
-        if is_worth_keeping:
-            shutil.rmtree(self._replaced, ignore_errors=True)
+        if is_worth_keeping and self._replaced.exists():  # The earlier run never finished.
+            self._aside = self._replaced / _UNFINISHED_NAME
+            shutil.rmtree(self._aside, ignore_errors=True)
         # The config goes last, so that no policy is ever left without it.
         for file in sorted(self._earlier, key=lambda path: path.name == CONFIG_NAME):
             if is_worth_keeping:
-                target = self._replaced / file.relative_to(self.path)
+                target = self._aside / file.relative_to(self.path)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 file.rename(target)
                 self._set_aside[target] = file
@@ -146,13 +131,13 @@ class RunFolder:
                 place.parent.mkdir(parents=True, exist_ok=True)
                 self._earlier.add(aside.rename(place))
             if self._set_aside:
-                shutil.rmtree(self._replaced)
+                shutil.rmtree(self._aside)
         if self._earlier:
             logger.warning(f"No trained policy was saved, so {self.path} keeps its earlier run.")
         elif is_complete:
             shutil.rmtree(self._replaced, ignore_errors=True)
         elif self._replaced.exists() and self._saved_config:
-            logger.info(f"The earlier run stays in {self._replaced} until this one is complete.")
+            logger.info(f"The earlier run stays in {self._aside} until this one is complete.")
 
     def _remove_folders_of(self, files: Iterable[Path]) -> None:
         remove_empty(sorted({file.parent for file in files} - {self.path}, reverse=True))

@@ -5,16 +5,21 @@ import subprocess
 import sys
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import onnx
 import pytest
 import yaml
-from support import config, run_cli, saved_policy, saved_state
-from toys import Echo, Toy
+from support import config, saved_policy, saved_state
+from toys import Duel, Echo, Toy
 
 import demotools
 from demotools import DemotoolsError
+from demotools.data.editing import catalog
+from demotools.policy.archive import write_archive
+from demotools.policy.config import PolicyConfig
+from demotools.policy.io import policy_content
+from demotools.policy.policy import Policy
+from demotools.training import export
 from demotools.training.run_folder import RunFolder
 
 TASK = "Goal1DHybrid-v0"
@@ -60,6 +65,25 @@ def test_one_process_owns_a_folder(demo, command):
     assert files() == before
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        lambda: demotools.record(TASK, "new/o.demo", "expert", 1, append=True),
+        lambda: demotools.record(TASK, "new/../new/o.demo", "expert", 1, force=True),
+        lambda: demotools.convert("e.demo", "new/o.demo", force=True),
+    ],
+)
+def test_one_command_owns_a_recording(demo, command):
+    def policy(observation):
+        with pytest.raises(DemotoolsError, match="Another command is writing"):
+            command()
+        return np.zeros(1, "f4")
+
+    demotools.record(Echo, "new/o.demo", policy, 1, append=True)
+    assert demotools.load("new/o.demo").steps == Echo.length
+    assert [path.name for path in Path("new").iterdir()] == ["o.demo"]
+
+
 def test_a_refused_run_leaves_no_folder():
     with pytest.raises(DemotoolsError):
         train(env="NoSuchTask-v0")
@@ -84,10 +108,11 @@ def test_an_untrained_policy_never_replaces_a_trained_one(demo, caplog):
     assert files() == before
 
 
-def test_a_run_that_cannot_write_its_checkpoint_restores_the_earlier_one(monkeypatch):
-    def full(*_):
-        raise OSError(28, "No space left on device")
+def full(*_):
+    raise OSError(28, "No space left on device")
 
+
+def test_a_run_that_cannot_write_its_checkpoint_restores_the_earlier_one(monkeypatch):
     train()
     before = files()
     monkeypatch.setattr("torch.save", full)
@@ -116,6 +141,24 @@ def test_an_earlier_run_waits_until_its_replacement_is_complete():
     train(inference=True)
     assert Path("results/r/.replaced").exists()
     train(steps=256, resume=True)
+    assert not Path("results/r/.replaced").exists()
+
+
+def test_a_complete_run_outlasts_any_number_of_stopped_ones(monkeypatch):
+    train()
+    complete = Path("results/r/Task/checkpoint.pt").read_bytes()
+    for _ in range(3):
+        stopped = Path("results/r/Task/checkpoint.pt").read_bytes()
+        train(steps=256, force=True, callbacks=[stop])
+    assert Path("results/r/.replaced/Task/checkpoint.pt").read_bytes() == complete
+    assert Path("results/r/.replaced/.unfinished/Task/checkpoint.pt").read_bytes() == stopped
+    stopped = Path("results/r/Task/checkpoint.pt").read_bytes()
+    with monkeypatch.context() as patch, pytest.raises(DemotoolsError, match="No space left"):
+        patch.setattr("torch.save", full)
+        train(force=True)
+    assert Path("results/r/.replaced/Task/checkpoint.pt").read_bytes() == complete
+    assert Path("results/r/Task/checkpoint.pt").read_bytes() == stopped
+    train(force=True)
     assert not Path("results/r/.replaced").exists()
 
 
@@ -159,6 +202,9 @@ def test_a_forced_dataset_loses_only_its_own_files(demo, to, inner):
         lambda: demotools.clone("e.demo", "r", config="results/r/configuration.yaml", force=True),
         lambda: demotools.dagger(TASK, "results/r", 10, "r", force=True),
         lambda: demotools.record(TASK, "results/r/Task.onnx", "results/r/Task.onnx", force=True),
+        lambda: demotools.write_report(
+            "e.demo", "results/r/Task/checkpoint.pt", model="results/r", force=True
+        ),
     ],
 )
 def test_no_output_is_also_an_input(demo, command):
@@ -166,6 +212,25 @@ def test_no_output_is_also_an_input(demo, command):
     before = files()
     with pytest.raises(DemotoolsError, match="also an input"):
         command()
+    assert files() == before
+
+
+def test_a_config_is_written_over_only_if_a_run_wrote_it():
+    train()
+    path = Path("results/r/configuration.yaml")
+    assert demotools.train(path, TASK, force=True)["saved"]
+    path.write_text(mine := "# My notes\n" + yaml.safe_dump(config(max_steps=64, **SHORT)))
+    with pytest.raises(DemotoolsError, match="also an input"):
+        demotools.train(path, TASK, "r", force=True)
+    assert path.read_text() == mine
+
+
+def test_dagger_keeps_the_policy_that_it_starts_from():
+    train("first")
+    demotools.dagger(TASK, "expert", 10, "r", initialize_from="first", updates=5)
+    before, start = files(), "results/r/start_policy.pt"
+    with pytest.raises(DemotoolsError, match="also an input"):
+        demotools.dagger(TASK, "expert", 10, "r", initialize_from=start, force=True)
     assert files() == before
 
 
@@ -203,6 +268,37 @@ def test_a_resume_with_another_network_is_refused(network):
     assert files() == before
 
 
+def test_a_resume_cannot_change_a_frozen_clone_or_its_residual_actor():
+    demotools.record(task := "Goal1DCamera-v0", "e.demo", "expert", 3, seed=0)
+    first = {
+        "policy": {"residual": {}},
+        "behavioral_cloning": {"demo_path": "e.demo", "pretrain_updates": 5},
+    }
+    train(env=task, settings=first)
+    before = files()
+    for change in [
+        {"network_settings": {"memory": {}}},
+        {"network_settings": {"vis_encode_type": "resnet"}},
+        {"policy": {"residual": {"limit": 1}}},
+        {"policy": {"residual": {}, "frozen_cameras": []}},
+        {"policy": {"residual": {}, "frozen_cameras": [{"sensor": 0, "cnn": "simple"}]}},
+    ]:
+        with pytest.raises(DemotoolsError, match="asks for another"):
+            train(steps=128, env=task, settings=first | change, resume=True)
+    assert files() == before
+    assert train(steps=128, env=task, settings=first, resume=True)["saved"]
+    saved = "results/r/configuration.yaml"
+    assert demotools.train(saved, task, resume=True, max_steps=192)["saved"]
+
+
+def test_the_saved_config_claims_no_memory_that_a_frozen_clone_lacks(demo):
+    demotools.clone(demo, "c", updates=5)
+    asked = {"policy": {"residual": {}}, "network_settings": {"memory": {}}}
+    train(settings=asked, initialize_from="c")
+    assert saved_config()["behaviors"]["Task"]["network_settings"]["memory"] is None
+    assert train(steps=128, settings=asked, resume=True)["saved"]
+
+
 def test_the_saved_config_has_the_true_network_and_seed():
     train("first", settings={"network_settings": {"hidden_units": 12}})
     train(initialize_from="first", seed=5)
@@ -229,6 +325,54 @@ def test_every_command_ends_in_an_endless_environment(monkeypatch, caplog):
     report = demotools.train(bounded, Endless, "r", max_steps=16)["behaviors"]["Endless"]
     assert report["best"]["mean_return"] == 9
     assert demotools.evaluate("random", "Pendulum-v1", 1)["mean_length"] == 200
+
+
+class Deserted(Duel):
+    """The host plays for ever. The guest leaves for good after `visit` steps."""
+
+    def __init__(self, visit=3):
+        super().__init__(("host", "guest"))
+        self.visit = visit
+
+    def reset(self, seed=None, options=None):
+        self.tick = -1
+        return self.step({})[0], {}
+
+    def step(self, actions):
+        self.tick += 1
+        self.agents = self.possible_agents[: 1 + (self.tick < self.visit)]
+        seen = dict.fromkeys(self.agents, np.ones(1, "f4"))
+        return seen, dict.fromkeys(self.agents, 0), {}, {}, {}
+
+
+BOTH = {"default_settings": config(max_steps=64, **SHORT)["behaviors"]["Task"]}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        lambda: demotools.train(BOTH, Deserted, "r", agents=1),
+        lambda: demotools.dagger(Deserted, "random", 50, "r", behavior="guest", updates=1),
+        lambda: demotools.evaluate("random", Deserted, 2, behavior="guest"),
+        lambda: demotools.record(lambda: Deserted(0), "o.demo", "random", behavior="guest"),
+    ],
+    ids=["train", "dagger", "eval", "record"],
+)
+def test_no_command_waits_for_ever_for_an_agent(command, monkeypatch):
+    monkeypatch.setattr("demotools.rollout.loop.MAX_IDLE_STEPS", 100)
+    with pytest.raises(DemotoolsError, match="No agent of 'guest' has asked for an action"):
+        command()
+
+
+def test_a_run_that_fails_says_what_it_saved(caplog):
+    def fail(progress):
+        raise RuntimeError("broken")
+
+    caplog.set_level("INFO")
+    with pytest.raises(RuntimeError, match="broken"):
+        train(steps=256, callbacks=[fail])
+    assert f"A checkpoint is in {Path('results/r/Task')}." in caplog.text
+    assert train(steps=128, resume=True)["saved"]
 
 
 def test_a_stop_while_cloning_keeps_the_clone_and_a_resume_goes_on_from_it(demo):
@@ -285,6 +429,31 @@ def test_a_full_disk_gives_one_message_and_leaves_no_output(demo, words):
     assert {path.name for path in Path().iterdir()} == {"in.npz", "e.demo"}
 
 
+def test_outputs_that_belong_together_appear_together(demo, monkeypatch):
+    def failing_later(function):
+        calls = iter([function, full])
+        return lambda *arguments: next(calls)(*arguments)
+
+    buffer = demotools.ObservationSpec((2, 3), variable_length=True)
+    policy = Policy(demotools.BehaviorSpec((buffer,), demotools.ActionSpec(1)), PolicyConfig())
+    write_archive(Path("p.pt"), policy_content(policy, "Task", "ppo"))
+    demotools.split(demo, ["a.demo", "b.demo"], seed=0)
+    before = files(".")
+    for module, name, command in [
+        (catalog, "write_messages", lambda: demotools.split(demo, ["new/c.demo", "d.demo"])),
+        (
+            catalog,
+            "write_messages",
+            lambda: demotools.split(demo, ["b.demo", "a.demo"], force=True),
+        ),
+        (export, "checked_onnx", lambda: demotools.export("p.pt", "m.onnx")),
+    ]:
+        with monkeypatch.context() as patch, pytest.raises(DemotoolsError, match="No space left"):
+            patch.setattr(module, name, failing_later(getattr(module, name)))
+            command()
+        assert files(".") == before
+
+
 @pytest.mark.parametrize("in_nodes", [False, True])
 def test_a_model_is_read_without_any_other_file(demo, in_nodes):
     train()
@@ -302,32 +471,3 @@ def test_a_model_is_read_without_any_other_file(demo, in_nodes):
     ):
         with pytest.raises(DemotoolsError, match="keeps its weights in another file"):
             load("m.onnx")
-
-
-@pytest.mark.parametrize(
-    ("section", "flags", "message"),
-    [
-        ({"policy": {"encoder": {"type": "default", "dropot": 1}}}, "", "dropot"),
-        ({"trainer_type": "residual"}, "", "from nothing"),
-        ({"policy": {"action_head": "keys"}}, f"--env {TASK}", "levels"),
-        ({"behavioral_cloning": {"demo_path": "e.demo"}}, "--env CartPole-v1", "does not fit"),
-        ({"reward_signals": {"gail": {"demo_path": "c.yaml"}}}, "", "c.yaml"),
-        ({}, "--run-id r", "already holds a run"),
-        ({}, f"--run-id r --resume --env {TASK}", "asks for another"),
-    ],
-)
-def test_check_finds_what_the_run_would_refuse(demo, section, flags, message):
-    train()
-    before = files("results")
-    Path("c.yaml").write_text(yaml.safe_dump({"behaviors": {"Task": section}}))
-    result = run_cli("train", "c.yaml", "--check", *flags.split())
-    assert (result.exit_code, message in result.stderr) == (1, True), result.stderr
-    assert files("results") == before
-
-
-def test_check_works_with_demos(demo):
-    result = run_cli("train", "--demos", demo, "--env", TASK, "--check")
-    assert yaml.safe_load(result.stdout)["behaviors"]["Goal1DHybrid"]["trainer_type"] == "residual"
-    assert not Path("results").exists()
-    with pytest.raises(DemotoolsError, match="does not fit"):
-        demotools.train(demos=demo, env=lambda: gym.make("CartPole-v1"), check=True)

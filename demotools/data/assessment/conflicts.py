@@ -86,14 +86,14 @@ def _is_arbitrary(demos: Demonstrations, steps: Array, points: Array, centre: in
 def _differences(demos: Demonstrations, steps: Array, others: Array) -> tuple[Array, Array]:
     """Per pair, whether the actions differ, and whether one keeps differing in the same way."""
     continuous = np.nan_to_num(demos.actions.continuous).clip(-1, 1)
-    least = _MIN_DIFFERENCE * np.maximum(np.ptp(continuous, axis=0), 1e-3)
+    min_gap = _MIN_DIFFERENCE * np.maximum(np.ptp(continuous, axis=0), 1e-3)
     last_steps = (demos.first_steps + demos.lengths - 1)[demos.episode_of_step]
     recorded, other = (
         np.minimum(each[:, None] + np.arange(_LASTING_STEPS), last_steps[each, None])
         for each in (steps, others)
     )
     gaps, choices = continuous[recorded] - continuous[other], demos.actions.discrete
-    differs = np.concatenate([np.abs(gaps) > least, choices[recorded] != choices[other]], axis=2)
+    differs = np.concatenate([np.abs(gaps) > min_gap, choices[recorded] != choices[other]], axis=2)
     is_steady = np.concatenate(
         [np.sign(gaps) == np.sign(gaps[:, :1]), choices[recorded] == choices[recorded[:, :1]]],
         axis=2,

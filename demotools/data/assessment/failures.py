@@ -38,25 +38,26 @@ def _low_returns(demos: Demonstrations, is_left: Array) -> Array:
     clear_range = np.where(counts == 1, ranked[1] - ranked[-1], better_range)
     # A cost often depends on the start, so a few cheap takes set no standard for the rest.
     typical = np.where(ranked[counts // 2] > 0, ranked[counts // 2], np.median(returns).clip(max=0))
-    is_split = (gaps > _least_loss(typical)) & (
+    is_split = (gaps > _min_loss(typical)) & (
         ((counts >= max(len(ranked) / 4, 2)) & (gaps > better_range))
         | ((counts >= _MIN_GOOD_SHARE * len(ranked)) & (gaps > _CLEAR_GAP * clear_range))
     )
     median, high = np.percentile(returns, [50, 84])
     spread = max(high - median, (ranked[0] - median) / 2)
-    least = median - max(_OUTLIER_SPREADS * spread, float(_least_loss(median)))
+    threshold = median - max(_OUTLIER_SPREADS * spread, float(_min_loss(median)))
     if is_split.any():
-        least = max(least, ranked[np.where(is_split, gaps, 0).argmax()])
+        threshold = max(threshold, ranked[np.where(is_split, gaps, 0).argmax()])
     endings = np.array(demos.endings)[episodes]
     is_usual = endings == endings[returns.argmax()]
     # A few takes that the game ends well stand against any number that run out of time.
     is_telling = is_usual.mean() >= 0.5 or endings[returns.argmax()] == Ending.TERMINATED
     if is_telling and returns[~is_usual].max(initial=-np.inf) < returns[is_usual].min():
-        least = max(least, returns[is_usual].min())  # Those that end otherwise are the worst.
-    return episodes[returns < least]
+        # Those that end otherwise are the worst.
+        threshold = max(threshold, returns[is_usual].min())
+    return episodes[returns < threshold]
 
 
-def _least_loss(typical: Array) -> Array:
+def _min_loss(typical: Array) -> Array:
     """What counts as much worse: half the typical gain, or twice the typical cost."""
     return np.where(typical > 0, typical / 2, -typical)
 

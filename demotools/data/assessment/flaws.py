@@ -44,8 +44,8 @@ def assess(digest: Digest, errors: int, given: Sequence[Path], flags: list[str])
     demos, firsts = digest.demos, originals(digest.checksums)
     is_copy = firsts != np.arange(len(demos))
 
-    def command(name: str, suffix: str, *own: str) -> str:
-        return f"`{editing_command(name, suffix, given, demos.files, [*flags, *own])[SHELL]}`"
+    def command(name: str, suffix: str, *options: str) -> str:
+        return f"`{editing_command(name, suffix, given, demos.files, [*flags, *options])[SHELL]}`"
 
     flaws = [
         *_too_little(demos[~is_copy]),
@@ -198,7 +198,7 @@ def _inconsistent(digest: Digest) -> Iterator[Flaw]:
 
 
 def _episodes(indices: Array) -> str:
-    return f"episode{'s' * (len(indices) > 1)} {index_ranges(indices, most=8)}"
+    return f"episode{'s' * (len(indices) > 1)} {index_ranges(indices, limit=8)}"
 
 
 def _places(demos: Demonstrations, steps: Array) -> list[dict[str, int]]:

@@ -43,7 +43,7 @@ class Goals:
         }[self.source]
         text = f"{len(self.good):,} of {len(self.marks):,} takes count as good, {why}"
         if len(self.good) < len(self.marks):
-            text += f": {index_ranges(self.good.tolist(), most=_MAX_LISTED) or 'none'}"
+            text += f": {index_ranges(self.good.tolist(), limit=_MAX_LISTED) or 'none'}"
         return f"{text}."
 
 
@@ -77,8 +77,8 @@ def find_goals(demos: Demonstrations) -> Goals:
     is_unknown = np.isnan(steadiness) and source == "marks"
     # Takes that run until the time limit mostly have no goal, even if they drift with time.
     is_timed_out = np.array([ending is Ending.TRUNCATED for ending in demos.endings])
-    least = _VERY_STEADY if is_timed_out[is_good].mean() > 0.5 else _STEADY
-    has_goal = steadiness >= least or is_unknown or takes.come_to_rest(is_good)
+    min_steadiness = _VERY_STEADY if is_timed_out[is_good].mean() > 0.5 else _STEADY
+    has_goal = steadiness >= min_steadiness or is_unknown or takes.come_to_rest(is_good)
     return Goals(marks, source, bool(has_goal), doubt)
 
 
@@ -144,7 +144,7 @@ class _Takes:
         if len(shares) < 2 or shares[1] < _MIN_GROUP_SHARE or shares.sum() < _TWO_GROUPS_SHARE:
             return is_alike, None
         first, second = (
-            index_ranges(compared[groups == group].tolist(), most=_MAX_LISTED) for group in largest
+            index_ranges(compared[groups == group].tolist(), limit=_MAX_LISTED) for group in largest
         )
         return is_alike, f"takes {first} end in one way, and takes {second} in another"
 

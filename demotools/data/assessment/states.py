@@ -15,12 +15,12 @@ _MAX_FRAMES, _MAX_FRAME_VALUES, _MAX_STATE_VALUES = 2000, 2**26, 2**23
 _LARGEST = 1e15  # Its square still fits in a float32.
 
 
-def sampled_steps(spec: BehaviorSpec, steps: int, most: int) -> Array:
+def sampled_steps(spec: BehaviorSpec, steps: int, limit: int) -> Array:
     """Fewer where sensors are large. At random, since an even stride could follow the episodes."""
     if pixels := sum(sensor.size for sensor in spec.sensors_of(SensorKind.IMAGE).values()):
-        most = min(most, _MAX_FRAMES, _MAX_FRAME_VALUES // pixels)
-    most = min(most, _MAX_STATE_VALUES // max(sum(state_sizes(spec)), 1), steps)
-    return np.sort(np.random.default_rng(0).choice(steps, max(most, 1), replace=False))
+        limit = min(limit, _MAX_FRAMES, _MAX_FRAME_VALUES // pixels)
+    limit = min(limit, _MAX_STATE_VALUES // max(sum(state_sizes(spec)), 1), steps)
+    return np.sort(np.random.default_rng(0).choice(steps, max(limit, 1), replace=False))
 
 
 def state_sizes(spec: BehaviorSpec) -> list[int]:

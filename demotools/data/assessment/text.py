@@ -51,15 +51,15 @@ def unseen_headline(first: dict[str, Any], second: dict[str, Any]) -> str:
         shown += f", without its {counted(failed, 'failed take')},"
     if not unseen["places"]:
         return f"Every state that {reached} reaches is like one that {shown} shows."
-    own = unseen["share_among_shown"]
-    thin = f"Its own takes differ from each other as much on {own:.0%} of their steps. "
+    apart = unseen["share_among_shown"]
+    thin = f"Its own takes differ from each other as much on {apart:.0%} of their steps. "
     advice = (
         "Record more play that leads through these:" if unseen["share"] >= _FEW else "That is few:"
     )
     return (
         f"{unseen['share']:.1%} of the steps of {reached}, in "
         f"{counted(len(unseen['episodes']), 'episode')}, are in states that {shown} never shows. "
-        f"{thin * (own >= _THIN)}{advice}"
+        f"{thin * (apart >= _THIN)}{advice}"
     )
 
 

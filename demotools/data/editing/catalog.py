@@ -6,7 +6,7 @@ changed on purpose (PNG bytes, names, unknown fields) arrives as it was.
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -27,7 +27,7 @@ from demotools.data.loading import (
 from demotools.data.summary import statistics
 from demotools.episode import ActedBy, Ending, Mark, shared_provenance
 from demotools.errors import DemotoolsError
-from demotools.files import require_free
+from demotools.files import atomic_outputs, require_free
 from demotools.fitting import sensor_order
 from demotools.format import transcode
 from demotools.format.demo_file import ActionLayout, DemoFile, blaming, require_layout
@@ -36,7 +36,7 @@ from demotools.format.image_order import ImageOrders
 from demotools.format.reader import KEEP_APART, open_whole_records
 from demotools.format.records import mark_ending
 from demotools.format.specs import ImageOrder, StoredSensor, state_order
-from demotools.format.writer import write_demo
+from demotools.format.writer import write_messages
 from demotools.progress import progress_bar
 from demotools.spec import Array, SensorKind
 
@@ -189,9 +189,20 @@ class Catalog:
         self, output: Path, entries: Sequence[Entry], change: Change | None = None
     ) -> dict[str, Any]:
         """Write these episodes, and say what the new file holds."""
+        return self.write_all({output: entries}, change)[0]
+
+    def write_all(
+        self, outputs: Mapping[Path, Sequence[Entry]], change: Change | None = None
+    ) -> list[dict[str, Any]]:
         meta = deepcopy(self.meta)
         meta.number_episodes = 0  # To be counted anew.
-        write_demo(output, meta, self.brain, self._pairs(entries, change))
+        with atomic_outputs() as scratch_for:
+            for output, entries in outputs.items():
+                with scratch_for(output).open("wb") as file:
+                    write_messages(file, meta, self.brain, self._pairs(entries, change))
+        return [self._described(output, entries) for output, entries in outputs.items()]
+
+    def _described(self, output: Path, entries: Sequence[Entry]) -> dict[str, Any]:
         return describe_output(
             output,
             [entry.total_reward for entry in entries],

@@ -76,8 +76,8 @@ def _branches(layout: Layout, old: tuple[int, ...], label: str) -> list[tuple[in
     branches = []
     for sources, number in _items(layout, len(old), f"the branches of {label}"):
         for source in sources or [PAD]:
-            least = old[source] if sources else 1
-            if (size := least if number is None and sources else number or 0) < least:
+            min_size = old[source] if sources else 1
+            if (size := min_size if number is None and sources else number or 0) < min_size:
                 raise DemotoolsError(
                     f"A new branch needs its size, as in pad:3, and a branch of {label} can only "
                     "grow, as in 0:5."

@@ -197,11 +197,8 @@ def split(
     seed = secrets.randbelow(10**6) if seed is None or seed < 0 else seed
     order = np.random.default_rng(seed).permutation(distinct)
     parts = np.split(order, np.cumsum(_sizes(shares, len(order)))[:-1])
-    written = [
-        catalog.write(target, _entries(catalog, np.flatnonzero(np.isin(groups, part))))
-        for target, part in zip(targets, parts, strict=True)
-    ]
-    return {"seed": seed, "outputs": written}
+    entries = [_entries(catalog, np.flatnonzero(np.isin(groups, part))) for part in parts]
+    return {"seed": seed, "outputs": catalog.write_all(dict(zip(targets, entries, strict=True)))}
 
 
 def _shares(fractions: Sequence[float] | None, outputs: int) -> list[float]:

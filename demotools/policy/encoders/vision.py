@@ -79,9 +79,9 @@ def encoders_that_fit(shape: tuple[int, ...]) -> list[str]:
 
 def require_large_enough(kind: str, shape: tuple[int, ...]) -> None:
     if kind not in (fitting := encoders_that_fit(shape)):
-        least = MIN_SIDES[kind]
+        side = MIN_SIDES[kind]
         raise ImageTooSmallError(
-            f"network_settings.vis_encode_type: '{kind}' needs images of at least {least}x{least} "
+            f"network_settings.vis_encode_type: '{kind}' needs images of at least {side}x{side} "
             f"pixels, and one sensor has {shape[1]}x{shape[2]}. Use {' or '.join(fitting)}, or a "
             "larger image."
         )

@@ -117,11 +117,11 @@ class ChunkHead(KeysHead):
 
     def loss(self, features: Tensor, targets: ActionTargets) -> Tensor:
         _, errors = self._errors(features, targets)
-        least, winners = errors.min(dim=1)
+        best_errors, winners = errors.min(dim=1)
         choice = nn.functional.cross_entropy(
             self.candidate_logits(features), winners, reduction="none"
         )
-        loss = least.lerp(errors.mean(dim=1), self._settings.loser_weight)
+        loss = best_errors.lerp(errors.mean(dim=1), self._settings.loser_weight)
         loss = loss + self._settings.choice_weight * choice
         if not self.branches.choices:
             return loss

@@ -30,8 +30,8 @@ def choose_to_onnx(graph: OnnxGraph, logits: str, error: str, size: int) -> tupl
     op = graph.op
     probabilities = op("Softmax", logits, axis=1)
     error = op("Add", error, probabilities)
-    least = op("Mul", op("ReduceMax", probabilities, axes=[1]), _MIN_SHARE)
-    is_eligible = op("Cast", op("Greater", probabilities, least), to=FLOAT)
+    threshold = op("Mul", op("ReduceMax", probabilities, axes=[1]), _MIN_SHARE)
+    is_eligible = op("Cast", op("Greater", probabilities, threshold), to=FLOAT)
     scores = op("Sub", error, op("Mul", op("Sub", 1, is_eligible), _INELIGIBLE))
     chosen = graph.one_hot(graph.argmax(scores), size)
     return chosen, op("Sub", error, chosen)

@@ -62,8 +62,8 @@ class CuriosityReward(RewardSignal):
 
     def rewards(self, batch: Batch) -> Tensor:
         errors = forward_errors(self.forward_model, self.branches, batch, *self._features(batch))
-        most = 1 / max(abs(self._settings.strength), 1e-8)  # At most 1, after `strength`.
-        return errors.clamp_max(most) * self.has_learned
+        limit = 1 / max(abs(self._settings.strength), 1e-8)  # At most 1, after `strength`.
+        return errors.clamp_max(limit) * self.has_learned
 
     def update(self, batch: Batch) -> Metrics:
         self.normalizer.update(batch.observations)

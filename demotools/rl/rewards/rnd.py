@@ -6,7 +6,6 @@ The error is summed over features as in ML-Agents, to which users' `strength` is
 from torch import Tensor
 
 from demotools.config.rewards import RndSettings
-from demotools.errors import DemotoolsError
 from demotools.policy.normalizer import Normalizer
 from demotools.rl.batch import Batch
 from demotools.rl.interfaces import RewardSignal, TrainingContext
@@ -21,11 +20,6 @@ class RndReward(RewardSignal):
 
     def __init__(self, settings: RndSettings, context: TrainingContext) -> None:
         super().__init__(settings, context)
-        if not settings.network_settings.num_layers:
-            raise DemotoolsError(
-                "reward_signals.rnd.network_settings.num_layers is 0, which leaves no network "
-                "to imitate. Use 1 or more."
-            )
         self._learning_rate = settings.learning_rate
         spec = context.policy.encoded_spec
         networks = settings.network_settings, context.settings.network_settings

@@ -64,9 +64,10 @@ class TensorBoard(TrainingCallback):
 
     def __init__(self, folder: Path, settings: BehaviorSettings, steps: int) -> None:
         # TensorBoard reads files in order of name, which tells their age only to the second.
-        while any(folder.glob(f"{EVENTS_PREFIX}{int(time.time())}.*")):
-            time.sleep(0.05)
-        self._path = folder / f"{EVENTS_PREFIX}{int(time.time())}.demotools"
+        names = (path.name.removeprefix(EVENTS_PREFIX) for path in folder.glob(f"{EVENTS_PREFIX}*"))
+        taken = [int(name[:10]) for name in names if name[:10].isdecimal()]
+        second = max(int(time.time()), max(taken, default=0) + 1)
+        self._path = folder / f"{EVENTS_PREFIX}{second}.demotools"
         events = [Event(file_version="brain.Event:2")]
         if steps:  # Hides what a crashed run logged after its last checkpoint.
             events.append(Event(step=steps + 1, session_log=SessionLog(status=SessionLog.START)))

@@ -9,8 +9,8 @@ from typing import Any
 
 from demotools import __version__
 from demotools.files import atomic_output
+from demotools.policy.onnx.export import checked_onnx
 from demotools.policy.paths import folder_name
-from demotools.training.export import write_model
 from demotools.training.mlagents_run import read_status
 from demotools.training.run_files import (
     STATUS_PATH,
@@ -42,7 +42,10 @@ class TrainingStatus(TrainingCallback):
         checkpoint = numbered_checkpoint(folder, training.steps)
         model, status = checkpoint_model(checkpoint), self._status.setdefault(training.name, {})
         if training.is_exportable and checkpoint.exists():
-            write_model(training.policy, f"'{training.name}'", model)
+            policy = training.policy
+            content = checked_onnx(policy, f"'{training.name}'", policy.unity_runtime)
+            with atomic_output(model) as scratch:
+                scratch.write_bytes(content)
         entry = {
             "steps": training.steps,
             "file_path": str(model),

@@ -68,8 +68,8 @@ class Statistics:
 
 
 def _thinned(sample: Array, ranks: Array) -> tuple[Array, Array]:
-    most = min(_MAX_SAMPLED_ROWS, max(_MAX_SAMPLED_VALUES // sample[0].size, 100))
-    kept = np.argpartition(ranks, most)[:most] if len(ranks) > most else slice(None)
+    limit = min(_MAX_SAMPLED_ROWS, max(_MAX_SAMPLED_VALUES // sample[0].size, 100))
+    kept = np.argpartition(ranks, limit)[:limit] if len(ranks) > limit else slice(None)
     return sample[kept], ranks[kept]
 
 
