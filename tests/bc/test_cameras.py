@@ -114,12 +114,14 @@ def test_the_palette_has_a_tiny_object_among_many_shades(scale):
     assert torch.cdist(colors / scale, torch.tensor([[1.0, 0, 0]])).min() < 0.01
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("history", "low", "high"), [(1, 0.95, 1.01), (0, 0, 0.8)])
 def test_history_shows_a_camera_clone_what_moves(history, low, high):
     run = demotools.clone(recorded(Drifter), "c", seed=0, updates=99, head="keys", history=history)
     assert low <= score(run, Drifter) <= high
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("options", [{"head": "gaussian"}, {"chunk": 1}, {"mixture": 2}])
 def test_two_cameras_beside_a_vector_under_each_head(options):
     frozen = [{"sensor": 0}, {"sensor": 2}]
@@ -129,6 +131,7 @@ def test_two_cameras_beside_a_vector_under_each_head(options):
     assert score(run, TwoViews) > 0.7
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("task", "cnn"), [(Speckles, "simple"), (TwoViews, None)])
 def test_a_cnn_is_kept_only_where_it_helps_and_the_saved_config_trains_the_same(task, cnn):
     run = demotools.clone(recorded(task, 100), "c", seed=0, updates=300)
@@ -149,6 +152,7 @@ def test_the_cnn_that_a_config_names_is_trained_whole_under_a_gaussian_head():
         assert len(saved_policy(run).cameras) == frozen
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("trainer", ["residual", "ppo", "sac", "poca"])
 @pytest.mark.parametrize("head", ["keys", "gaussian"])
 def test_rl_trains_on_from_a_camera_clone_and_leaves_its_encoder_alone(trainer, head):
@@ -177,6 +181,7 @@ def test_a_clone_knows_its_episodes_although_it_saw_only_their_features():
     assert settings["behaviors"]["Drifter"]["policy"]["frozen_cameras"][0]["colors"] == 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", [np.uint8, np.float32])
 def test_a_set_larger_than_memory_trains(kind, monkeypatch):
     rng, steps = np.random.default_rng(0), 1200 // np.dtype(kind).itemsize
@@ -213,6 +218,7 @@ def test_a_set_larger_than_memory_trains(kind, monkeypatch):
     assert peak < sum(path.stat().st_size for path in Path("demos").iterdir()) / 2
 
 
+@pytest.mark.long
 def test_the_cnn_learns_from_a_pool_smaller_than_the_set(monkeypatch):
     monkeypatch.setattr(camera_cnn, "_POOL_BYTES", 200 * 3 * SIDE**2)
     assert (

@@ -51,6 +51,7 @@ def planner_of(path, policy=None, **given):
     return ClonePlanner(demos, path, None, {"policy": policy or {}, **given}, 0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("task", "head"), [(Alarm, "gaussian"), (Bell, "keys")])
 def test_play_decides_among_the_candidates(restless, task, head):
     run = demotools.clone(restless, "c", env=task, seed=0, updates=100)
@@ -68,6 +69,7 @@ def test_without_a_reward_it_says_that_held_out_takes_chose(restless):
     assert "held-out takes chose" in output and "* keys" in output and "±" not in output
 
 
+@pytest.mark.long
 def test_processes_choose_as_one_process_does(restless, monkeypatch):
     tables = []
     monkeypatch.setattr(arena, "_MIN_UPDATES_FOR_PROCESSES", 0)

@@ -83,6 +83,7 @@ def test_a_corner_is_corrected_and_the_rest_is_kept(cloned, start, demo):
         np.testing.assert_allclose(actions_of(model, elsewhere), before, atol=0.15)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("center", "demo"), [(0, "a.demo"), (0, None), (-0.9, "a.demo")])
 def test_a_clone_is_corrected_in_states_far_beyond_its_recordings(center, demo):
     class Narrow(Aim):
@@ -122,6 +123,7 @@ def test_a_later_sitting_adds_to_the_labels_and_needs_no_other_flag(cloned):
         correct(30, resume=True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("partial_record", [b"", b"\x50\x0a\x10"])
 def test_corrections_survive_a_kill_in_mid_episode(cloned, partial_record):
     code = """
@@ -155,6 +157,7 @@ def test_no_sitting_destroys_labels(cloned, monkeypatch):
     assert demotools.inspect("results/r")["acted_by"]["correction"] == 9
 
 
+@pytest.mark.long
 def test_the_command_shows_the_teachers_share(cloned):
     Path("mine.py").write_text("def teach(seen, _):\n    return ([0], 0) if seen[0] > 0 else None")
     words = [

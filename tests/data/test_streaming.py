@@ -43,6 +43,7 @@ def peak_bytes(function, *arguments, **options):
         tracemalloc.stop()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("command", "options"),
     [("select", {"best": 11}), ("merge", {}), ("edit", {"name": "x"}), ("repair", {})],
@@ -53,6 +54,7 @@ def test_editing_streams(camera_recording, command, options):
     assert peak < camera_recording.stat().st_size / 3
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "to"),
     [("x.npz", None), ("x.hdf5", None), ("x-v0", None), ("x.zarr", None), ("x", "lerobot")],

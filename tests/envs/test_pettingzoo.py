@@ -25,6 +25,7 @@ def test_a_real_task_records_under_each_of_its_names(name):
     assert demos.spec.observation_shapes == [(18,)]
 
 
+@pytest.mark.long
 def test_a_real_task_is_learned_from_its_recording_and_from_reward():
     def chase(observation):
         axis = np.abs(observation[2:]).argmax()

@@ -226,6 +226,7 @@ def test_inference_plays_and_writes_nothing(port):
     assert before == {path: path.read_bytes() for path in Path("results").rglob("*.*")}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -274,6 +275,7 @@ def test_a_player_that_keeps_failing_ends_the_run_with_a_checkpoint(port):
     assert (len(reports()), has_trained()) == (3, True)
 
 
+@pytest.mark.long
 def test_stopping_the_editor_leaves_a_checkpoint_and_a_model(port):
     process = start_training(port, env="editor")
     assert "Press Play" in process.stderr.readline()
@@ -289,6 +291,7 @@ def press_play(port, *words):
     return subprocess.Popen([player(*words), "--mlagents-port", str(port)])
 
 
+@pytest.mark.long
 def test_a_paused_editor_goes_on(port):
     process = start_training(port, "--timeout-wait", 4, env="editor", max_steps=500)
     assert "Press Play" in process.stderr.readline()
@@ -370,6 +373,7 @@ def test_an_image_that_states_no_layout_has_its_packages(is_channels_first, shap
     assert read_sensors(info, is_channels_first)[0].spec.shape == shape
 
 
+@pytest.mark.long
 def test_ctrl_c_ends_the_wait_for_the_editor(port):
     process = start_training(port, env="editor")
     process.stderr.readline()

@@ -36,6 +36,7 @@ def accuracy(player, policy, **settings):
     return float((of_shown > 0).float().mean() + (of_played < 0).float().mean()) / 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("player", "alike", "unlike"),
     [

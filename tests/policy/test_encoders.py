@@ -52,6 +52,7 @@ def test_attention_ignores_the_order_of_entities_and_of_padding():
     assert not np.allclose(action(entities * 2), action(entities), atol=1e-3)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("shuffled", "low", "high"), [(False, 0.9, 1), (True, 0, 0.7)])
 def test_a_clone_finds_the_entity_that_its_goal_names(shuffled, low, high):
     """Each entity is [kind, side]. The choice is the side of the one whose kind is the goal."""

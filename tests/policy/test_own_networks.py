@@ -153,7 +153,7 @@ def test_rl_trains_resumes_and_exports_own_networks(trainer, head, steps, worker
 )
 def test_what_does_not_fit_is_named(policy, message):
     with pytest.raises(DemotoolsError, match=message):
-        demotools.train(config(policy=policy), TASK, "r")
+        demotools.train(config(policy=policy, max_steps=16), TASK, "r")
 
 
 def test_a_part_without_an_onnx_form_still_trains_and_says_so(parts, monkeypatch, caplog):

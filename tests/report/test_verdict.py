@@ -106,6 +106,7 @@ def test_inspect_gives_the_verdict_that_the_clone_gave():
     assert demotools.judge("e.demo", trained["folder"])["scored_on"] == "training"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("copies", [2, 10])
 @pytest.mark.parametrize("episodes", [1, 2])
 def test_copies_of_episodes_earn_no_good_verdict(copies, episodes, caplog):
@@ -115,6 +116,7 @@ def test_copies_of_episodes_earn_no_good_verdict(copies, episodes, caplog):
     assert "Duplicates: episode" in caplog.text
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("told_by", ["returns", "marks"])
 def test_failed_takes_that_a_clone_ignores_do_not_count_against_it(told_by):
     good = recorded(60)

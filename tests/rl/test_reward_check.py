@@ -82,6 +82,7 @@ def test_a_change_where_the_agent_comes_only_late_is_still_found(scale):
     assert finds_in(is_near & ~demos.steps_ending(demotools.Ending.TERMINATED), 80) == (scale != 1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("trainer", ["residual", "sac"])
 @pytest.mark.parametrize("scale", [1, -1])
 def test_training_stops_replaying_stale_recordings(trainer, scale, caplog, monkeypatch):

@@ -85,4 +85,4 @@ def test_a_signal_of_the_wrong_shape_is_named(monkeypatch):
 
     monkeypatch.setattr(ExtrinsicReward, "rewards", lambda self, batch: torch.zeros(len(batch), 1))
     with pytest.raises(demotools.DemotoolsError, match=r"'extrinsic' gave the shape \[512, 1\]"):
-        demotools.train(config(), "CartPole-v1", "r")
+        demotools.train(config(max_steps=512), "CartPole-v1", "r")

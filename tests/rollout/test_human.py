@@ -99,6 +99,7 @@ def test_the_file_holds_the_pressed_actions_beside_the_frames_on_screen(display)
     )
 
 
+@pytest.mark.long
 @needs_x
 def test_the_mouse_steers(display):
     Path("keys.yaml").write_text(
@@ -109,6 +110,7 @@ def test_the_mouse_steers(display):
     assert demotools.load("me.demo").actions.continuous.tolist() == [[0.5, -0.5], [0.5, 1]]
 
 
+@pytest.mark.long
 @needs_x
 def test_in_dagger_the_agent_plays_until_a_key_is_pressed(display):
     demotools.record("Salvage-v0", "e.demo", "expert", 2, seed=0)
@@ -205,6 +207,7 @@ def test_a_person_plays_one_agent_of_a_unity_scene_in_real_time(monkeypatch):
     assert [report["engine"][key] for key in "0234"] == [[1280, 720], [1.0], [60], [0]]
 
 
+@pytest.mark.long
 def test_a_person_corrects_an_agent_in_unity(monkeypatch):
     player = standin.build("Game.x86_64", "--agents", 4, "--crowd")
     unity = {"base_port": free_port()}

@@ -119,6 +119,7 @@ def test_a_step_outside_an_episode_is_refused():
         env.step(0)
 
 
+@pytest.mark.long
 def test_one_long_episode_is_recorded_in_bounded_memory():
     class Wide(Counter):
         observation_space = gym.spaces.Box(0, 1, (2000,))

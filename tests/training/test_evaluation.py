@@ -138,6 +138,7 @@ def cloning(**settings):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("signal", ["extrinsic", "gail", "progress"])
 def test_scores_are_the_same_whether_or_not_training_waits_for_them(signal, monkeypatch):
     """A callback makes it wait, and gets each score at its own step."""
@@ -159,6 +160,7 @@ def test_scores_are_the_same_whether_or_not_training_waits_for_them(signal, monk
     assert steps == sorted(steps)
 
 
+@pytest.mark.long
 def test_a_stop_before_the_clone_has_its_score_does_not_lose_it(monkeypatch):
     def evaluations(name, **options):
         run = demotools.train(cloning(), "Salvage-v0", name, seed=0, **options)

@@ -196,7 +196,7 @@ def test_what_cannot_be_done_is_refused_and_costs_nothing(everything, settings, 
     before = tensors(run := demotools.train(config(max_steps=16), TASK, "r"))
     shutil.copytree("results/r", "results/other")
     with pytest.raises(DemotoolsError, match=message):
-        demotools.train(settings, TASK, "r", **options)
+        demotools.train(settings, TASK, "r", **{"max_steps": 32} | options)
     assert same(before, tensors(run))
 
 
@@ -216,6 +216,7 @@ def test_initialize_from_keeps_the_actions_across_trainers(first, second):
     assert b == pytest.approx(a, abs=1e-4)
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_ctrl_c_saves_a_run_that_resumes():
     Path("c.yaml").write_text(yaml.safe_dump(config(max_steps=10**9, checkpoint_interval=2000)))

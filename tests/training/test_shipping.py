@@ -83,6 +83,7 @@ def test_likeness_is_full_along_the_takes_and_fades_away_from_them():
     assert worths[0] > 0.95 and worths[0] > worths[1] > worths[2] and worths[2] < 0.1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("episodes", [8, 0])
 def test_gail_without_any_reward_ships_the_clone_if_training_strays(episodes):
     demotools.clone(record_docking("e.demo", bad=0), "c", updates=200, head="gaussian", seed=0)

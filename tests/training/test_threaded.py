@@ -39,6 +39,7 @@ def lags(monkeypatch, env="Goal1DHybrid-v0", options=None, **settings):
     return seen
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("threaded", "later"), [(None, (512, 0)), (True, (32, 480))])
 def test_most_of_each_buffer_is_played_during_the_update(monkeypatch, threaded, later):
     assert lags(monkeypatch, threaded=threaded) == [(512, 0), later, later]
@@ -50,6 +51,7 @@ def test_under_unity_half_is_by_default(monkeypatch, threaded, later):
     assert lags(monkeypatch, player, options, threaded=threaded)[1:] == [later, later]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("agents", "settings"),
     [
@@ -88,6 +90,7 @@ def test_the_environment_steps_while_the_update_is_under_way(monkeypatch):
     assert waits == [True]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("trainer", "env", "network"),
     [
@@ -104,6 +107,7 @@ def test_a_seed_repeats_exactly(trainer, env, network):
     torch.testing.assert_close(first, second, rtol=0, atol=0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("env", "kwargs", "is_here"),
     [

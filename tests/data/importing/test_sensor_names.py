@@ -91,6 +91,7 @@ def test_a_policy_acts_alike_in_an_environment_of_another_order(suffix):
     assert env.played[0] == pytest.approx(right)
 
 
+@pytest.mark.long
 def test_training_clones_by_name():
     def task_with_noise(*names):
         space = spaces.Dict([(name, BOX) for name in names], seed=0)
