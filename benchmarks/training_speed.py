@@ -55,10 +55,10 @@ def ours(case: Case, **changes: Any) -> Result:
 
 
 def our_modes(case: Case) -> dict[str, dict[str, Any]]:
-    """The defaults, and the other choice of `threaded`. The peers play no evaluation episodes."""
+    """The peers play no evaluation episodes, and nor does a run on a Unity player."""
     if case.player is not None:
         return {"defaults": {}, "not threaded": {"threaded": False}}
-    return {"defaults": {}, "threaded": {"threaded": True, "evaluation": {"episodes": 0}}}
+    return {"defaults": {}, "no evaluation": {"evaluation": {"episodes": 0}}}
 
 
 def on_cartpole(python: Any, script: str, case: Case, threads: int) -> Result:
