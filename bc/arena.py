@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from demotools.envs.factory import EnvFactory
 from demotools.errors import DemotoolsError, Stopped
 from demotools.fitting import require_fit
 from demotools.interrupts import stop_event
+from demotools.policy.precision import is_mixed_precision, mixed_precision
 from demotools.policy.runtime import usable_cores
 from demotools.policy.snapshot import Snapshot
 from demotools.progress import progress_bar
@@ -31,17 +32,22 @@ _MIN_STEP_LIMIT = 2000
 _MIN_UPDATES_FOR_PROCESSES = 1000
 
 
+class Candidate(NamedTuple):
+    snapshot: Snapshot
+    verdict: dict[str, Any]
+
+
 class _TrainingPlayer(Player):
     def train(
-        self, plan: ClonePlan, spec: BehaviorSpec, encoded: DemoDataset, seed: int
-    ) -> tuple[Snapshot, dict[str, Any]]:
-        """The clone, and its verdict."""
-        with trial_trainer(plan, spec, encoded, seed) as trainer:
+        self, plan: ClonePlan, spec: BehaviorSpec, encoded: DemoDataset, seed: int, bfloat16: bool
+    ) -> Candidate:
+        with mixed_precision(bfloat16), trial_trainer(plan, spec, encoded, seed) as trainer:
             while trainer.offline_updates_left:
                 if stop_event().is_set():
                     raise Stopped
                 trainer.update_offline()
-        return Snapshot.of(trainer.policy), trainer.report().get("verdict", {})
+        snapshot = Snapshot.of(trainer.policy, trainer.steps)
+        return Candidate(snapshot, trainer.report().get("verdict", {}))
 
     def returns(self, snapshot: Snapshot, seeds: range, max_episode_steps: int) -> list[float]:
         spec, remedy = self.running.header.spec, "Correct --env."
@@ -60,9 +66,10 @@ class Arena:
         self.episodes = int(np.clip(steps / lengths.mean(), *_EPISODES))
         self._max_episode_steps = max(_MIN_STEP_LIMIT, 2 * int(lengths.max()))
 
-    def train(self, plans: Sequence[ClonePlan], seed: int) -> list[tuple[Snapshot, dict[str, Any]]]:
-        demos = self._demos
-        jobs = [(plan, demos.demos.spec, demos.encoded(plan.cameras), seed) for plan in plans]
+    def train(self, plans: Sequence[ClonePlan], seed: int) -> Iterator[Candidate]:
+        demos, spec = self._demos, self._demos.demos.spec
+        bfloat16 = is_mixed_precision()  # Another process does not inherit this choice.
+        jobs = [(plan, spec, demos.encoded(plan.cameras), seed, bfloat16) for plan in plans]
         return self._run("train", jobs, "Training candidates", "clone")
 
     def play(self, snapshots: Sequence[Snapshot], first_seed: int) -> Array:
@@ -71,19 +78,17 @@ class Arena:
         seeds = range(first_seed, first_seed + self.episodes)
         parts = [seeds[first : first + size] for first in range(0, len(seeds), size)]
         jobs = [(each, part, self._max_episode_steps) for each in snapshots for part in parts]
-        returns = np.concatenate(self._run("returns", jobs, "Playing", "round"))
+        returns = np.concatenate(list(self._run("returns", jobs, "Playing", "round")))
         return np.nan_to_num(returns.reshape(len(snapshots), -1))
 
     def _run(
         self, method: str, jobs: Sequence[tuple[Any, ...]], title: str, unit: str
-    ) -> list[Any]:
+    ) -> Iterator[Any]:
         pending = [self._pool.submit(i % self.workers, method, *job) for i, job in enumerate(jobs)]
-        results = []
         with progress_bar(title, len(jobs), unit, is_announced=True) as bar:
             for result in pending:
-                results.append(result())
+                yield result()
                 bar.update()
-        return results
 
 
 def spec_of(factory: EnvFactory, behavior: str | None, seed: int) -> BehaviorSpec | None:

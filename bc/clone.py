@@ -4,17 +4,17 @@ import logging
 import math
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from bc.arena import open_arena, spec_of
+from bc.arena import Arena, open_arena, spec_of
 from bc.batches import require_labels
 from bc.budget import TimeBudget
 from bc.choosing import ClonePlanner, Section
 from bc.selection import CheckpointSelector
-from bc.tournament import choose_by_playing
+from bc.tournament import Choice, choose_by_playing
 from bc.user_config import behavior_to_clone, demos_in, load_clone_config
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.loading import ConfigSource, config_label
@@ -31,14 +31,17 @@ from demotools.interrupts import stop_requests
 from demotools.policy.precision import mixed_precision
 from demotools.policy.registry import EncoderChoice, chosen_encoder
 from demotools.policy.runtime import choose_device
+from demotools.rl.demonstrations import DemoDataset
 from demotools.rollout.api import chosen_seed
 from demotools.training.callbacks.progress import ProgressCallback
 from demotools.training.demo_cache import DemoCache
 from demotools.training.run import Run
 from demotools.training.run_folder import RunFolder
-from demotools.training.stages import clone_in_stages
+from demotools.training.stages import clone_in_stages, save_unfinished_clone
 
 logger = logging.getLogger("demotools.clone")
+
+_WINNER_SHARE = 0.7  # Of the time that is left. Its checkpoints have yet to play.
 
 
 def clone(
@@ -136,24 +139,39 @@ def clone(
                 arena = at_end.enter_context(
                     open_arena(factory, behavior, dataset, seed, given.get("max_steps"), minutes)
                 )
-            with stop_requests() as stop, suppress(Stopped):
-                planner = ClonePlanner(
-                    dataset, demo_path, actions, given, seed, label, budget.encoder_deadline
-                )
-                plan, table = planner.plan(), None
-                if arena:
-                    plan, table = choose_by_playing(planner, dataset, arena, seed, budget)
-                # With an environment, its checkpoints have yet to play.
-                plan = budget.fitted(plan, dataset, seed, 0.7 if arena else 1).explained()
-            if stop.is_set():
-                nothing = {"saved": False, "interrupted": True, "behaviors": {}, "choices": []}
-                return {"folder": str(folder.path), **nothing}
+            with stop_requests() as stop:
+                try:
+                    planner = ClonePlanner(
+                        dataset, demo_path, actions, given, seed, label, budget.encoder_deadline
+                    )
+                    plan, table, candidate = _choose(planner, dataset, arena, seed, budget)
+                except Stopped:
+                    return stopped_before_cloning(folder)
             settings = clone_config(name, plan.settings, results_dir, run_id, seed)
             settings.torch_settings.device = device
             settings.torch_settings.bfloat16 = may_use_bfloat16
             selectors = [CheckpointSelector(arena, seed, table)] if arena else []
             run = Run(settings, label, folder, cache, callbacks, selectors)
-            return clone_in_stages(run, plan.cameras) | {"choices": plan.reasons}
+            if not stop.is_set():
+                return clone_in_stages(run, plan.cameras) | {"choices": plan.reasons}
+            if not candidate:
+                return stopped_before_cloning(folder)
+            logger.info(f"The clone is a candidate that has had {candidate.version:,} updates.")
+            return save_unfinished_clone(run, candidate.policy()) | {"choices": plan.reasons}
+
+
+def _choose(
+    planner: ClonePlanner, demos: DemoDataset, arena: Arena | None, seed: int, budget: TimeBudget
+) -> Choice:
+    if arena is None:
+        return Choice(budget.fitted(planner.plan(), demos, seed).explained())
+    choice = choose_by_playing(planner, demos, arena, seed, budget)
+    return choice._replace(plan=budget.fitted(choice.plan, demos, seed, _WINNER_SHARE).explained())
+
+
+def stopped_before_cloning(folder: RunFolder) -> dict[str, Any]:
+    nothing = {"saved": False, "interrupted": True, "behaviors": {}, "choices": []}
+    return {"folder": str(folder.path), **nothing}
 
 
 def clone_config(

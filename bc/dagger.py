@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bc.clone import clone_config
+from bc.clone import clone_config, stopped_before_cloning
 from bc.dagger_collector import CorrectionCollector, LabelCollector
 from bc.rounds import Rounds
 from bc.sitting import SittingFiles
@@ -128,10 +128,14 @@ def dagger(
             rounds = _gather(running, watcher, student, files, labels, steps, updates)
             if not (labels := files.count_labels()):
                 raise DemotoolsError(f"No step was labelled, so {folder.path} stays as it was.")
-        cache, planned, reasons = student.plan(files.labels, updates)
+        of_labels = {"labels": labels, "labels_file": str(files.labels), "teacher_share": rounds}
+        try:
+            with stop_requests():
+                cache, planned, reasons = student.plan(files.labels, updates)
+        except Stopped:
+            return stopped_before_cloning(folder) | of_labels
         config = clone_config(name, planned.settings, results_dir, run_id, seed)
         result = clone_in_stages(Run(config, "The clone", folder, cache), planned.cameras)
-        of_labels = {"labels": labels, "labels_file": str(files.labels), "teacher_share": rounds}
         return result | {"choices": reasons, **of_labels}
 
 

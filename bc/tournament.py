@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bc.analysis import ActionAnalysis
-from bc.arena import Arena, beats
+from bc.arena import Arena, Candidate, beats
 from bc.budget import TimeBudget, with_updates
 from bc.choosing import MIN_PILOT_UPDATES, ClonePlan, ClonePlanner, given_head
 from bc.presets import Preset, chunks_preset, needs_caution
+from demotools.errors import Stopped
+from demotools.interrupts import stop_event
+from demotools.policy.snapshot import Snapshot
 from demotools.rl.demonstrations import DemoDataset
 from demotools.rollout.significance import standard_error
 from demotools.spec import Array
@@ -23,20 +26,36 @@ _MAX_BRIEF_UPDATES = 1500
 _TRAINING_SHARE = 0.25  # Of the time that is left, if that is limited.
 
 
+class Choice(NamedTuple):
+    plan: ClonePlan
+    table: Table | None = None
+    candidate: Snapshot | None = None  # The plan's briefly trained clone, which a stop saves.
+
+
 def choose_by_playing(
     planner: ClonePlanner, demos: DemoDataset, arena: Arena, seed: int, budget: TimeBudget
-) -> tuple[ClonePlan, Table | None]:
+) -> Choice:
     """The rules' own choice stays unless another is better by more than chance."""
     plans = candidates(planner)
     if len(plans) < 2:
-        return planner.plan(), None
+        return Choice(planner.plan())
     share = _TRAINING_SHARE * arena.workers / len(plans)
     limits = [budget.fitted(plan, demos, seed, share).settings.max_steps for plan in plans]
     brief = [
         with_updates(plan, min(plan.settings.max_steps // 2, limit, _MAX_BRIEF_UPDATES))
         for plan, limit in zip(plans, limits, strict=True)
     ]
-    snapshots, verdicts = zip(*arena.train(brief, seed), strict=True)
+    trained = arena.train(brief, seed)
+    by_rules = next(trained)
+    try:
+        return _compare(plans, [by_rules, *trained], arena, seed)
+    except Stopped:
+        stop_event().set()  # The Editor raises it without Ctrl-C.
+        return Choice(plans[0], None, by_rules.snapshot)
+
+
+def _compare(plans: list[ClonePlan], trained: list[Candidate], arena: Arena, seed: int) -> Choice:
+    snapshots, verdicts = zip(*trained, strict=True)
     returns = list(arena.play(snapshots, seed))
     if is_played := bool(np.ptp(returns) > 0):
         best = int(np.mean(returns, axis=1).argmax())
@@ -54,7 +73,8 @@ def choose_by_playing(
     rows = [row | {"chosen": index == best} for index, row in enumerate(rows)]
     reason = f"Of {len(plans)} candidates, `{rows[best]['name']}` {how}."
     plan = replace(plans[best], reasons=[*plans[best].reasons, reason])
-    return plan, {"chosen_by": "play" if is_played else "held_out", "rows": rows}
+    table = {"chosen_by": "play" if is_played else "held_out", "rows": rows}
+    return Choice(plan, table, snapshots[best])
 
 
 def _best_on_held_out(verdicts: tuple[dict[str, Any], ...]) -> int:

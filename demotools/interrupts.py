@@ -1,6 +1,8 @@
 """Ctrl-C as a request to stop at the next safe point."""
 
+import os
 import signal
+import stat
 import subprocess
 import sys
 import threading
@@ -34,6 +36,32 @@ def stop_requests() -> Iterator[threading.Event]:
             for kind in (signal.SIGINT, getattr(signal, "SIGBREAK", signal.SIGTERM)):
                 exits.callback(signal.signal, kind, signal.signal(kind, request_stop))
         yield requested
+
+
+@contextmanager
+def stopping_at_hangup() -> Iterator[None]:
+    """For a command: a closed terminal or a lost SSH link counts as one SIGTERM."""
+    if (
+        sys.platform == "win32"
+        or threading.current_thread() is not threading.main_thread()
+        or signal.getsignal(signal.SIGHUP) != signal.SIG_DFL  # Under nohup, it is to run on.
+    ):
+        yield
+        return
+
+    def hang_up(*_: object) -> None:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # The shell and the kernel each send one.
+        for stream in (1, 2):
+            if not stat.S_ISREG(os.fstat(stream).st_mode):  # A write would fail, and end the save.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        if not stop_event().is_set():
+            signal.raise_signal(signal.SIGTERM)
+
+    signal.signal(signal.SIGHUP, hang_up)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def apart_from_ctrl_c() -> dict[str, Any]:

@@ -32,7 +32,10 @@ def command(**arguments: Any) -> None:
     With `--teacher human`, the agent plays until you press a key, and goes on when you let go.
     """
     result = demotools.dagger(**arguments)
-    output.print_run(result, "demotools dagger")
+    if result["interrupted"] and not result["saved"]:
+        click.echo("Stopped before a policy was saved. With --resume, it learns from the labels.")
+    else:
+        output.print_run(result, "demotools dagger")
     shares = [each["share"] for each in result["teacher_share"]]
     if min(shares, default=1) < 1:
         listed = ", ".join(f"{share:.0%}" for share in shares)

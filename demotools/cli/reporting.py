@@ -10,6 +10,7 @@ import click
 
 from demotools.cli.output import StderrHandler
 from demotools.errors import DemotoolsError, describe_fault
+from demotools.interrupts import stopping_at_hangup
 
 
 @contextmanager
@@ -21,7 +22,8 @@ def reporting() -> Iterator[None]:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        yield
+        with stopping_at_hangup():
+            yield
     except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
         raise
     except Exception as error:

@@ -1,5 +1,6 @@
 """Writing .demo files as Unity does: api_version 1, true counts, and the trailer."""
 
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from io import BufferedIOBase, FileIO
 from pathlib import Path
 
+from demotools.errors import DemotoolsError
 from demotools.files import StrPath, atomic_output, refuse_overwrite
 from demotools.format.demo_file import holds_action
 from demotools.format.framing import API_VERSION, META_SLOT_BYTES, delimited, fit_meta
@@ -137,6 +139,8 @@ class LiveWriter:
     def append(self, blocks: Iterable[bytes], counts: Counts) -> None:
         """Add framed records, or if that fails, leave the file as it was."""
         self._file = self._file or self._create()
+        if counts.records:
+            self._require_named(self._file)
         try:
             size = self._size
             for block in blocks:
@@ -147,6 +151,15 @@ class LiveWriter:
         self._size, self._counts = size, self._counts + counts
         # Kept current so that ML-Agents, which trusts the count, can read an unclosed file.
         _write_at(self._file, 0, _meta_slot(self._meta()))
+
+    def _require_named(self, file: FileIO) -> None:
+        """Writes to a file that has been replaced or deleted succeed, and are lost."""
+        held = os.fstat(file.fileno())  # Some file systems count no links, even of a named file.
+        if not (held.st_nlink or (self.path.exists() and os.path.samestat(held, self.path.stat()))):
+            raise DemotoolsError(
+                f"{self.path} was replaced or deleted while it was being recorded, so it takes no "
+                "more episodes. Give each recording a file of its own."
+            )
 
     def replace_last_record(self, old: bytes, new: bytes) -> None:
         """With one that is no shorter. Both are framed. If that fails, the old one stays."""

@@ -31,6 +31,10 @@ def mixed_precision(is_wanted: bool = True) -> Iterator[None]:
         _is_on.reset(token)
 
 
+def is_mixed_precision() -> bool:
+    return bool(_is_on.get())
+
+
 def has_large_products(network: nn.Module, rows: int) -> bool:
     """Whether its matrix products on so many rows repay oneDNN's cost for each call."""
     sizes = [each.numel() for each in network.parameters() if each.ndim > 1 and each.shape[-2] > 1]
@@ -78,7 +82,7 @@ def flushing_denormals() -> Iterator[None]:
 
 
 def may_use_bfloat16(inputs: Tensor) -> bool:
-    return bool(_is_on.get()) and inputs.is_cpu
+    return is_mixed_precision() and inputs.is_cpu
 
 
 def trains_in_bfloat16(features: Tensor) -> bool:

@@ -12,10 +12,12 @@ import numpy as np
 
 from demotools import plugins
 from demotools.envs.factory import EnvFactory
+from demotools.errors import Stopped
 from demotools.files import atomic_output
 from demotools.policy.cameras import FrozenCameras
 from demotools.policy.io import SavedPolicy, load_policy_file
 from demotools.policy.paths import POLICY_NAME, SHIPPED_NAME
+from demotools.policy.policy import Policy
 from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.interfaces import Trainer, TrainingContext
 from demotools.rl.rewards.signals import RewardSignals
@@ -87,6 +89,17 @@ def clone_in_stages(run: Run, cameras: FrozenCameras | None = None) -> dict[str,
         trainers = [new_trainer(behavior, run.demos, run.rng) for behavior in behaviors]
         for behavior, trainer in zip(behaviors, trainers, strict=True):
             clone(run.training(behavior, trainer), lambda done: _export_in(run, done))
+    return run.result()
+
+
+def save_unfinished_clone(run: Run, policy: Policy) -> dict[str, Any]:
+    """For a clone that was stopped before its run began. A resume trains on from `policy`."""
+    with run.running():
+        (behavior,) = recorded_behaviors(run)
+        start = SavedPolicy(run.folder.path, behavior.name, behavior.settings.trainer_type, policy)
+        trainer = new_trainer(replace(behavior, start=start), run.demos, run.rng)
+        _export_in(run, run.training(behavior, trainer))
+        raise Stopped
     return run.result()
 
 

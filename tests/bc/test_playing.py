@@ -1,5 +1,8 @@
 """`clone --env`, and the budget. All demonstrators are scripted."""
 
+from itertools import count
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -9,9 +12,10 @@ from toys import Toy
 
 import demotools
 from bc import arena, budget, trainer
-from bc.choosing import ClonePlanner
+from bc.choosing import ClonePlan, ClonePlanner
 from bc.tournament import candidates, describe
 from demotools import DemotoolsError
+from demotools.interrupts import stop_event
 from demotools.training.demo_cache import DemoCache
 
 
@@ -78,6 +82,46 @@ def test_processes_choose_as_one_process_does(restless, monkeypatch):
         run = demotools.clone(restless, f"c{cores}", env=Bell, seed=0, updates=100)
         tables.append(report_of(run)["candidates"])
     assert tables[0] == tables[1]
+
+
+def stop_at(monkeypatch, owner, name, call):
+    """Ctrl-C comes just before that call of the method."""
+    method, calls = getattr(owner, name), count(1)
+
+    def stopping(*arguments, **options):
+        if next(calls) == call:
+            stop_event().set()
+        return method(*arguments, **options)
+
+    monkeypatch.setattr(owner, name, stopping)
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [(arena._TrainingPlayer, "train", 2), (arena.Arena, "play", 1), (ClonePlan, "explained", 1)],
+    ids=["while the others train", "while they play", "once one has won"],
+)
+def test_a_stop_among_the_candidates_saves_a_trained_one(restless, monkeypatch, moment):
+    with monkeypatch.context() as patched:
+        stop_at(patched, *moment)
+        run = demotools.clone(restless, "c", env=Bell, seed=0, updates=100)
+    assert run["saved"] and run["interrupted"]
+    assert saved_policy(run).config.action_head.type == "keys"
+    untrained = demotools.clone(restless, "u", head="keys", seed=0, updates=0)
+    played = [demotools.evaluate(each["folder"], Bell, 20, seed=0) for each in (run, untrained)]
+    errors = [abs(each["mean_return"] / each["mean_length"] - 0.3) for each in played]
+    assert errors[0] < 0.1 < errors[1]  # The demonstrator presses on 30% of the steps.
+    resumed = demotools.train("results/c/configuration.yaml", resume=True)
+    assert report_of(resumed)["steps"] == 100 and report_of(resumed)["verdict"]
+
+
+def test_a_stop_before_any_candidate_is_trained_keeps_the_earlier_run(restless, monkeypatch):
+    demotools.clone(restless, "c", updates=5)
+    before = Path("results/c/Unpaid/policy.pt").read_bytes()
+    stop_at(monkeypatch, arena._TrainingPlayer, "train", 1)
+    run = demotools.clone(restless, "c", env=Bell, seed=0, updates=100, force=True)
+    assert run["interrupted"] and not run["saved"]
+    assert Path("results/c/Unpaid/policy.pt").read_bytes() == before
 
 
 def test_luck_does_not_unseat_a_choice():

@@ -1,7 +1,9 @@
 """`dagger` on a trained policy, over several sittings."""
 
 import shutil
+import signal
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,12 +12,15 @@ from toys import Aim, Echo
 
 import demotools
 from bc.dagger_collector import StudentActor
+from bc.student import Student
 from demotools import ActedBy, DemotoolsError
 from demotools.config.trainers import DEFAULT_CLONING_UPDATES
 from demotools.envs.agent_env import DecisionSteps
+from demotools.errors import Stopped
 from demotools.policy.config import PolicyConfig
 from demotools.policy.policy import Policy
 from demotools.spec import ActionSpec, BehaviorSpec, ObservationSpec
+from demotools.training.training import offline_updates
 
 LABELS = Path("results/r/labels.demo")
 
@@ -218,3 +223,17 @@ def test_clone_and_train_use_corrections_and_not_the_agents_mistakes(cloned):
     np.testing.assert_allclose(actions_of(clone["folder"], places)[:, 0], 0.8 * places, atol=0.1)
     run = demotools.train(None, Aim, "t", demos=LABELS, initialize_from="d", max_steps=3000)
     assert demotools.evaluate(run["folder"], Aim, 20)["mean_return"] > 0.85
+
+
+def test_a_stop_before_the_last_training_keeps_the_labels_for_a_resume(monkeypatch):
+    def stopped(*_):
+        signal.raise_signal(signal.SIGINT)
+        next(offline_updates(1, "Looking at the recordings"))
+
+    words = "dagger", "--env", "Goal1DHybrid-v0", "--teacher", "expert", "--steps", 60
+    with monkeypatch.context() as patched:
+        patched.setattr(Student, "learn", Mock(side_effect=Stopped))
+        patched.setattr(Student, "plan", stopped)
+        done = run_cli(*words, "--run-id", "r")
+    assert done.exit_code == 0 and "With --resume" in done.stdout and str(LABELS) in done.stdout
+    assert demotools.dagger("Goal1DHybrid-v0", "expert", 60, "r", resume=True, updates=5)["saved"]

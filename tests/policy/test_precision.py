@@ -1,9 +1,12 @@
 """bfloat16 changes results by no more than its rounding, and only where it is asked for."""
 
+from contextvars import Context
+
 import pytest
 import torch
 
 import demotools
+from bc import arena
 from demotools.config.networks import NetworkSettings
 from demotools.policy import precision
 from demotools.policy.encoders.default import DefaultEncoder, DefaultEncoderSettings
@@ -73,6 +76,17 @@ def test_a_config_turns_it_off_for_the_trials_too(monkeypatch):
         demotools.clone("a.demo", "run", config=config, minutes=0.01, seed=0, force=True)
         assert seen and set(seen) == {is_allowed}
         seen.clear()
+
+
+def test_a_candidates_process_is_told_that_it_is_off(monkeypatch):
+    """An empty context stands for the other process."""
+    demotools.record("Goal1DHybrid-v0", "a.demo", "expert", 6, seed=0)
+    seen, train = set(), arena._TrainingPlayer.train
+    monkeypatch.setattr(arena._TrainingPlayer, "train", lambda *a: Context().run(train, *a))
+    monkeypatch.setattr(Optimizer, "minimize", lambda *_: seen.add(precision.is_mixed_precision()))
+    config = {"torch_settings": {"bfloat16": False}, "default_settings": {"max_steps": 100}}
+    run = demotools.clone("a.demo", "run", config=config, env="Goal1DHybrid-v0", minutes=0.01)
+    assert seen == {False} and "candidates" in run["choices"][-2]
 
 
 def test_dropout_keeps_its_share_and_the_mean():

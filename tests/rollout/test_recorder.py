@@ -1,3 +1,4 @@
+import shutil
 import signal
 import sys
 import tracemalloc
@@ -155,6 +156,42 @@ def test_every_finished_episode_survives_sigkill():
     """)
     assert result.returncode == -signal.SIGKILL
     assert demotools.load("x.demo").endings == (Ending.TERMINATED,) * 5
+
+
+def play_episode(env):
+    env.reset()
+    while not env.step(1)[2]:
+        pass
+
+
+TAKING_THE_FILE_AWAY = {
+    "appended to": lambda: demotools.record(Counter, "x.demo", lambda _: 0, 1, append=True),
+    "recorded again": lambda: play_episode(DemoRecorder(Counter(), "x.demo", force=True)),
+    "replaced by a copy": lambda: Path(shutil.copy("x.demo", "copy.demo")).replace("x.demo"),
+    "deleted": lambda: Path("x.demo").unlink(),
+}
+
+
+@posix_only
+@pytest.mark.parametrize("how", TAKING_THE_FILE_AWAY)
+def test_episodes_never_go_silently_into_a_file_that_has_gone(how):
+    env = DemoRecorder(Counter(), "x.demo")
+    play_episode(env)
+    TAKING_THE_FILE_AWAY[how]()
+    left = [each.read_bytes() for each in Path().iterdir()]
+    with pytest.raises(DemotoolsError, match=r"x\.demo was replaced or deleted"):
+        play_episode(env)
+    env.close()
+    assert [each.read_bytes() for each in Path().iterdir()] == left
+
+
+@posix_only
+def test_a_recording_goes_on_in_a_file_that_was_renamed():
+    with DemoRecorder(Counter(), "x.demo") as env:
+        play_episode(env)
+        Path("x.demo").rename("y.demo")
+        play_episode(env)
+    assert len(demotools.load("y.demo").episodes) == 2
 
 
 @posix_only

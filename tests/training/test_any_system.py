@@ -1,9 +1,12 @@
 """What differs most between systems: workers, a player, Ctrl-C, consoles and odd paths."""
 
+import json
 import os
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -42,3 +45,37 @@ def test_ctrl_c_saves_a_run_on_workers_under_a_narrow_console(env):
     assert (process.returncode, "Stopped early" in printed) == (0, True), errors
     assert saved_state({"folder": "results/run é"})["_extra_state"]["steps"] >= 500
     assert Path("results/run é/目標.onnx").exists() and not list(Path().rglob("*.partial"))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX terminal")
+@pytest.mark.parametrize(
+    "line", ["{command}", "{command} 2>&1 | cat", "{command} >log 2>&1", "nohup {command}"]
+)
+def test_a_closed_terminal_saves_the_run_unless_it_is_to_go_on(line):
+    import pty
+
+    steps = 20_000 if "nohup" in line else 10**9
+    settings = config(max_steps=steps, checkpoint_interval=10**9, summary_freq=100)
+    Path("c.yaml").write_text(yaml.safe_dump(settings))
+    command = f"{sys.executable} -m demotools train c.yaml --env Goal1DHybrid-v0 --run-id r"
+    terminal, far_end = pty.openpty()
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], far_end)
+    shell = subprocess.Popen(
+        line.format(command=command), shell=True, start_new_session=True, **streams
+    )
+    os.close(far_end)
+    try:
+        wait_until(lambda: list(Path().glob("results/r/Task/events*")))
+        os.close(terminal)
+        for _ in range(2):
+            os.killpg(shell.pid, signal.SIGHUP)
+            time.sleep(0.01)
+        wait_until(lambda: not Path("results/r/.lock").exists())
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGKILL)
+        shell.wait()
+    report = json.loads(Path("results/r/Task/report.json").read_text())
+    assert (report["steps"] >= steps) == ("nohup" in line)
+    assert Path("results/r/Task.onnx").exists() and Path("results/r/learning_curve.png").exists()
+    assert "log" not in line or "Stopped early" in Path("log").read_text()

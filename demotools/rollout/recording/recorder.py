@@ -185,9 +185,11 @@ class Recorder:
     def _writing(self, episode: _SpooledEpisode) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
+        except (OSError, DemotoolsError) as error:
             episode.discard()
             self._release()
+            if not isinstance(error, OSError):
+                raise
             raise DemotoolsError(
                 f"{self._writer.path} could not be written: {error.strerror}. It keeps the "
                 f"{self.episodes} episodes saved so far. Free some space, and record the rest "
