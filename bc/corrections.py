@@ -7,7 +7,6 @@ recordings and on imagined ones, which stand in for all that no recording shows.
 
 import math
 from collections.abc import Callable
-from copy import deepcopy
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -22,6 +21,7 @@ from demotools.data.assessment.states import nearest
 from demotools.data.corrections import reaction_steps, steps_to_takeover
 from demotools.episode import ActedBy, Mark
 from demotools.policy.heads.base import ActionHead, ActionTargets
+from demotools.policy.layers import frozen_copy
 from demotools.policy.normalizer import NORMALIZED_LIMIT, EncoderInputs
 from demotools.policy.policy import Policy
 from demotools.policy.recurrent import RecurrentState
@@ -59,7 +59,7 @@ class Corrections(Trainer):
         # A network narrower than any clone's needs a higher rate, or a correction spreads too far.
         narrowness = max(_CLONE_UNITS / policy.config.network.hidden_units, 1)
         self._rate = given_rate or default_learning_rate(policy, 0) * narrowness
-        self.anchor_policy = deepcopy(policy).requires_grad_(False).eval()
+        self.anchor_policy = frozen_copy(policy)
         self.optimizer = Optimizer({"policy": policy})
         everything = demos.as_stored()
         if isinstance(policy, ResidualPolicy):

@@ -1,7 +1,7 @@
 """`behavioral_cloning:` inside PPO and SAC: pretraining, then updates that fade out."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import cast
 
 from torch import Tensor, nn
 
@@ -9,7 +9,12 @@ from bc.batches import BatchMaker
 from bc.loss import cloning_loss
 from bc.samplers import sampler_for
 from bc.trainer import BCTrainer
-from demotools.config.trainers import CloningSettings, OfflineCloningSettings
+from demotools.config.trainers import (
+    CloningSettings,
+    OfflineCloningSettings,
+    PPOSettings,
+    SACSettings,
+)
 from demotools.policy.residual import ResidualPolicy
 from demotools.rl.demo_replay import residual_inputs_of
 from demotools.rl.interfaces import TrainingContext
@@ -30,10 +35,9 @@ class CloningUpdate(nn.Module):
             context.rng,
             self._demos.episode_weights(0),
         )
-        trainer: Any = context.settings.hyperparameters
+        trainer = cast(PPOSettings | SACSettings, context.settings.hyperparameters)
         self._rate = trainer.learning_rate * settings.strength
         self._batch_size = min(settings.batch_size or trainer.batch_size, len(self._demos.steps))
-        self._epochs = settings.num_epoch or getattr(trainer, "num_epoch", 1)
         # Pretraining would overwrite what an earlier run has learned beyond the demonstrations.
         pretrains = settings.strength > 0 and not context.policy_is_trained
         updates = settings.pretrain_updates if pretrains else 0
@@ -51,22 +55,22 @@ class CloningUpdate(nn.Module):
     def pretrain(self) -> Metrics:
         return self.bc.update()
 
-    def update(self, step: int, minibatches: int | None = None) -> Metrics:
+    def update(self, step: int, epochs: int = 1, minibatches: int | None = None) -> Metrics:
         remaining = 1 - step / self._settings.steps if self._settings.steps else 1
         if (rate := self._rate * remaining) <= 0:
             return {}
         losses = []
-        for loss in self._losses(minibatches):
+        for loss in self._losses(self._settings.num_epoch or epochs, minibatches):
             self.optimizer.minimize(loss, rate)
             losses.append(loss.detach())
         return {"Losses/Pretraining Loss": sum(losses) / len(losses)}
 
-    def _losses(self, minibatches: int | None) -> Iterator[Tensor]:
+    def _losses(self, epochs: int, minibatches: int | None) -> Iterator[Tensor]:
         """Each is computed only when it is asked for, and so with the latest weights."""
         steps, size, policy = self._demos.steps, self._batch_size, self._context.policy
         samples = min(self._settings.samples_per_update or len(steps), len(steps))
         per_epoch = min(minibatches or len(steps), max(samples // size, 1))
-        for _ in range(self._epochs):
+        for _ in range(epochs):
             if not isinstance(policy, ResidualPolicy):
                 yield from (cloning_loss(policy, b) for b in self._sampler.sample(size, per_epoch))
                 continue

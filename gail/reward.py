@@ -17,8 +17,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from demotools import plugins
 from demotools.config.rewards import GailSettings
-from demotools.config.trainers import PPOSettings
 from demotools.episode import Ending
 from demotools.errors import DemotoolsError
 from demotools.policy.categorical import NO_LABEL, Branches
@@ -60,8 +60,8 @@ class GailReward(RewardSignal):
         super().__init__(settings, context)
         self._settings, self._rng = settings, context.rng
         # A replay buffer's rate of endings lags, and without actions a bad ending looks good too.
-        is_on_policy = isinstance(context.settings.hyperparameters, PPOSettings)
-        self._has_bonus = is_on_policy and settings.use_actions
+        trainer = plugins.load_plugin(plugins.TRAINERS, context.settings.trainer_type)
+        self._has_bonus = trainer.is_on_policy and settings.use_actions
         self._demos = context.demos(settings.demo_path)
         self._steps = self._demos.steps
         spec = context.policy.encoded_spec

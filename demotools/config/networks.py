@@ -37,6 +37,10 @@ class NetworkSettings(Settings):
     def memory_size(self) -> int:
         return self.memory.memory_size if self.memory else 0
 
+    @property
+    def sequence_length(self) -> int:
+        return self.memory.sequence_length if self.memory else 1
+
 
 class Component(BaseModel):
     """An encoder or an action head: its registered `type`, and that type's own options."""

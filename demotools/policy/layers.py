@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Literal
+from copy import deepcopy
+from typing import Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from demotools.policy.onnx.graph import OnnxGraph
 from demotools.policy.precision import bfloat16, trains_in_bfloat16
 
 Activation = Literal["swish", "relu"]
+M = TypeVar("M", bound=nn.Module)
 
 
 def initialize(weight: Tensor, bias: Tensor, gain: float) -> None:
@@ -25,6 +27,10 @@ def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
     layer = nn.Linear(inputs, outputs)
     initialize(layer.weight, layer.bias, gain)
     return layer
+
+
+def frozen_copy(module: M) -> M:
+    return deepcopy(module).requires_grad_(False).eval()
 
 
 class MLP(nn.Module):

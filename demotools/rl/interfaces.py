@@ -6,15 +6,16 @@ whatever they keep in parameters, buffers and submodules is saved without furthe
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from demotools import plugins
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.rewards import RewardSettings
-from demotools.config.values import DemoPath
+from demotools.config.values import DemoPath, Settings
 from demotools.policy.heads.squashing import SquashName
 from demotools.policy.policy import Policy
 from demotools.policy.residual import ResidualPolicy
@@ -25,6 +26,8 @@ from demotools.rl.metrics import Metrics, MetricsLogger
 if TYPE_CHECKING:
     from demotools.rl.rewards.signals import RewardSignals
 
+S = TypeVar("S", bound=Settings)
+
 
 @dataclass(frozen=True)
 class TrainingContext:
@@ -34,7 +37,16 @@ class TrainingContext:
     demos: Callable[[DemoPath], DemoDataset]  # As `policy.encoded_spec` has them.
     policy_is_trained: bool = False  # It came from an earlier run.
     metrics: MetricsLogger = field(default_factory=MetricsLogger)
-    signals: "RewardSignals | None" = None  # From the reward stage, for a trainer with a critic.
+    signals: "RewardSignals | None" = None  # From the reward stage, if the trainer uses rewards.
+
+    @property
+    def reward_signals(self) -> "RewardSignals":
+        assert self.signals is not None, "the reward stage comes before the trainer"
+        return self.signals
+
+    def hyperparameters(self, kind: type[S]) -> S:
+        assert isinstance(self.settings.hyperparameters, kind)
+        return self.settings.hyperparameters
 
 
 class RewardSignal(nn.Module):
@@ -84,8 +96,15 @@ class AuxiliaryUpdate(Protocol):
     def pretrain(self) -> Metrics:
         """Make one update, before the first environment step."""
 
-    def update(self, step: int, minibatches: int | None = None) -> Metrics:
-        """Follow an RL update, with whole epochs or with this many minibatches."""
+    def update(self, step: int, epochs: int = 1, minibatches: int | None = None) -> Metrics:
+        """Follow an RL update of `epochs` epochs. `minibatches` limits each epoch's length."""
+
+
+def cloning_update(context: TrainingContext) -> AuxiliaryUpdate | None:
+    """None if the settings have no `behavioral_cloning`."""
+    if not (settings := context.settings.behavioral_cloning):
+        return None
+    return plugins.load_plugin(plugins.AUXILIARY_UPDATES, "behavioral_cloning")(settings, context)
 
 
 class Stateful(nn.Module):
@@ -108,6 +127,8 @@ class Trainer(Stateful):
     saved: ClassVar[tuple[str, ...]] = ("steps",)
     takes_residual_actor: ClassVar[bool] = False  # For a trained policy that it cannot train.
     needs_trained_policy: ClassVar[bool] = False
+    uses_reward_signals: ClassVar[bool] = False  # Its context then has `signals`.
+    is_on_policy: ClassVar[bool] = False
     learns_from_groups: ClassVar[bool] = False  # Its transitions then come with `groups`.
 
     def __init__(self, context: TrainingContext) -> None:
@@ -121,6 +142,16 @@ class Trainer(Stateful):
         if isinstance(policy, ResidualPolicy):
             return cls.takes_residual_actor
         return not policy.config.changes_inputs
+
+    @classmethod
+    def min_initial_noise(cls, hyperparameters: Any) -> float:
+        """The least action noise that it needs in a clone, to explore."""
+        return 0.0
+
+    @classmethod
+    def max_hold_steps(cls, hyperparameters: Any) -> int:
+        """For how many steps in a row a residual actor may hold one correction."""
+        return 1
 
     @property
     def policy_version(self) -> int:

@@ -8,43 +8,48 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from demotools.policy.policy import Policy
 from demotools.rl import ppo_losses
-from demotools.rl.batch import Batch, GroupStep, Transitions, obs
-from demotools.rl.buffers import NO_ROW, in_blocks
+from demotools.rl.batch import Batch, GroupStep, Transitions, obs, to_batch
+from demotools.rl.buffers import NO_ROW, ReplayBuffer, in_blocks
 from demotools.rl.group_critic import GroupCritic, padded, stacked
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.metrics import Metrics
-from demotools.rl.ppo import PPO, Estimates
+from demotools.rl.ppo import PPO
+from demotools.rl.ppo_values import Estimates, Targets
 from demotools.spec import Array
 
 _BASELINE_WEIGHT = 0.5  # Beside the value loss.
 
 
 class POCA(PPO):
-    """An agent that ends early is credited with the value of the members who go on."""
-
     learns_from_groups = True
-    critic: GroupCritic
 
     def __init__(self, context: TrainingContext) -> None:
-        super().__init__(context)
+        super().__init__(context, GroupValues)
+
+
+class GroupValues:
+    """An agent that ends early is credited with the value of the members who go on."""
+
+    def __init__(self, context: TrainingContext) -> None:
+        self._policy, self._signals = context.policy, context.reward_signals
+        self._metrics, self._device = context.metrics, context.policy.device
+        network = context.settings.network_settings
+        self.critic = GroupCritic(self._policy, network, len(self._signals))
         self._groups: list[GroupStep] = []  # By row of the rollout.
 
-    def _make_critic(self) -> GroupCritic:
-        return GroupCritic(self.policy, self.context.settings.network_settings, len(self.signals))
-
-    def add_transitions(self, transitions: Transitions) -> None:
-        groups = cast(list[GroupStep], transitions.groups)
+    def add(self, steps: Transitions) -> Transitions:
+        groups = cast(list[GroupStep], steps.groups)
         self._groups += groups
         of_mates = np.array([step.mate_reward for step in groups], np.float32)
-        super().add_transitions(replace(transitions, rewards=transitions.rewards + of_mates))
+        return replace(steps, rewards=steps.rewards + of_mates)
 
-    def update(self) -> None:
-        super().update()
-        del self._groups[: len(self.rollout)]
+    def forget(self, count: int) -> None:
+        del self._groups[:count]
 
     def _encoded(self, sensors: Sequence[Tensor]) -> Tensor:
-        return self.critic.encoder(self.policy.normalizer(sensors))[0]
+        return self.critic.encoder(self._policy.normalizer(sensors))[0]
 
     def _values_and_baselines(self, batch: Batch, rows: Array) -> tuple[Tensor, Tensor]:
         """Standardized."""
@@ -54,8 +59,8 @@ class POCA(PPO):
         if not (joined := [mate for each in mates for mate in each]):
             values = critic.of_sets(agent, is_present)
             return values, values
-        encoded = self._encoded(stacked([mate.sensors for mate in joined], self.device))
-        actions = stacked([(mate.continuous, mate.discrete) for mate in joined], self.device)
+        encoded = self._encoded(stacked([mate.sensors for mate in joined], self._device))
+        actions = stacked([(mate.continuous, mate.discrete) for mate in joined], self._device)
         embedded = torch.cat([critic.observing(encoded), critic.embed_actions(encoded, *actions)])
         others, has_mate = padded(embedded, 2 * [len(each) for each in mates])
         members = torch.cat([agent.repeat(2, 1, 1), others], dim=1)
@@ -64,49 +69,45 @@ class POCA(PPO):
 
     def _survivors_values(self, rows: Array) -> Tensor:
         survivors = [self._groups[row].survivors for row in rows]
-        encoded = self._encoded(stacked([s for each in survivors for s in each], self.device))
+        encoded = self._encoded(stacked([s for each in survivors for s in each], self._device))
         sets = padded(self.critic.observing(encoded), list(map(len, survivors)))
         return self.critic.unstandardized(self.critic.of_sets(*sets))
 
-    def _estimates(self, rollout: Batch) -> Estimates:
+    def estimates(self, rollout: ReplayBuffer, steps: Batch) -> Estimates:
         judged = [
-            (self.signals.rewards(batch), *self._values_and_baselines(batch, rows))
+            (self._signals.rewards(batch), *self._values_and_baselines(batch, rows))
             for rows in in_blocks(np.arange(len(rollout)))
-            for batch in self._blocks(rows)
+            for batch in (to_batch(block, self._device) for block in rollout.blocks(rows))
         ]
         rewards, values, baselines = map(torch.cat, zip(*judged, strict=True))
         values, baselines = map(self.critic.unstandardized, (values, baselines))
         goes_on = np.array([bool(step.survivors) for step in self._groups[: len(rollout)]])
-        is_last = self.rollout.successors == NO_ROW
-        next_values = values[self.rollout.successors]
+        is_last = rollout.successors == NO_ROW
+        next_values = values[rollout.successors]
         next_values[is_last] = 0
         for rows in in_blocks(np.flatnonzero(is_last & goes_on)):
             next_values[rows] = self._survivors_values(rows)
         # Only the task's reward is the group's. A learned one judges the agent's own steps.
-        is_shared = torch.tensor([name == "extrinsic" for name in self.signals.by_name])
+        is_shared = torch.tensor([name == "extrinsic" for name in self._signals.by_name])
         discounts = torch.where(
-            is_shared.to(self.device), self.signals.gammas, self.signals.discounts(rollout)
+            is_shared.to(self._device), self._signals.gammas, self._signals.discounts(steps)
         )
-        self.context.metrics.add(self.signals.tagged("Baseline Estimate", baselines.mean(dim=0)))
+        self._metrics.add(self._signals.tagged("Baseline Estimate", baselines.mean(dim=0)))
         return Estimates(rewards, values, discounts * next_values, baselines)
 
-    def _loss(
-        self,
-        batch: Batch,
-        columns: Sequence[Tensor],
-        coefficients: ppo_losses.Coefficients,
-        trains_policy: bool,
-    ) -> tuple[Tensor, Metrics]:
-        advantages, targets, rows = columns
+    def critic_loss(self, batch: Batch, targets: Targets, weight: float) -> tuple[Tensor, Metrics]:
         value_loss, baseline_loss = (
-            nn.functional.mse_loss(each, targets)
-            for each in self._values_and_baselines(batch, rows.cpu().numpy())
+            nn.functional.mse_loss(each, targets.values)
+            for each in self._values_and_baselines(batch, targets.rows.cpu().numpy())
         )
-        loss = coefficients.value * (value_loss + _BASELINE_WEIGHT * baseline_loss)
-        metrics = {"Losses/Value Loss": value_loss, "Losses/Baseline Loss": baseline_loss}
-        if not trains_policy:
-            return loss, metrics
+        loss = weight * (value_loss + _BASELINE_WEIGHT * baseline_loss)
+        return loss, {"Losses/Value Loss": value_loss, "Losses/Baseline Loss": baseline_loss}
+
+    def loss(
+        self, batch: Batch, targets: Targets, anchor: Policy, coefficients: ppo_losses.Coefficients
+    ) -> tuple[Tensor, Metrics]:
+        loss, metrics = self.critic_loss(batch, targets, coefficients.value)
         policy_loss, logged = ppo_losses.policy_loss(
-            self.policy(*obs(batch)), self.anchor_policy, batch, advantages, coefficients
+            self._policy(*obs(batch)), anchor, batch, targets.advantages, coefficients
         )
         return loss + policy_loss, {**metrics, **logged}

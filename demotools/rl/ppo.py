@@ -1,74 +1,79 @@
 """Proximal policy optimization."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import starmap
-from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from demotools.config.trainers import PPOSettings
-from demotools.policy.backbone import Backbone
-from demotools.policy.layers import evaluating
+from demotools.policy.layers import evaluating, frozen_copy
 from demotools.policy.policy import Policy
-from demotools.policy.residual import ResidualPolicy
 from demotools.rl import ppo_losses
-from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.advantages import generalized_advantages
 from demotools.rl.batch import (
-    CRITIC,
     Batch,
-    PolicyInputs,
     Transitions,
-    next_obs,
     obs,
     split,
     to_batch,
 )
-from demotools.rl.buffers import NO_ROW, ReplayBuffer, in_blocks, split_sequences
-from demotools.rl.critics import ValueNetwork, critic_backbone
-from demotools.rl.interfaces import TrainingContext
-from demotools.rl.metrics import Metrics
+from demotools.rl.buffers import ReplayBuffer, in_blocks, split_sequences
+from demotools.rl.critic_states import CriticStates
+from demotools.rl.interfaces import OnlineTrainer, TrainingContext, cloning_update
 from demotools.rl.optimizer import Optimizer
-from demotools.rl.schedules import quadratic_decay, scheduled
+from demotools.rl.ppo_values import AgentValues, Targets, ValueEstimator
+from demotools.rl.residual_inputs import residual_input_filler
+from demotools.rl.schedules import learning_rate, quadratic_decay, scheduled
 from demotools.spec import Array, SensorKind
 
 _ROWS_AT_ONCE = 4096
 _MAX_WEIGHT = 2.0
 
 
-class Estimates(NamedTuple):
-    """Each is [steps, signals]."""
+class PPO(OnlineTrainer):
+    saved = ("steps", "updates", "is_pretrained")
+    takes_residual_actor = uses_reward_signals = is_on_policy = True
 
-    rewards: Tensor
-    values: Tensor
-    discounted_next_values: Tensor
-    baselines: Tensor | None = None  # What advantages are measured from, if not the values.
-
-
-class PPO(ActorCritic):
-    def __init__(self, context: TrainingContext) -> None:
+    def __init__(
+        self,
+        context: TrainingContext,
+        estimator: Callable[[TrainingContext], ValueEstimator] = AgentValues,
+    ) -> None:
         super().__init__(context)
-        self.settings = cast(PPOSettings, context.settings.hyperparameters)
-        self.critic = self._make_critic()
+        self.settings = context.hyperparameters(PPOSettings)
+        self.signals, self.cloning = context.reward_signals, cloning_update(context)
+        self.anchor_policy = frozen_copy(self.policy)  # Early updates are kept near it.
+        self.updates, self.is_pretrained = 0, context.policy_is_trained
+        self.estimator = estimator(context)
+        self.critic = self.estimator.critic
         self.to(self.device)
         self.optimizer = Optimizer({"policy": self.policy, "critic": self.critic})
-        self.rollout = ReplayBuffer(self.settings.buffer_size, self.sequence_length)
-
-    def _make_critic(self) -> ValueNetwork:
-        policy, network, backbone = self.policy, self.context.settings.network_settings, None
-        if isinstance(policy, ResidualPolicy) or not self.settings.shared_critic:
-            backbone = critic_backbone(policy.encoded_spec, policy.config, network)
-        return ValueNetwork(backbone, (backbone or policy.backbone).output_size, len(self.signals))
+        sequence_length = context.settings.network_settings.sequence_length
+        self.rollout = ReplayBuffer(self.settings.buffer_size, sequence_length)
+        self._with_residual_inputs = residual_input_filler(self.policy)
+        self._critic_states = CriticStates(self.policy, self.critic.backbone)
 
     @classmethod
     def can_train(cls, policy: Policy) -> bool:
         return super().can_train(policy) and policy.has_log_probs
 
+    @classmethod
+    def min_initial_noise(cls, hyperparameters: PPOSettings) -> float:
+        return hyperparameters.min_initial_noise
+
     @property
-    def critic_backbone(self) -> Backbone | None:
-        return self.critic.backbone
+    def starting_policy(self) -> Policy:
+        return self.anchor_policy
+
+    @property
+    def policy_version(self) -> int:
+        return self.updates
+
+    @property
+    def offline_updates_left(self) -> int:
+        return self.cloning.pretraining_left if self.cloning and not self.steps else 0
 
     @property
     def steps_until_update(self) -> int:
@@ -79,20 +84,39 @@ class PPO(ActorCritic):
         """Less than a buffer, since steps that ran past its end would be two updates old."""
         return int(self.rollout.capacity * (15 / 16 if self.context.settings.threaded else 1 / 2))
 
-    def add_transitions(self, transitions: Transitions) -> None:
-        """Steps past a full buffer start the next one. Their stored `log_prob` keeps that sound."""
+    def update_offline(self) -> None:
+        assert self.cloning is not None
+        self.context.metrics.add(self.cloning.pretrain())
+        self.is_pretrained = True
+
+    def continue_from(self, steps: int) -> None:
+        super().continue_from(steps)
+        self._begin_fine_tuning()
+
+    def _begin_fine_tuning(self) -> None:
+        self.anchor_policy.load_state_dict(self.policy.state_dict())
+
+    def learn(self, transitions: Transitions) -> None:
+        if self.is_pretrained and not self.steps:
+            self._begin_fine_tuning()
+        self.steps += len(transitions)
+        transitions = self._critic_states.added_to(self._with_residual_inputs(transitions))
+        transitions = self.estimator.add(transitions)
+        # Steps past a full buffer start the next one. Their stored `log_prob` keeps that sound.
         while len(transitions) >= (room := self.steps_until_update):
             self.rollout.add(transitions[:room])
             self.update()
+            self.estimator.forget(len(self.rollout))
             self.rollout.clear()
             transitions = transitions[room:]
         self.rollout.add(transitions)
 
     def update(self) -> None:
-        settings, metrics = self.settings, self.context.metrics
+        settings, metrics, estimator = self.settings, self.context.metrics, self.estimator
         is_warming_up = self.is_pretrained and self.updates < settings.critic_warmup_updates
         step = self.steps - len(self.rollout)
-        rate, coefficients = self.learning_rate(step), self.coefficients(step)
+        rate = learning_rate(settings, step, self.context.settings.max_steps)
+        coefficients = self.coefficients(step)
         metrics.add(
             {
                 "Policy/Learning Rate": rate,
@@ -105,20 +129,24 @@ class PPO(ActorCritic):
         self._update_normalizer()
         self._update_signals(novelty=False)  # They must have seen the policy that they judge.
         with evaluating(self):
-            advantages, targets = self._advantages_and_targets(is_warming_up)
+            advantages, value_targets = self._advantages_and_targets(is_warming_up)
         self._update_signals(novelty=True)
 
         epochs = max(settings.num_epoch, settings.critic_warmup_epochs * is_warming_up)
         trains_policy = self.signals.is_any_on and not is_warming_up
-        columns = weights * advantages, targets, torch.arange(len(self.rollout))
+        columns = weights * advantages, value_targets, torch.arange(len(self.rollout))
         in_sequences = self.policy.lstm_size > 0
         for batch, rows in self._minibatches(epochs, in_sequences, *columns, with_next=False):
-            loss, logged = self._loss(batch, rows, coefficients, trains_policy)
+            targets = Targets(*rows)
+            if trains_policy:
+                loss, logged = estimator.loss(batch, targets, self.anchor_policy, coefficients)
+            else:
+                loss, logged = estimator.critic_loss(batch, targets, coefficients.value)
             self.optimizer.minimize(loss, rate)
             metrics.add(logged)
 
         if self.cloning:
-            metrics.add(self.cloning.update(step))
+            metrics.add(self.cloning.update(step, settings.num_epoch))
         self.updates += 1
 
     def _update_normalizer(self) -> None:
@@ -153,21 +181,6 @@ class PPO(ActorCritic):
             len(self.rollout) % self._batch_size :
         ]
 
-    def _loss(
-        self,
-        batch: Batch,
-        columns: Sequence[Tensor],
-        coefficients: ppo_losses.Coefficients,
-        trains_policy: bool,
-    ) -> tuple[Tensor, Metrics]:
-        """`columns` are the batch's advantages, value targets and rows in the rollout."""
-        networks, (advantages, targets, _) = (self.policy, self.critic), columns
-        if not trains_policy:
-            return ppo_losses.critic_loss(*networks, batch, targets, coefficients.value)
-        return ppo_losses.ppo_loss(
-            *networks, self.anchor_policy, batch, advantages, targets, coefficients
-        )
-
     def coefficients(self, step: int) -> ppo_losses.Coefficients:
         settings, progress = self.settings, (step, self.context.settings.max_steps)
         # In updates, and from the warm-up's end, so that no buffer is too large to be anchored.
@@ -191,10 +204,6 @@ class PPO(ActorCritic):
             for batch, _ in self._minibatches(self.settings.num_epoch, in_sequences=False):
                 for signal in signals:
                     self.context.metrics.add(signal.update(batch))
-
-    def _blocks(self, rows: Array | None = None) -> Iterator[Batch]:
-        rows = np.arange(len(self.rollout)) if rows is None else rows
-        return (to_batch(block, self.device) for block in self.rollout.blocks(rows))
 
     def _minibatches(
         self, epochs: int, in_sequences: bool, *columns: Tensor, with_next: bool = True
@@ -223,23 +232,9 @@ class PPO(ActorCritic):
                 )
                 yield from ((piece[0], piece[1:]) for piece in pieces)
 
-    def values(self, inputs: PolicyInputs) -> Tensor:
-        standardized = ppo_losses.standardized_values(self.policy, self.critic, inputs)
-        return self.critic.unstandardized(standardized)
-
-    def _estimates(self, rollout: Batch) -> Estimates:
-        judged = [(self.signals.rewards(b), self.values(obs(b, CRITIC))) for b in self._blocks()]
-        rewards, values = map(torch.cat, zip(*judged, strict=True))
-        next_values = values[self.rollout.successors]
-        lasts = np.flatnonzero(self.rollout.successors == NO_ROW)
-        next_values[lasts] = torch.cat(
-            [self.values(next_obs(b, CRITIC)) for b in self._blocks(lasts)]
-        )
-        return Estimates(rewards, values, self.signals.discounts(rollout) * next_values)
-
     def _advantages_and_targets(self, is_warming_up: bool) -> tuple[Tensor, Tensor]:
         rollout = to_batch(self.rollout.without_observations(), self.device)
-        rewards, values, next_values, baselines = self._estimates(rollout)
+        rewards, values, next_values, baselines = self.estimator.estimates(self.rollout, rollout)
         errors = rewards + next_values - values
 
         # An untrained critic is little use for bootstrapping, so a warm-up takes whole returns.
@@ -254,7 +249,7 @@ class PPO(ActorCritic):
         explained = ppo_losses.explained_variance(values, returns) @ self.signals.shares
         self.context.metrics.add({"Policy/Explained Variance": explained})
         self.context.metrics.add(self.signals.tagged("Value Estimate", values.mean(dim=0)))
-        self.log_rewards(rollout, rewards)
+        self.signals.log_rewards(rollout, rewards)
         advantages = (
             per_signal if baselines is None else returns - baselines
         ) @ self.signals.shares

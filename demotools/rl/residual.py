@@ -1,45 +1,49 @@
 """`trainer_type: residual`: off-policy fine-tuning of a frozen policy, through a residual actor."""
 
 from copy import deepcopy
-from typing import cast
 
 import numpy as np
 import torch
 
 from demotools.config.trainers import ResidualSettings
+from demotools.policy.layers import frozen_copy
 from demotools.policy.policy import Policy
 from demotools.policy.precision import has_large_products, quick_products
 from demotools.policy.residual import ResidualPolicy
 from demotools.rl import residual_losses, sac_losses
-from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.batch import Transitions, to_batch
 from demotools.rl.critics import TwinQ
 from demotools.rl.demo_replay import UnbeatenShare, demo_transitions
-from demotools.rl.interfaces import TrainingContext
+from demotools.rl.interfaces import OnlineTrainer, TrainingContext
 from demotools.rl.n_step import NStepBatch, NStepBuffer
 from demotools.rl.optimizer import MovingAverage, Optimizer
+from demotools.rl.residual_inputs import residual_input_filler
+from demotools.rl.reward_check import RewardCheck
+from demotools.rl.schedules import learning_rate
 
 _RETURN_SAMPLES, _RETURN_STEPS, _RETURN_INTERVAL = 2000, 300, 200
 _MIN_RETURN_STD, _BATCHES_AT_ONCE = 1e-6, 16
 
 
-class ResidualTD3(ActorCritic):
+class ResidualTD3(OnlineTrainer):
     """The policy's own residual actor is the moving average of the one that is trained."""
 
-    saved = (*ActorCritic.saved, "return_std")
-    needs_trained_policy = True
+    saved = ("steps", "updates", "is_pretrained", "return_std")
+    takes_residual_actor = needs_trained_policy = uses_reward_signals = True
     policy: ResidualPolicy
-    anchor_policy: ResidualPolicy
 
     def __init__(self, context: TrainingContext) -> None:
         super().__init__(context)
-        self.settings = settings = cast(ResidualSettings, context.settings.hyperparameters)
+        self.settings = settings = context.hyperparameters(ResidualSettings)
+        self.signals = context.reward_signals
+        self.anchor_policy = frozen_copy(self.policy)  # Early updates are kept near it.
+        self.updates, self.is_pretrained = 0, True
         self.actor = deepcopy(self.policy.residual)
         self._hold = self.actor.config.hold_steps
         network = context.settings.network_settings
         hidden = [network.hidden_units] * network.num_layers
         self.critic = TwinQ(self.actor.input_size, self.actor.spec, hidden, len(self.signals), True)
-        self.target_critic = deepcopy(self.critic).requires_grad_(False).eval()
+        self.target_critic = frozen_copy(self.critic)
         self.to(self.device)
         self._is_large = has_large_products(self.critic, settings.batch_size)
         self.critic_optimizer = Optimizer({"critic": self.critic}, settings.critic_weight_decay)
@@ -49,6 +53,8 @@ class ResidualTD3(ActorCritic):
         self.replay = NStepBuffer(settings.buffer_size, self._hold, self.signals, self.device)
         self._unbeaten = UnbeatenShare(np.empty(0))
         self.demo_replay = self._demo_buffer()
+        self._reward_check = RewardCheck.of_demo_replay(context)
+        self._with_residual_inputs = residual_input_filler(self.policy)
         self.return_std = 0.0
         self._updates_due = 0.0
 
@@ -56,9 +62,17 @@ class ResidualTD3(ActorCritic):
     def can_train(cls, policy: Policy) -> bool:
         return isinstance(policy, ResidualPolicy)
 
+    @classmethod
+    def max_hold_steps(cls, hyperparameters: ResidualSettings) -> int:
+        return hyperparameters.max_hold_steps
+
     @property
-    def critic_backbone(self) -> None:
-        return None
+    def starting_policy(self) -> Policy:
+        return self.anchor_policy
+
+    @property
+    def policy_version(self) -> int:
+        return self.updates
 
     @property
     def steps_until_update(self) -> int:
@@ -84,15 +98,16 @@ class ResidualTD3(ActorCritic):
             buffer.add(block, corrections.clip(-limit, limit))
         return buffer
 
-    def stop_demo_replay(self) -> None:
-        self.demo_replay, self.return_std = None, 0.0
-
-    def add_transitions(self, transitions: Transitions) -> None:
+    def learn(self, transitions: Transitions) -> None:
+        self.steps += len(transitions)
+        if self._reward_check and self._reward_check.finds_stale(transitions):
+            self._reward_check, self.demo_replay, self.return_std = None, None, 0.0
+        transitions = self._with_residual_inputs(transitions)
         settings, raw = self.settings, torch.from_numpy(transitions.raw_continuous)
         rewards = self.replay.add(transitions, self.actor.correction(raw).numpy())
         newest = to_batch(transitions, self.device)
         self.policy.update_normalizer(newest.observations)
-        self.log_rewards(newest, rewards)
+        self.signals.log_rewards(newest, rewards)
         self._unbeaten.add(transitions)
         if len(self.replay) < min(settings.batch_size, settings.buffer_size):
             return
@@ -188,5 +203,6 @@ class ResidualTD3(ActorCritic):
             weight,
             settings.choice_weight,
         )
-        self.actor_optimizer.minimize(loss, rate := self.learning_rate(self.steps))
+        rate = learning_rate(settings, self.steps, self.context.settings.max_steps)
+        self.actor_optimizer.minimize(loss, rate)
         self.context.metrics.add({**logged, "Policy/Learning Rate": rate})

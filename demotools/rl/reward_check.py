@@ -12,6 +12,7 @@ import numpy as np
 from demotools.data.assessment.states import nearest
 from demotools.rl.batch import Transitions
 from demotools.rl.demonstrations import DemoDataset
+from demotools.rl.interfaces import TrainingContext
 from demotools.spec import Array
 
 logger = logging.getLogger(__name__)
@@ -45,6 +46,15 @@ class RewardCheck:
         self._seen, self._rng = 0, np.random.default_rng(0)
         sizes = np.abs(self._recorded.rewards[~self._recorded.terminated])
         self._slight = _SLIGHT * float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
+
+    @staticmethod
+    def of_demo_replay(context: TrainingContext) -> "RewardCheck | None":
+        """None unless recorded steps are replayed with the task's reward."""
+        replayed = context.settings.demo_replay
+        if not (replayed and context.reward_signals.has_task_reward):
+            return None
+        played = context.demos(replayed.demo_path).as_played()
+        return RewardCheck(played) if played else None
 
     def _standardized(self, steps: Transitions) -> _Steps:
         states = ((_values(steps) - self._mean) / self._spread).clip(-10, 10)

@@ -1,36 +1,42 @@
 """Soft actor-critic, for hybrid actions."""
 
 import math
-from copy import deepcopy
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from demotools.config.trainers import SACSettings
-from demotools.policy.backbone import Backbone
 from demotools.policy.categorical import Branches
+from demotools.policy.layers import frozen_copy
 from demotools.policy.policy import Policy
 from demotools.rl import sac_losses
-from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.batch import CRITIC, Batch, Transitions, concatenate, obs, to_batch
 from demotools.rl.buffers import ReplayBuffer
+from demotools.rl.critic_states import CriticStates
 from demotools.rl.critics import TwinQNetwork
 from demotools.rl.demo_replay import demo_transitions, shaped_like
-from demotools.rl.interfaces import TrainingContext
+from demotools.rl.interfaces import OnlineTrainer, TrainingContext, cloning_update
 from demotools.rl.optimizer import MovingAverage, Optimizer
-from demotools.rl.schedules import quadratic_decay
+from demotools.rl.residual_inputs import residual_input_filler
+from demotools.rl.reward_check import RewardCheck
+from demotools.rl.schedules import learning_rate, quadratic_decay
 
 _UPDATES_PER_ROLLOUT = 4  # Fetching each step by itself would cost about as much as learning it.
 
 
-class SAC(ActorCritic):
+class SAC(OnlineTrainer):
+    saved = ("steps", "updates", "is_pretrained")
+    takes_residual_actor = uses_reward_signals = True
     squash = "tanh"
 
     def __init__(self, context: TrainingContext) -> None:
         super().__init__(context)
-        self.settings = cast(SACSettings, context.settings.hyperparameters)
+        self.settings = context.hyperparameters(SACSettings)
+        self.signals, self.cloning = context.reward_signals, cloning_update(context)
+        self.anchor_policy = frozen_copy(self.policy)  # Early updates are kept near it.
+        self.updates, self.is_pretrained = 0, context.policy_is_trained
         policy, network = self.policy, context.settings.network_settings
         replayed = context.settings.demo_replay
         self.branches = Branches(policy.spec.action_spec)
@@ -41,7 +47,7 @@ class SAC(ActorCritic):
             len(self.signals),
             layer_norm=bool(replayed),
         )
-        self.target_critic = deepcopy(self.critic).requires_grad_(False).eval()
+        self.target_critic = frozen_copy(self.critic)
         coefficients = 1 + policy.spec.action_spec.discrete_size
         self.log_entropy_coefficients = nn.Parameter(
             torch.full((coefficients,), math.log(self.settings.init_entcoef))
@@ -52,14 +58,17 @@ class SAC(ActorCritic):
             {"policy": policy, "log_entropy_coefficients": self.log_entropy_coefficients}
         )
         self._critic_average = MovingAverage(self.target_critic, self.critic)
-        self.replay = ReplayBuffer(self.settings.buffer_size, self.sequence_length)
+        self.replay = ReplayBuffer(self.settings.buffer_size, network.sequence_length)
         self._demos = context.demos(replayed.demo_path).as_played() if replayed else None
         self._demo_rows = (
             int(self.settings.batch_size * replayed.fraction) if replayed and self._demos else 0
         )
         self.demo_replay = ReplayBuffer(
-            len(self._demos.steps) if self._demos else 0, self.sequence_length
+            len(self._demos.steps) if self._demos else 0, network.sequence_length
         )
+        self._reward_check = RewardCheck.of_demo_replay(context)
+        self._with_residual_inputs = residual_input_filler(policy)
+        self._critic_states = CriticStates(policy, self.critic.backbone)
         self._unlogged_steps = 0
         self._updates_due = self._signal_updates_due = 0.0
 
@@ -67,16 +76,49 @@ class SAC(ActorCritic):
     def can_train(cls, policy: Policy) -> bool:
         return super().can_train(policy) and policy.samples_through_tanh
 
+    @classmethod
+    def min_initial_noise(cls, hyperparameters: SACSettings) -> float:
+        return hyperparameters.min_initial_noise
+
     @property
-    def critic_backbone(self) -> Backbone:
-        return self.critic.backbone
+    def starting_policy(self) -> Policy:
+        return self.anchor_policy
+
+    @property
+    def policy_version(self) -> int:
+        return self.updates
+
+    @property
+    def offline_updates_left(self) -> int:
+        return self.cloning.pretraining_left if self.cloning and not self.steps else 0
 
     @property
     def max_stale_steps(self) -> int:
         return math.ceil(_UPDATES_PER_ROLLOUT * self.settings.steps_per_update)
 
-    def add_transitions(self, transitions: Transitions) -> None:
+    def update_offline(self) -> None:
+        assert self.cloning is not None
+        self.context.metrics.add(self.cloning.pretrain())
+        self.is_pretrained = True
+
+    def continue_from(self, steps: int) -> None:
+        super().continue_from(steps)
+        self._begin_fine_tuning()
+
+    @torch.no_grad()
+    def _begin_fine_tuning(self) -> None:
+        self.policy.limit_action_noise(self.settings.max_initial_noise)
+        self.log_entropy_coefficients.clamp_(max=math.log(self.settings.pretrained_entcoef))
+        self.anchor_policy.load_state_dict(self.policy.state_dict())
+
+    def learn(self, transitions: Transitions) -> None:
         settings, metrics = self.settings, self.context.metrics
+        if self.is_pretrained and not self.steps:
+            self._begin_fine_tuning()
+        self.steps += len(transitions)
+        if self._reward_check and self._reward_check.finds_stale(transitions):
+            self._reward_check, self._demos, self._demo_rows = None, None, 0
+        transitions = self._critic_states.added_to(self._with_residual_inputs(transitions))
         self.replay.add(transitions)
         if self._demos and not len(self.demo_replay):
             for block in demo_transitions(self._demos, self.policy):
@@ -95,15 +137,6 @@ class SAC(ActorCritic):
             self.update(self._sample_with_demos())
             self._updates_due -= 1
 
-    def stop_demo_replay(self) -> None:
-        self._demos, self._demo_rows = None, 0
-
-    @torch.no_grad()
-    def begin_fine_tuning(self) -> None:
-        self.policy.limit_action_noise(self.settings.max_initial_noise)
-        self.log_entropy_coefficients.clamp_(max=math.log(self.settings.pretrained_entcoef))
-        super().begin_fine_tuning()
-
     def _log_newest(self, added: int) -> None:
         """New steps join the normalizer's statistics and the logs, a batch at a time."""
         self._unlogged_steps += added
@@ -111,7 +144,7 @@ class SAC(ActorCritic):
             rows = self.replay.newest_rows(self._unlogged_steps)
             newest = to_batch(self.replay.take(rows), self.device)
             self.policy.update_normalizer(newest.observations)
-            self.log_rewards(newest, self.signals.rewards(newest))
+            self.signals.log_rewards(newest, self.signals.rewards(newest))
             self._unlogged_steps = 0
 
     def _sample_steps(self) -> Batch:
@@ -133,7 +166,7 @@ class SAC(ActorCritic):
         )
 
     def update(self, batch: Batch) -> None:
-        rate = self.learning_rate(self.steps)
+        rate = learning_rate(self.settings, self.steps, self.context.settings.max_steps)
         self.context.metrics.add({"Policy/Learning Rate": rate})
         features, terms = self._update_critic(batch, rate)
         self._update_target_critic()

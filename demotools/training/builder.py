@@ -193,7 +193,7 @@ def _continued(
 def _set_initial_noise(policy: Policy, saved: SavedPolicy, settings: BehaviorSettings) -> None:
     """A clone of a steady demonstrator has almost no spread, and RL needs some to explore."""
     if (noise := saved.policy.head.action_noise) is not None:
-        floor = getattr(settings.hyperparameters, "min_initial_noise", 0)
+        floor = trainer_class(settings).min_initial_noise(settings.hyperparameters)
         policy.head.set_action_noise(noise.clamp_min(floor if saved.trainer_type == "bc" else 0))
 
 

@@ -40,7 +40,7 @@ def for_fine_tuning(policy: Policy, settings: BehaviorSettings, kind: type[Train
             "It is frozen, and RL trains a residual actor that corrects its actions."
         )
     # A choice cannot be held, since its mask may change.
-    longest = getattr(settings.hyperparameters, "max_hold_steps", 1)
+    longest = kind.max_hold_steps(settings.hyperparameters)
     hold = 1 if policy.spec.action_spec.discrete_size else min(policy.head.n_action_steps, longest)
     residual = residual.model_copy(update={"hold_steps": hold})
     return ResidualPolicy.around(policy, residual, bool(settings.policy.sampled_export))

@@ -18,7 +18,6 @@ from demotools.policy.cameras import FrozenCameras
 from demotools.policy.io import SavedPolicy, load_policy_file
 from demotools.policy.paths import POLICY_NAME, SHIPPED_NAME
 from demotools.policy.policy import Policy
-from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.interfaces import Trainer, TrainingContext
 from demotools.rl.rewards.signals import RewardSignals
 from demotools.training.behavior import Behavior
@@ -124,8 +123,8 @@ def clone(training: Training, at_end: Callable[[Training], object] = Training.fi
 
 def reward(context: TrainingContext) -> TrainingContext:
     """With the reward signals that its settings name, if its trainer learns from rewards."""
-    has_critic = issubclass(trainer_class(context.settings), ActorCritic)
-    return replace(context, signals=RewardSignals(context)) if has_critic else context
+    is_needed = trainer_class(context.settings).uses_reward_signals
+    return replace(context, signals=RewardSignals(context)) if is_needed else context
 
 
 def improve(loop: TrainingLoop, trainings: Mapping[str, Training]) -> None:

@@ -112,7 +112,7 @@ def test_rollouts_hold_the_memories_that_policy_and_critic_had(monkeypatch):
         )
         goes_on = buffer.successors[rows] >= 0
         following = to_batch(buffer.take(buffer.successors[rows]), ppo.device)
-        for backbone, network in [(ppo.policy.backbone, POLICY), (ppo.critic_backbone, CRITIC)]:
+        for backbone, network in [(ppo.policy.backbone, POLICY), (ppo.critic.backbone, CRITIC)]:
             views = [side(b, network) for side in (obs, next_obs) for b in (sequences, steps)]
             whole, single, next_whole, next_single, successors = (
                 backbone(ppo.policy.normalizer(view.sensors), view.recurrent)[0]

@@ -63,8 +63,8 @@ def test_under_unity_half_is_by_default(monkeypatch, threaded, later):
 )
 def test_the_residual_trainers_rollouts_stay_even_after_a_short_one(monkeypatch, agents, settings):
     """Long and short ones in turn would leave the trainer and the worker waiting for each other."""
-    sizes = []
-    monkeypatch.setattr(ResidualTD3, "add_transitions", lambda _, steps: sizes.append(len(steps)))
+    sizes, learn = [], ResidualTD3.learn
+    monkeypatch.setattr(ResidualTD3, "learn", lambda *a: (sizes.append(len(a[1])), learn(*a)))
     demotools.record("Goal1DHybrid-v0", "e.demo", "expert", 3, seed=0)
     cloning = {"demo_path": "e.demo", "pretrain_updates": 1}
     given = config(
@@ -125,8 +125,8 @@ def test_only_a_named_environment_moves_to_a_subprocess(env, kwargs, is_here, mo
 
 
 def test_sac_takes_the_steps_of_four_updates_at_once(monkeypatch):
-    sizes, add = [], SAC.add_transitions
-    monkeypatch.setattr(SAC, "add_transitions", lambda *a: (sizes.append(len(a[1])), add(*a)))
+    sizes, learn = [], SAC.learn
+    monkeypatch.setattr(SAC, "learn", lambda *a: (sizes.append(len(a[1])), learn(*a)))
     demotools.train(config("sac", max_steps=320), "CartPole-v1", "r", agents=1)
     assert set(sizes) == {4 * 4}
 

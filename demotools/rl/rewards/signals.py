@@ -19,6 +19,7 @@ class RewardSignals(nn.Module):
     strengths: Tensor
     is_episodic: Tensor
     shares: Tensor
+    unlogged_rewards: Tensor
 
     def __init__(self, context: TrainingContext) -> None:
         super().__init__()
@@ -26,6 +27,7 @@ class RewardSignals(nn.Module):
         self.by_name = nn.ModuleDict({n: _build(n, part, context) for n, part in settings.items()})
         # A switched-off signal's value has only noise to offer, so it is left out of the mean.
         is_on = [part.strength != 0 for part in settings.values()]
+        self._metrics = context.metrics
         self.is_any_on = any(is_on)
         self.has_task_reward = "extrinsic" in settings and settings["extrinsic"].strength != 0
         for name, values in {
@@ -33,6 +35,7 @@ class RewardSignals(nn.Module):
             "strengths": [part.strength for part in settings.values()],
             "is_episodic": [not signal.pays_for_novelty for signal in self._signals],
             "shares": [on / max(sum(is_on), 1) for on in is_on],
+            "unlogged_rewards": [0.0] * len(settings),
         }.items():
             self.register_buffer(name, torch.tensor(values), persistent=False)
 
@@ -71,6 +74,13 @@ class RewardSignals(nn.Module):
             if type(signal).update is not RewardSignal.update
             and novelty in (None, signal.pays_for_novelty)
         ]
+
+    def log_rewards(self, batch: Batch, rewards: Tensor) -> None:
+        """Each signal's reward per episode: its total over the number of episodes that ended."""
+        self.unlogged_rewards += rewards.sum(dim=0)
+        if episodes := int((batch.terminated | batch.truncated).sum()):
+            self._metrics.add(self.tagged("Reward", self.unlogged_rewards), episodes)
+            self.unlogged_rewards = torch.zeros_like(self.unlogged_rewards)
 
     def tagged(self, what: str, values: Tensor) -> Metrics:
         tags = (f"Policy/{name.capitalize()} {what}" for name in self.by_name)
