@@ -76,19 +76,19 @@ class AgentValues:
     def forget(self, count: int) -> None:
         pass
 
-    def _values(self, inputs: PolicyInputs) -> Tensor:
+    def values(self, inputs: PolicyInputs) -> Tensor:
         standardized = ppo_losses.standardized_values(self._policy, self.critic, inputs)
         return self.critic.unstandardized(standardized)
 
     def estimates(self, rollout: ReplayBuffer, steps: Batch) -> Estimates:
         device = self._policy.device
         batches = (to_batch(block, device) for block in rollout.blocks(np.arange(len(rollout))))
-        judged = [(self._signals.rewards(b), self._values(obs(b, CRITIC))) for b in batches]
+        judged = [(self._signals.rewards(b), self.values(obs(b, CRITIC))) for b in batches]
         rewards, values = map(torch.cat, zip(*judged, strict=True))
         next_values = values[rollout.successors]
         lasts = np.flatnonzero(rollout.successors == NO_ROW)
         batches = (to_batch(block, device) for block in rollout.blocks(lasts))
-        next_values[lasts] = torch.cat([self._values(next_obs(b, CRITIC)) for b in batches])
+        next_values[lasts] = torch.cat([self.values(next_obs(b, CRITIC)) for b in batches])
         return Estimates(rewards, values, self._signals.discounts(steps) * next_values)
 
     def critic_loss(self, batch: Batch, targets: Targets, weight: float) -> tuple[Tensor, Metrics]:

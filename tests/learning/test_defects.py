@@ -200,7 +200,7 @@ def value_at(trainer, observation):
     sensors = [torch.tensor([[observation]])]
     if hasattr(trainer, "target_critic"):
         return trainer.critic(sensors[0], torch.zeros(1, 1), torch.zeros(1, 0)).mean().item()
-    return trainer.values(PolicyInputs(sensors, None, None)).item()
+    return trainer.estimator.values(PolicyInputs(sensors, None, None)).item()
 
 
 def learned_critic(trainer, env):
