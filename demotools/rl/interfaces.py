@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from demotools import plugins
 from demotools.config.behavior import BehaviorSettings
 from demotools.config.rewards import RewardSettings
 from demotools.config.values import DemoPath, Settings
@@ -98,13 +97,6 @@ class AuxiliaryUpdate(Protocol):
 
     def update(self, step: int, epochs: int = 1, minibatches: int | None = None) -> Metrics:
         """Follow an RL update of `epochs` epochs. `minibatches` limits each epoch's length."""
-
-
-def cloning_update(context: TrainingContext) -> AuxiliaryUpdate | None:
-    """None if the settings have no `behavioral_cloning`."""
-    if not (settings := context.settings.behavioral_cloning):
-        return None
-    return plugins.load_plugin(plugins.AUXILIARY_UPDATES, "behavioral_cloning")(settings, context)
 
 
 class Stateful(nn.Module):

@@ -10,13 +10,13 @@ from torch import Tensor, nn
 
 from demotools.policy.policy import Policy
 from demotools.rl import ppo_losses
-from demotools.rl.batch import Batch, GroupStep, Transitions, obs, to_batch
+from demotools.rl.batch import Batch, GroupStep, Transitions, obs
 from demotools.rl.buffers import NO_ROW, ReplayBuffer, in_blocks
 from demotools.rl.group_critic import GroupCritic, padded, stacked
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.metrics import Metrics
 from demotools.rl.ppo import PPO
-from demotools.rl.ppo_values import Estimates, Targets
+from demotools.rl.ppo_values import Estimates, Targets, batches_of
 from demotools.spec import Array
 
 _BASELINE_WEIGHT = 0.5  # Beside the value loss.
@@ -77,7 +77,7 @@ class GroupValues:
         judged = [
             (self._signals.rewards(batch), *self._values_and_baselines(batch, rows))
             for rows in in_blocks(np.arange(len(rollout)))
-            for batch in (to_batch(block, self._device) for block in rollout.blocks(rows))
+            for batch in batches_of(rollout, rows, self._device)
         ]
         rewards, values, baselines = map(torch.cat, zip(*judged, strict=True))
         values, baselines = map(self.critic.unstandardized, (values, baselines))

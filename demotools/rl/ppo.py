@@ -8,20 +8,15 @@ import torch
 from torch import Tensor
 
 from demotools.config.trainers import PPOSettings
-from demotools.policy.layers import evaluating, frozen_copy
+from demotools.policy.layers import evaluating
 from demotools.policy.policy import Policy
 from demotools.rl import ppo_losses
+from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.advantages import generalized_advantages
-from demotools.rl.batch import (
-    Batch,
-    Transitions,
-    obs,
-    split,
-    to_batch,
-)
+from demotools.rl.batch import Batch, Transitions, obs, split, to_batch
 from demotools.rl.buffers import ReplayBuffer, in_blocks, split_sequences
 from demotools.rl.critic_states import CriticStates
-from demotools.rl.interfaces import OnlineTrainer, TrainingContext, cloning_update
+from demotools.rl.interfaces import TrainingContext
 from demotools.rl.optimizer import Optimizer
 from demotools.rl.ppo_values import AgentValues, Targets, ValueEstimator
 from demotools.rl.residual_inputs import residual_input_filler
@@ -32,9 +27,8 @@ _ROWS_AT_ONCE = 4096
 _MAX_WEIGHT = 2.0
 
 
-class PPO(OnlineTrainer):
-    saved = ("steps", "updates", "is_pretrained")
-    takes_residual_actor = uses_reward_signals = is_on_policy = True
+class PPO(ActorCritic):
+    is_on_policy = True
 
     def __init__(
         self,
@@ -43,9 +37,6 @@ class PPO(OnlineTrainer):
     ) -> None:
         super().__init__(context)
         self.settings = context.hyperparameters(PPOSettings)
-        self.signals, self.cloning = context.reward_signals, cloning_update(context)
-        self.anchor_policy = frozen_copy(self.policy)  # Early updates are kept near it.
-        self.updates, self.is_pretrained = 0, context.policy_is_trained
         self.estimator = estimator(context)
         self.critic = self.estimator.critic
         self.to(self.device)
@@ -64,18 +55,6 @@ class PPO(OnlineTrainer):
         return hyperparameters.min_initial_noise
 
     @property
-    def starting_policy(self) -> Policy:
-        return self.anchor_policy
-
-    @property
-    def policy_version(self) -> int:
-        return self.updates
-
-    @property
-    def offline_updates_left(self) -> int:
-        return self.cloning.pretraining_left if self.cloning and not self.steps else 0
-
-    @property
     def steps_until_update(self) -> int:
         return self.rollout.capacity - len(self.rollout)
 
@@ -84,21 +63,9 @@ class PPO(OnlineTrainer):
         """Less than a buffer, since steps that ran past its end would be two updates old."""
         return int(self.rollout.capacity * (15 / 16 if self.context.settings.threaded else 1 / 2))
 
-    def update_offline(self) -> None:
-        assert self.cloning is not None
-        self.context.metrics.add(self.cloning.pretrain())
-        self.is_pretrained = True
-
-    def continue_from(self, steps: int) -> None:
-        super().continue_from(steps)
-        self._begin_fine_tuning()
-
-    def _begin_fine_tuning(self) -> None:
-        self.anchor_policy.load_state_dict(self.policy.state_dict())
-
     def learn(self, transitions: Transitions) -> None:
         if self.is_pretrained and not self.steps:
-            self._begin_fine_tuning()
+            self.begin_fine_tuning()
         self.steps += len(transitions)
         transitions = self._critic_states.added_to(self._with_residual_inputs(transitions))
         transitions = self.estimator.add(transitions)

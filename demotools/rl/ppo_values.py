@@ -1,5 +1,6 @@
 """The part of PPO that POCA replaces: a critic, its estimates for a rollout, and the loss."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -15,6 +16,7 @@ from demotools.rl.buffers import NO_ROW, ReplayBuffer
 from demotools.rl.critics import ValueNetwork, critic_backbone
 from demotools.rl.interfaces import TrainingContext
 from demotools.rl.metrics import Metrics
+from demotools.spec import Array
 
 
 class Estimates(NamedTuple):
@@ -32,6 +34,10 @@ class Targets(NamedTuple):
     advantages: Tensor
     values: Tensor  # Standardized.
     rows: Tensor  # In the rollout.
+
+
+def batches_of(rollout: ReplayBuffer, rows: Array, device: torch.device) -> Iterator[Batch]:
+    return (to_batch(block, device) for block in rollout.blocks(rows))
 
 
 class ValueEstimator(Protocol):
@@ -82,12 +88,12 @@ class AgentValues:
 
     def estimates(self, rollout: ReplayBuffer, steps: Batch) -> Estimates:
         device = self._policy.device
-        batches = (to_batch(block, device) for block in rollout.blocks(np.arange(len(rollout))))
+        batches = batches_of(rollout, np.arange(len(rollout)), device)
         judged = [(self._signals.rewards(b), self.values(obs(b, CRITIC))) for b in batches]
         rewards, values = map(torch.cat, zip(*judged, strict=True))
         next_values = values[rollout.successors]
         lasts = np.flatnonzero(rollout.successors == NO_ROW)
-        batches = (to_batch(block, device) for block in rollout.blocks(lasts))
+        batches = batches_of(rollout, lasts, device)
         next_values[lasts] = torch.cat([self.values(next_obs(b, CRITIC)) for b in batches])
         return Estimates(rewards, values, self._signals.discounts(steps) * next_values)
 

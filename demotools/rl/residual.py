@@ -11,10 +11,11 @@ from demotools.policy.policy import Policy
 from demotools.policy.precision import has_large_products, quick_products
 from demotools.policy.residual import ResidualPolicy
 from demotools.rl import residual_losses, sac_losses
+from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.batch import Transitions, to_batch
 from demotools.rl.critics import TwinQ
 from demotools.rl.demo_replay import UnbeatenShare, demo_transitions
-from demotools.rl.interfaces import OnlineTrainer, TrainingContext
+from demotools.rl.interfaces import TrainingContext
 from demotools.rl.n_step import NStepBatch, NStepBuffer
 from demotools.rl.optimizer import MovingAverage, Optimizer
 from demotools.rl.residual_inputs import residual_input_filler
@@ -25,19 +26,17 @@ _RETURN_SAMPLES, _RETURN_STEPS, _RETURN_INTERVAL = 2000, 300, 200
 _MIN_RETURN_STD, _BATCHES_AT_ONCE = 1e-6, 16
 
 
-class ResidualTD3(OnlineTrainer):
+class ResidualTD3(ActorCritic):
     """The policy's own residual actor is the moving average of the one that is trained."""
 
-    saved = ("steps", "updates", "is_pretrained", "return_std")
-    takes_residual_actor = needs_trained_policy = uses_reward_signals = True
+    saved = (*ActorCritic.saved, "return_std")
+    needs_trained_policy = True
     policy: ResidualPolicy
+    anchor_policy: ResidualPolicy
 
     def __init__(self, context: TrainingContext) -> None:
         super().__init__(context)
         self.settings = settings = context.hyperparameters(ResidualSettings)
-        self.signals = context.reward_signals
-        self.anchor_policy = frozen_copy(self.policy)  # Early updates are kept near it.
-        self.updates, self.is_pretrained = 0, True
         self.actor = deepcopy(self.policy.residual)
         self._hold = self.actor.config.hold_steps
         network = context.settings.network_settings
@@ -65,14 +64,6 @@ class ResidualTD3(OnlineTrainer):
     @classmethod
     def max_hold_steps(cls, hyperparameters: ResidualSettings) -> int:
         return hyperparameters.max_hold_steps
-
-    @property
-    def starting_policy(self) -> Policy:
-        return self.anchor_policy
-
-    @property
-    def policy_version(self) -> int:
-        return self.updates
 
     @property
     def steps_until_update(self) -> int:

@@ -12,12 +12,13 @@ from demotools.policy.categorical import Branches
 from demotools.policy.layers import frozen_copy
 from demotools.policy.policy import Policy
 from demotools.rl import sac_losses
+from demotools.rl.actor_critic import ActorCritic
 from demotools.rl.batch import CRITIC, Batch, Transitions, concatenate, obs, to_batch
 from demotools.rl.buffers import ReplayBuffer
 from demotools.rl.critic_states import CriticStates
 from demotools.rl.critics import TwinQNetwork
 from demotools.rl.demo_replay import demo_transitions, shaped_like
-from demotools.rl.interfaces import OnlineTrainer, TrainingContext, cloning_update
+from demotools.rl.interfaces import TrainingContext
 from demotools.rl.optimizer import MovingAverage, Optimizer
 from demotools.rl.residual_inputs import residual_input_filler
 from demotools.rl.reward_check import RewardCheck
@@ -26,17 +27,12 @@ from demotools.rl.schedules import learning_rate, quadratic_decay
 _UPDATES_PER_ROLLOUT = 4  # Fetching each step by itself would cost about as much as learning it.
 
 
-class SAC(OnlineTrainer):
-    saved = ("steps", "updates", "is_pretrained")
-    takes_residual_actor = uses_reward_signals = True
+class SAC(ActorCritic):
     squash = "tanh"
 
     def __init__(self, context: TrainingContext) -> None:
         super().__init__(context)
         self.settings = context.hyperparameters(SACSettings)
-        self.signals, self.cloning = context.reward_signals, cloning_update(context)
-        self.anchor_policy = frozen_copy(self.policy)  # Early updates are kept near it.
-        self.updates, self.is_pretrained = 0, context.policy_is_trained
         policy, network = self.policy, context.settings.network_settings
         replayed = context.settings.demo_replay
         self.branches = Branches(policy.spec.action_spec)
@@ -81,40 +77,19 @@ class SAC(OnlineTrainer):
         return hyperparameters.min_initial_noise
 
     @property
-    def starting_policy(self) -> Policy:
-        return self.anchor_policy
-
-    @property
-    def policy_version(self) -> int:
-        return self.updates
-
-    @property
-    def offline_updates_left(self) -> int:
-        return self.cloning.pretraining_left if self.cloning and not self.steps else 0
-
-    @property
     def max_stale_steps(self) -> int:
         return math.ceil(_UPDATES_PER_ROLLOUT * self.settings.steps_per_update)
 
-    def update_offline(self) -> None:
-        assert self.cloning is not None
-        self.context.metrics.add(self.cloning.pretrain())
-        self.is_pretrained = True
-
-    def continue_from(self, steps: int) -> None:
-        super().continue_from(steps)
-        self._begin_fine_tuning()
-
     @torch.no_grad()
-    def _begin_fine_tuning(self) -> None:
+    def begin_fine_tuning(self) -> None:
         self.policy.limit_action_noise(self.settings.max_initial_noise)
         self.log_entropy_coefficients.clamp_(max=math.log(self.settings.pretrained_entcoef))
-        self.anchor_policy.load_state_dict(self.policy.state_dict())
+        super().begin_fine_tuning()
 
     def learn(self, transitions: Transitions) -> None:
         settings, metrics = self.settings, self.context.metrics
         if self.is_pretrained and not self.steps:
-            self._begin_fine_tuning()
+            self.begin_fine_tuning()
         self.steps += len(transitions)
         if self._reward_check and self._reward_check.finds_stale(transitions):
             self._reward_check, self._demos, self._demo_rows = None, None, 0
